@@ -1,0 +1,39 @@
+# anyfer_module(NAME [PUBLIC libs...] [PRIVATE libs...] [FOLDERS subfolders...])
+# Makes the static library anyfer_NAME from the sources in this folder and in the named subfolders.
+function(anyfer_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "PUBLIC;PRIVATE;FOLDERS")
+  list(TRANSFORM arg_FOLDERS APPEND "/*.cpp")
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp ${arg_FOLDERS})
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(anyfer_${name} STATIC ${sources})
+  target_include_directories(anyfer_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(anyfer_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+endfunction()
+
+# anyfer_embed(TARGET SYMBOL FILE)
+# Links FILE into TARGET as `extern "C" const std::byte SYMBOL[], SYMBOL_end[]`, followed by a zero byte.
+function(anyfer_embed target symbol file)
+  set(source ${CMAKE_CURRENT_BINARY_DIR}/embedded_${symbol}.cpp)
+  file(CONFIGURE OUTPUT ${source} @ONLY CONTENT [[
+asm(R"(
+.section .rodata
+.balign 64
+.global @symbol@, @symbol@_end
+.hidden @symbol@, @symbol@_end
+@symbol@: .incbin "@file@"
+@symbol@_end: .byte 0
+.text
+)");
+]])
+  set_source_files_properties(${source} PROPERTIES OBJECT_DEPENDS ${file})
+  target_sources(${target} PRIVATE ${source})
+endfunction()
+
+# anyfer_tests(NAME libs...)
+# Makes the program NAME_tests from the sources in this folder.
+function(anyfer_tests name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(${name}_tests ${sources})
+  target_link_libraries(${name}_tests PRIVATE test_support GTest::gtest_main ${ARGN})
+  add_test(NAME ${name} COMMAND ${name}_tests --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endfunction()

@@ -1,0 +1,40 @@
+# The whole tool chain. ./dev creates it, without root, under the user's cache folder.
+channels:
+  - conda-forge
+dependencies:
+  # Build
+  - gxx_linux-64=14.4
+  - sysroot_linux-64=2.28
+  - cmake=4.4
+  - ninja=1.13
+  - ccache=4.14
+  - pkg-config=0.29
+  - patchelf=0.19
+  # CUDA: the compiler and the driver API's header. Nothing of it is linked.
+  - cuda-version=12.9
+  - cuda-nvcc-tools
+  - cuda-nvcc-impl
+  - cuda-cudart-dev
+  # Libraries
+  - cli11=2.7
+  - fmt=12.2
+  - font-ttf-source-code-pro=2.038
+  - freetype=2.14
+  - libexif=0.6
+  - libhwy=1.4
+  - libjpeg-turbo=3.2
+  - libpng=1.6
+  - libprotobuf=7.35
+  - libwebp-base=1.6
+  - miniz=3.1
+  - nlohmann_json=3.12
+  - xxhash=0.8
+  - zlib=1.3
+  # Tests and lint
+  - gtest=1.18
+  - clang-tools=22.1
+  - clang-22=22.1
+  - python=3.11
+  - pip
+  - mypy=2.3
+  - ruff=0.16

@@ -1,0 +1,103 @@
+#pragma once
+
+// All that the runtime knows of a back end. A back end downcasts the buffers, encoders and streams that it made.
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "graph/step.hpp"
+
+namespace anyfer {
+
+/// A block of device memory, aligned to 64 bytes or more.
+class Buffer {
+ public:
+  virtual ~Buffer() = default;
+  virtual size_t size() const = 0;
+};
+
+struct Address {
+  Buffer* buffer = nullptr;
+  size_t offset = 0;  ///< In bytes.
+};
+
+/// Where a step's operands are: each address is that of the element at index zero, with the view's offset added.
+struct Bindings {
+  std::vector<Address> inputs;
+  Address output;
+};
+
+/// Runs work in the order in which it is given. One thread uses it at a time.
+class Stream {
+ public:
+  virtual ~Stream() = default;
+  /// Both copies wait for earlier work, and the host's memory is free again when they return.
+  virtual void upload(Address to, std::span<const std::byte> from) = 0;
+  virtual void download(std::span<std::byte> to, Address from) = 0;
+  virtual void synchronise() = 0;
+};
+
+/// A whole run, with every address and decision fixed. Its kernels and buffers must outlive it.
+class Recording {
+ public:
+  virtual ~Recording() = default;
+  /// Allocates nothing. It may return before the work is done.
+  virtual void launch(Stream& stream) = 0;
+};
+
+/// Collects the kernels of a run.
+class Encoder {
+ public:
+  virtual ~Encoder() = default;
+  /// What is recorded next is a new step. It may overlap with earlier ones, except those listed and what they wait for.
+  virtual void begin_step(std::span<const int> after) = 0;
+  virtual std::unique_ptr<Recording> finish() = 0;
+};
+
+/// A step made ready: geometry worked out and weights packed. Requests on many threads share it.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+  virtual void record(Encoder& encoder, const Bindings& bindings) const = 0;
+};
+
+class WeightStore;
+
+/// One way to run a step.
+struct Candidate {
+  std::string name;
+  double estimated_us = 0;  ///< Compared only with the other candidates for the same step.
+  /// Called, if at all, while the step and the device are alive.
+  std::function<std::unique_ptr<Kernel>(WeightStore&)> prepare;
+};
+
+struct DeviceInfo {
+  std::string id;                                               ///< As the user names it: "cpu", "cuda:0".
+  std::string name;                                             ///< The product.
+  std::vector<std::pair<std::string, std::string>> properties;  ///< Keys are lower_case, and appear in JSON.
+};
+
+/// An open device. Its functions may be called from any thread. It outlives all that it made.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual const DeviceInfo& info() const = 0;
+  /// The precisions that it honours, with its default first.
+  virtual std::vector<Precision> precisions() const = 0;
+  /// How many independent steps are worth keeping free to overlap. With 1, steps run in their order.
+  virtual int concurrency() const = 0;
+
+  virtual std::unique_ptr<Buffer> allocate(size_t bytes) = 0;
+  virtual std::unique_ptr<Stream> create_stream() = 0;
+  virtual std::unique_ptr<Encoder> create_encoder() = 0;
+
+  /// Every kernel that can run the step. The planner and the tests both choose from this one list.
+  virtual std::vector<Candidate> candidates(const Step& step) = 0;
+};
+
+}  // namespace anyfer

@@ -1,0 +1,1 @@
+anyfer_module(core PUBLIC fmt::fmt)

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "core/shape.hpp"
+
+namespace anyfer {
+
+using Half = _Float16;
+
+/// A dense row-major array in host memory, aligned to 64 bytes. Copies share their elements.
+class Tensor {
+ public:
+  Tensor() = default;
+  explicit Tensor(TensorType type);  ///< Filled with zeros.
+
+  /// Each fails unless the data has exactly the size that the type needs.
+  static Tensor from_bytes(TensorType type, std::span<const std::byte> bytes);
+  static Tensor from_floats(Shape shape, const std::vector<float>& values);
+  static Tensor from_ints(Shape shape, const std::vector<int64_t>& values);
+
+  const TensorType& type() const { return type_; }
+  DType dtype() const { return type_.dtype; }
+  const Shape& shape() const { return type_.shape; }
+  int64_t count() const { return count_; }
+
+  /// The elements as T, which has the size of the element type.
+  template <class T>
+  std::span<T> values() {
+    return {reinterpret_cast<T*>(data_.get()), static_cast<size_t>(count_)};
+  }
+  template <class T>
+  std::span<const T> values() const {
+    return {reinterpret_cast<const T*>(data_.get()), static_cast<size_t>(count_)};
+  }
+  std::span<std::byte> bytes() { return {data_.get(), static_cast<size_t>(count_ * size_of(dtype()))}; }
+  std::span<const std::byte> bytes() const { return {data_.get(), static_cast<size_t>(count_ * size_of(dtype()))}; }
+
+  Tensor reshaped(Shape shape) const;   ///< Shares the elements.
+  Tensor converted(DType dtype) const;  ///< Shares the elements if the type is the same.
+  std::vector<float> to_floats() const;
+  std::vector<int64_t> to_ints() const;
+
+ private:
+  TensorType type_{DType::f32, {0}};
+  int64_t count_ = 0;
+  std::shared_ptr<std::byte> data_;
+};
+
+/// Calls `visitor` with a zero of the C++ type that holds an element of `dtype`.
+template <class Visitor>
+void visit_element_type(DType dtype, const Visitor& visitor) {
+  // clang-format off
+  switch (dtype) {
+    case DType::f32: return visitor(float{});
+    case DType::f16: return visitor(Half{});
+    case DType::f64: return visitor(double{});
+    case DType::i8: return visitor(int8_t{});
+    case DType::u8: return visitor(uint8_t{});
+    case DType::i16: return visitor(int16_t{});
+    case DType::u16: return visitor(uint16_t{});
+    case DType::i32: return visitor(int32_t{});
+    case DType::u32: return visitor(uint32_t{});
+    case DType::i64: return visitor(int64_t{});
+    case DType::u64: return visitor(uint64_t{});
+    case DType::boolean: return visitor(bool{});
+  }
+  // clang-format on
+}
+
+}  // namespace anyfer

@@ -1,0 +1,127 @@
+#include "core/view.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <numeric>
+
+namespace anyfer {
+
+View View::row_major(const Shape& shape) { return {shape, row_major_strides(shape), 0}; }
+
+View View::dense(const Shape& shape, const std::vector<int>& order) {
+  View view{shape, Strides(shape.size()), 0};
+  int64_t stride = 1;
+  for (size_t i = order.size(); i-- > 0;) {
+    view.strides[order[i]] = stride;
+    stride *= shape[order[i]];
+  }
+  return view;
+}
+
+View View::transposed(const std::vector<int>& permutation) const {
+  View view{{}, {}, offset};
+  for (int axis : permutation) {
+    view.shape.push_back(shape[axis]);
+    view.strides.push_back(strides[axis]);
+  }
+  return view;
+}
+
+View View::sliced(int axis, int64_t start, int64_t length, int64_t step) const {
+  View view = *this;
+  view.offset += start * strides[axis];
+  view.shape[axis] = length;
+  if (length > 1) view.strides[axis] *= step;
+  return view;
+}
+
+View View::broadcast_to(const Shape& target) const {
+  View view{target, Strides(target.size(), 0), offset};
+  const size_t added = target.size() - shape.size();
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] != 1) view.strides[added + axis] = strides[axis];
+  }
+  return view;
+}
+
+std::optional<View> View::reshaped(const Shape& target) const {
+  View view{target, Strides(target.size(), 0), offset};
+  if (element_count(shape) == 0) return view;
+  // From the innermost axis outwards, each target axis takes its length out of a run of evenly spaced elements.
+  int64_t run_length = 1, run_stride = 1;
+  size_t next = shape.size();
+  for (size_t axis = target.size(); axis-- > 0;) {
+    while (run_length % target[axis] != 0) {
+      if (shape[--next] == 1) continue;
+      if (run_length == 1) run_stride = strides[next];
+      if (strides[next] != run_stride * run_length) return std::nullopt;
+      run_length *= shape[next];
+    }
+    view.strides[axis] = run_stride;
+    run_stride *= target[axis];
+    run_length /= target[axis];
+  }
+  return view;
+}
+
+std::vector<int> View::axis_order() const {
+  std::vector<int> order(shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  // An axis that does not move through memory says nothing about the layout, so it goes outermost.
+  const auto extent = [&](int axis) {
+    return shape[axis] == 1 || strides[axis] == 0 ? INT64_MAX : std::abs(strides[axis]);
+  };
+  std::ranges::stable_sort(order, [&](int a, int b) { return extent(a) > extent(b); });
+  return order;
+}
+
+bool View::operator==(const View& other) const {
+  if (shape != other.shape || offset != other.offset) return false;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] != 1 && strides[axis] != other.strides[axis]) return false;
+  }
+  return true;
+}
+
+std::vector<View> simplify_together(std::vector<View> views) {
+  std::vector<View> result;
+  result.reserve(views.size());
+  for (const View& view : views) result.push_back({{1}, {0}, view.offset});
+  for (int axis : views[0].axis_order()) {
+    const int64_t length = views[0].shape[axis];
+    if (length == 1) continue;
+    bool merges = true;
+    for (size_t i = 0; i < views.size(); ++i) {
+      merges &= result[i].shape.back() == 1 || result[i].strides.back() == views[i].strides[axis] * length;
+    }
+    for (size_t i = 0; i < views.size(); ++i) {
+      if (!merges) {
+        result[i].shape.push_back(1);
+        result[i].strides.push_back(0);
+      }
+      result[i].shape.back() *= length;
+      result[i].strides.back() = views[i].strides[axis];
+    }
+  }
+  return result;
+}
+
+Tensor read_view(const Tensor& source, const View& view) {
+  Tensor result({source.dtype(), view.shape});
+  visit_element_type(source.dtype(), [&]<class T>(T) {
+    const T* from = source.values<T>().data();
+    T* to = result.values<T>().data();
+    for_each_offset(view, [&](int64_t offset) { *to++ = from[offset]; });
+  });
+  return result;
+}
+
+void write_view(Tensor& target, const View& view, const Tensor& values) {
+  visit_element_type(target.dtype(), [&]<class T>(T) {
+    const T* from = values.values<T>().data();
+    T* to = target.values<T>().data();
+    for_each_offset(view, [&](int64_t offset) { to[offset] = *from++; });
+  });
+}
+
+}  // namespace anyfer

@@ -1,0 +1,1 @@
+anyfer_module(graph PUBLIC anyfer_core FOLDERS primitives)

@@ -1,0 +1,103 @@
+#include "graph/builder.hpp"
+
+#include <algorithm>
+
+#include "core/error.hpp"
+
+namespace anyfer {
+
+Value add_input(Graph& graph, std::string name, const TensorType& type) {
+  const Value input = make_node(Input{type}, {});
+  const Value result = is_float(type.dtype) ? cast(input, DType::f32) : input;
+  name_new_nodes(result, name);
+  graph.inputs.push_back({std::move(name), input});
+  return result;
+}
+
+Value constant(Tensor value) {
+  return make_node(Constant{is_float(value.dtype()) ? value.converted(DType::f32) : std::move(value)}, {});
+}
+
+Value scalar(float value) { return constant(Tensor::from_floats({}, {value})); }
+
+Value reshape(const Value& x, Shape shape) {
+  if (x.as<Reshape>()) return reshape(x->inputs[0], std::move(shape));
+  return shape == x.shape() ? x : make_node(Reshape{std::move(shape)}, {x});
+}
+
+Value transpose(const Value& x, std::vector<int> permutation) {
+  const Value result = make_node(Transpose{permutation}, {x});
+  if (const auto* earlier = x.as<Transpose>()) {
+    for (int& axis : permutation) axis = earlier->permutation[axis];
+    return transpose(x->inputs[0], std::move(permutation));
+  }
+  return std::ranges::is_sorted(permutation) ? x : result;
+}
+
+Value slice(const Value& x, int64_t axis, int64_t start, int64_t length, int64_t step) {
+  const int index = normalise_axis(axis, x.rank());
+  if (start == 0 && step == 1 && length == x.shape()[index]) return x;
+  return make_node(Slice{index, start, length, step}, {x});
+}
+
+Value broadcast(const Value& x, Shape shape) {
+  return shape == x.shape() ? x : make_node(Broadcast{std::move(shape)}, {x});
+}
+
+Value concat(std::vector<Value> parts, int64_t axis) {
+  if (parts.empty()) fail("there is nothing to join");
+  const Concat op{normalise_axis(axis, parts[0].rank())};
+  const Value checked = make_node(op, parts);
+  std::erase_if(parts, [](const Value& part) { return part.type().count() == 0; });
+  if (parts.size() == 1) return parts[0];
+  return checked.constant() ? checked : make_node(op, std::move(parts));
+}
+
+Value pointwise(ScalarOp op, std::vector<Value> operands) {
+  const DType from = operands.back().dtype();
+  Instruction instruction{op, from, is_comparison(op) ? DType::boolean : from};
+  for (int i = 0; i < arity(op); ++i) instruction.operands[i] = i;
+  return make_node(Pointwise{{instruction}}, std::move(operands));
+}
+
+Value cast(const Value& x, DType dtype) {
+  return dtype == x.dtype() ? x : make_node(Pointwise{{{ScalarOp::cast, x.dtype(), dtype}}}, {x});
+}
+
+Value activate(const Value& x, const Activation& activation) {
+  using enum Activation::Kind;
+  // clang-format off
+  switch (activation.kind) {
+    case none: return x;
+    case sigmoid: return pointwise(ScalarOp::sigmoid, {x});
+    case silu: return pointwise(ScalarOp::silu, {x});
+    case gelu: return pointwise(ScalarOp::gelu, {x});
+    case hard_swish: return pointwise(ScalarOp::hard_swish, {x});
+    default: break;
+  }
+  // clang-format on
+  if (activation.kind == clamp) {
+    const Value floored = pointwise(ScalarOp::max, {x, scalar(activation.alpha)});
+    return activation.beta == INFINITY ? floored : pointwise(ScalarOp::min, {floored, scalar(activation.beta)});
+  }
+  return pointwise(activation.alpha <= 1 ? ScalarOp::max : ScalarOp::min, {x, x * scalar(activation.alpha)});
+}
+
+Value matmul(const Value& a, const Value& b) {
+  if (!b.constant() || b.rank() != 2 || a.constant() || b.type().count() == 0) return make_node(MatMul{}, {a, b});
+  const TensorType operands[] = {a.type(), b.type()};
+  const Shape shape = MatMul{}.infer(operands).shape;
+  const int64_t depth = b.shape()[0], columns = b.shape()[1];
+  const Conv conv{.weights = transpose(b, {1, 0}).constant()->reshaped({columns, depth, 1, 1}),
+                  .bias = Tensor({DType::f32, {columns}})};
+  const Value pixels = transpose(reshape(a, {1, 1, a.type().count() / depth, depth}), {0, 3, 1, 2});
+  return reshape(transpose(make_node(conv, {pixels}), {0, 2, 3, 1}), shape);
+}
+
+Value reduce(Reduce::Kind kind, const Value& x, int64_t axis) {
+  return make_node(Reduce{kind, normalise_axis(axis, x.rank())}, {x});
+}
+
+Value softmax(const Value& x, int64_t axis) { return make_node(Softmax{normalise_axis(axis, x.rank())}, {x}); }
+
+}  // namespace anyfer

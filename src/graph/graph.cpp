@@ -1,0 +1,118 @@
+#include "graph/graph.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "core/error.hpp"
+
+namespace anyfer {
+namespace {
+
+/// Folding may grow data only this far, so that a few bytes of a model cannot ask for all memory.
+constexpr size_t kMaxFoldedGrowth = size_t{64} << 20;
+
+bool should_fold(const std::vector<Value>& inputs, const TensorType& output) {
+  size_t input_bytes = 0;
+  for (const Value& input : inputs) {
+    if (!input.constant()) return false;
+    input_bytes = std::max(input_bytes, input.type().bytes());
+  }
+  return !inputs.empty() && output.bytes() <= std::max(kMaxFoldedGrowth, 4 * input_bytes);
+}
+
+Value constant_node(Tensor value) {
+  TensorType type = value.type();
+  return Value(std::make_shared<Node>(Constant{std::move(value)}, std::vector<Value>{}, std::move(type)));
+}
+
+}  // namespace
+
+Node::Node(Primitive op, std::vector<Value> inputs, TensorType type)
+    : op(std::move(op)), inputs(std::move(inputs)), type(std::move(type)) {}
+
+Node::~Node() {
+  // A long chain would overflow the stack if each node freed the next, so the last owner takes over their inputs.
+  while (!inputs.empty()) {
+    const Value input = std::move(inputs.back());
+    inputs.pop_back();
+    if (input.node_.use_count() != 1) continue;
+    std::vector<Value>& orphans = const_cast<Node&>(*input.node_).inputs;
+    std::ranges::move(orphans, std::back_inserter(inputs));
+    orphans.clear();
+  }
+}
+
+Value make_node(Primitive op, std::vector<Value> inputs) {
+  std::vector<TensorType> types;
+  types.reserve(inputs.size());
+  for (const Value& input : inputs) types.push_back(input.type());
+  TensorType type = std::visit([&](const auto& primitive) { return primitive.infer(types); }, op);
+  if (type.rank() > kMaxRank) fail("{} has more than {} axes", to_string(type), kMaxRank);
+
+  if (type.count() == 0 && !std::holds_alternative<Input>(op)) return constant_node(Tensor(type));
+  const bool inputs_are_empty = std::ranges::all_of(types, [](const TensorType& input) { return input.count() == 0; });
+  if (inputs_are_empty) {
+    for (Value& input : inputs) input = constant_node(Tensor(input.type()));
+  }
+  if (should_fold(inputs, type)) {
+    std::vector<Tensor> tensors;
+    tensors.reserve(inputs.size());
+    for (const Value& input : inputs) tensors.push_back(*input.constant());
+    return constant_node(run_reference(op, std::move(tensors), type));
+  }
+  return Value(std::make_shared<Node>(std::move(op), std::move(inputs), std::move(type)));
+}
+
+void name_new_nodes(const Value& root, const std::string& layer) {
+  std::vector<const Node*> pending{root.node()};
+  while (!pending.empty() && !layer.empty()) {
+    const Node* node = pending.back();
+    pending.pop_back();
+    if (!node->layer.empty()) continue;
+    node->layer = layer;
+    for (const Value& input : node->inputs) pending.push_back(input.node());
+  }
+}
+
+std::vector<Value> sorted_values(const Graph& graph) {
+  std::vector<Value> sorted;
+  std::unordered_set<const Node*> seen;
+  std::vector<std::pair<Value, size_t>> path;  // Each value with the number of its inputs that were entered.
+  const auto enter = [&](const Value& value) {
+    if (seen.insert(value.node()).second) path.emplace_back(value, 0);
+  };
+  for (const auto* roots : {&graph.inputs, &graph.outputs}) {
+    for (const NamedValue& root : *roots) {
+      enter(root.value);
+      while (!path.empty()) {
+        auto& [value, entered] = path.back();
+        if (entered < value->inputs.size()) {
+          enter(value->inputs[entered++]);
+        } else {
+          sorted.push_back(std::move(value));
+          path.pop_back();
+        }
+      }
+    }
+  }
+  return sorted;
+}
+
+std::vector<Tensor> run_reference(const Graph& graph, const std::vector<Tensor>& inputs) {
+  std::unordered_map<const Node*, Tensor> results;
+  for (size_t i = 0; i < graph.inputs.size(); ++i) results[graph.inputs[i].value.node()] = inputs.at(i);
+  for (const Value& value : sorted_values(graph)) {
+    if (results.contains(value.node())) continue;
+    std::vector<Tensor> operands;
+    operands.reserve(value->inputs.size());
+    for (const Value& input : value->inputs) operands.push_back(results.at(input.node()));
+    results[value.node()] = run_reference(value->op, std::move(operands), value.type());
+  }
+  std::vector<Tensor> outputs;
+  outputs.reserve(graph.outputs.size());
+  for (const NamedValue& output : graph.outputs) outputs.push_back(results.at(output.value.node()));
+  return outputs;
+}
+
+}  // namespace anyfer

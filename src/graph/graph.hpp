@@ -1,0 +1,86 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "graph/primitive.hpp"
+
+namespace anyfer {
+
+struct Node;
+
+/// The output of a node. It keeps alive all that it is computed from, and nodes never change, so what no output needs
+/// is freed by itself.
+class Value {
+ public:
+  Value() = default;
+  explicit Value(std::shared_ptr<const Node> node) : node_(std::move(node)) {}
+
+  explicit operator bool() const { return node_ != nullptr; }
+  const Node* operator->() const { return node_.get(); }
+  const Node* node() const { return node_.get(); }
+  bool operator==(const Value&) const = default;
+
+  const TensorType& type() const;
+  DType dtype() const { return type().dtype; }
+  const Shape& shape() const { return type().shape; }
+  int rank() const { return type().rank(); }
+
+  /// The primitive that makes this value, if it is an Op.
+  template <class Op>
+  const Op* as() const;
+  /// The elements, if they are known before the graph runs.
+  const Tensor* constant() const;
+
+ private:
+  friend struct Node;
+  std::shared_ptr<const Node> node_;
+};
+
+struct Node {
+  Primitive op;
+  std::vector<Value> inputs;
+  TensorType type;
+  mutable std::string layer;  ///< The network's layer that it came from. Set once, by name_new_nodes.
+
+  Node(Primitive op, std::vector<Value> inputs, TensorType type);
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  ~Node();
+};
+
+struct NamedValue {
+  std::string name;
+  Value value;
+};
+
+/// A network for one set of input shapes, as primitives. Inside it every float is f32: inputs and outputs of another
+/// width pass through a cast. How floats are stored on a device is decided later.
+struct Graph {
+  std::vector<NamedValue> inputs;
+  std::vector<NamedValue> outputs;
+};
+
+/// Makes a node. Fails if the inputs do not suit the primitive. Where they are all constant, the result is a constant.
+Value make_node(Primitive op, std::vector<Value> inputs);
+
+/// Gives `layer` to the nodes under `root` that have no layer yet.
+void name_new_nodes(const Value& root, const std::string& layer);
+
+/// The graph's inputs and all that its outputs need, each after its own inputs.
+std::vector<Value> sorted_values(const Graph& graph);
+
+/// Runs the graph with each primitive's reference.
+std::vector<Tensor> run_reference(const Graph& graph, const std::vector<Tensor>& inputs);
+
+inline const TensorType& Value::type() const { return node_->type; }
+
+template <class Op>
+const Op* Value::as() const {
+  return std::get_if<Op>(&node_->op);
+}
+
+inline const Tensor* Value::constant() const { return as<Constant>() ? &as<Constant>()->value : nullptr; }
+
+}  // namespace anyfer

@@ -1,0 +1,104 @@
+#include "graph/primitives/windows.hpp"
+
+#include <algorithm>
+
+#include "core/error.hpp"
+
+namespace anyfer {
+namespace {
+
+Shape windowed_shape(const TensorType& image, const Window& y, const Window& x) {
+  if (image.rank() != 4 || !is_float(image.dtype)) fail("{} is not a batch of float images", to_string(image));
+  return {image.shape[0], image.shape[1], y.output_length(image.shape[2]), x.output_length(image.shape[3])};
+}
+
+/// Calls visit(tap, value) for each tap of the window at output (row, column) that lies inside one channel's plane.
+template <class Visit>
+void for_each_tap(const Tensor& image, int64_t plane, const Window& y, const Window& x, int64_t row, int64_t column,
+                  const Visit& visit) {
+  const int64_t height = image.shape()[2], width = image.shape()[3];
+  const float* pixels = image.values<float>().data() + plane * height * width;
+  for (int64_t ky = 0; ky < y.size; ++ky) {
+    for (int64_t kx = 0; kx < x.size; ++kx) {
+      const int64_t iy = y.input_index(row, ky), ix = x.input_index(column, kx);
+      if (iy >= 0 && iy < height && ix >= 0 && ix < width) visit(ky * x.size + kx, pixels[iy * width + ix]);
+    }
+  }
+}
+
+/// Fills an image with compute(flat index, batch, channel, row, column).
+template <class Compute>
+Tensor generate_image(const Shape& shape, const Compute& compute) {
+  Tensor result({DType::f32, shape});
+  const int64_t plane = shape[2] * shape[3];
+  for (int64_t i = 0; i < result.count(); ++i) {
+    result.values<float>()[i] =
+        compute(i, i / plane / shape[1], i / plane % shape[1], i % plane / shape[3], i % shape[3]);
+  }
+  return result;
+}
+
+}  // namespace
+
+int64_t Window::output_length(int64_t input_length) const {
+  constexpr int64_t kLimit = 32767;  // Keeps the products of these within 32 bits.
+  if (std::min({size, stride, dilation}) < 1 || std::min(pad_begin, pad_end) < 0 ||
+      std::max({size, stride, dilation, pad_begin, pad_end}) > kLimit) {
+    fail("a window of size {}, stride {}, dilation {} and padding {}, {} is outside the range up to {}", size, stride,
+         dilation, pad_begin, pad_end, kLimit);
+  }
+  const int64_t padded = input_length + pad_begin + pad_end;
+  if (padded < extent()) fail("a window of {} does not fit in a padded input of {}", extent(), padded);
+  return (padded - extent()) / stride + 1;
+}
+
+TensorType Conv::infer(InputTypes inputs) const {
+  Shape shape = windowed_shape(inputs[0], y, x);
+  const Shape& filter = weights.shape();
+  if (filter.size() != 4 || filter[2] != y.size || filter[3] != x.size || weights.count() == 0 || groups < 1 ||
+      filter[0] % groups != 0 || bias.shape() != Shape{filter[0]}) {
+    fail("weights {} and bias {} do not make a {}x{} convolution in {} groups", to_string(filter),
+         to_string(bias.shape()), y.size, x.size, groups);
+  }
+  if (shape[1] != input_channels()) {
+    fail("the input {} has {} channels, but the weights {} with group = {} expect {}", to_string(inputs[0]), shape[1],
+         to_string(filter), groups, input_channels());
+  }
+  shape[1] = output_channels();
+  if (inputs.size() != (residual == Residual::none ? 1 : 2) || (inputs.size() == 2 && inputs[1].shape != shape)) {
+    fail("the residual does not match the output {}", to_string(shape));
+  }
+  return {DType::f32, shape};
+}
+
+Tensor Conv::reference(InputTensors inputs, const TensorType& output) const {
+  const int64_t group_inputs = weights.shape()[1], group_outputs = output_channels() / groups;
+  return generate_image(output.shape, [&](int64_t i, int64_t batch, int64_t channel, int64_t row, int64_t column) {
+    double sum = bias.values<float>()[channel];
+    for (int64_t c = 0; c < group_inputs; ++c) {
+      const float* filter = weights.values<float>().data() + (channel * group_inputs + c) * y.size * x.size;
+      const int64_t plane = batch * input_channels() + channel / group_outputs * group_inputs + c;
+      for_each_tap(inputs[0], plane, y, x, row, column, [&](int64_t tap, double value) { sum += value * filter[tap]; });
+    }
+    if (residual == Residual::before_activation) sum += inputs[1].values<float>()[i];
+    const float activated = activation(static_cast<float>(sum));
+    return residual == Residual::after_activation ? activated + inputs[1].values<float>()[i] : activated;
+  });
+}
+
+TensorType Pool::infer(InputTypes inputs) const { return {DType::f32, windowed_shape(inputs[0], y, x)}; }
+
+Tensor Pool::reference(InputTensors inputs, const TensorType& output) const {
+  return generate_image(output.shape, [&](int64_t, int64_t batch, int64_t channel, int64_t row, int64_t column) {
+    double sum = 0, largest = -INFINITY;
+    int64_t taps = 0;
+    for_each_tap(inputs[0], batch * output.shape[1] + channel, y, x, row, column, [&](int64_t, double value) {
+      sum += value;
+      largest = std::max(largest, value);
+      ++taps;
+    });
+    return static_cast<float>(kind == Kind::max ? largest : sum / std::max<int64_t>(taps, 1));
+  });
+}
+
+}  // namespace anyfer

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "graph/primitive.hpp"
+
+namespace anyfer {
+
+/// How floats are stored between steps. Sums, softmax and statistics are computed in f32 either way.
+enum class Precision : uint8_t { f32, f16 };
+
+inline const char* name_of(Precision precision) { return precision == Precision::f32 ? "f32" : "f16"; }
+
+/// A tensor as a kernel sees it: a view into a storage, which is a block of device memory aligned to 64 bytes or more.
+struct Operand {
+  DType dtype = DType::f32;
+  View view;
+  int storage = 0;
+
+  const Shape& shape() const { return view.shape; }
+};
+
+/// One kernel's worth of work: a primitive with its operands laid out. A back end may rely on this:
+/// - The primitive is none of Input, Constant, Concat and the views. No operand is empty, and the output overlaps no
+///   input.
+/// - Broadcasting is done, as strides of 0: the inputs of a Pointwise have the output's shape, and those of a MatMul or
+///   a Gather have its shape on the axes that broadcast.
+/// - The operands of a Conv or a Pool are channels-last: contiguous along axis 1, with any other strides that are not
+///   negative. The input of a Conv with has_thin_input() is exempt. Other primitives get any strides.
+/// - A Pointwise meets every element type. Other primitives' floats are f32, or f32 and f16 in any mix under
+///   Precision::f16, except that a Gather's output has its data's type.
+struct Step {
+  Primitive op;
+  std::vector<Operand> inputs;
+  Operand output;
+  Precision precision = Precision::f32;
+  std::string layer;
+
+  template <class Op>
+  const Op* as() const {
+    return std::get_if<Op>(&op);
+  }
+};
+
+}  // namespace anyfer

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "runtime/plan.hpp"
+
+namespace anyfer {
+
+struct PlanOptions {
+  std::map<std::string, Shape> shapes;  ///< By input name. Needed for inputs with unknown dimensions past the first.
+  int64_t batch = 0;                    ///< The first dimension of every input; 0 leaves it as declared, or 1.
+  std::optional<Precision> precision;   ///< Without one, the device's default.
+};
+
+/// A network and its packed weights. Its functions may be called from any thread, and errors name its file.
+class Model {
+ public:
+  explicit Model(const std::string& path);
+
+  const std::string& path() const { return path_; }
+  const Network& network() const { return network_; }
+
+  /// Specialises the model for a device and a set of shapes. Its plans for one device share their weights.
+  std::shared_ptr<const Plan> plan(const std::shared_ptr<Device>& device, const PlanOptions& options = {});
+
+ private:
+  std::shared_ptr<WeightStore> weights_on(const std::shared_ptr<Device>& device);
+
+  std::string path_;
+  Network network_;
+  std::mutex mutex_;
+  std::map<const Device*, std::weak_ptr<WeightStore>> weights_;
+};
+
+}  // namespace anyfer

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "runtime/plan.hpp"
+
+namespace anyfer {
+
+/// What one run at a time needs: an arena, a stream, and device memory for each input and output.
+class Request {
+ public:
+  explicit Request(std::shared_ptr<const Plan> plan);
+  Request(const Request&) = delete;
+  Request& operator=(const Request&) = delete;
+  ~Request();
+
+  const Plan& plan() const { return *plan_; }
+
+  /// Copies a tensor to the device. Fails unless it has the input's type and shape.
+  void set_input(size_t index, const Tensor& tensor);
+  /// Starts a run. Once the bindings have been used, this allocates nothing.
+  void submit();
+  void wait();
+  /// Waits, and copies an output into `tensor`, which has the output's type and shape.
+  void read_output(size_t index, Tensor& tensor);
+  Tensor output(size_t index);
+
+  /// Uses the caller's device memory for a port from now on. It must be aligned to 64 bytes and outlive its use.
+  void bind_input(size_t index, Address address);
+  void bind_output(size_t index, Address address);
+
+  /// Sets every byte of the arena, so that a test can tell that no kernel reads what none wrote.
+  void fill_arena(std::byte value);
+
+ private:
+  void bind(Address& binding, const Port& port, Address address);
+
+  std::shared_ptr<const Plan> plan_;
+  std::unique_ptr<Stream> stream_;
+  std::unique_ptr<Buffer> arena_;
+  std::vector<std::unique_ptr<Buffer>> port_buffers_;
+  std::vector<Address> inputs_, outputs_;
+  std::unique_ptr<Recording> recording_;
+};
+
+}  // namespace anyfer

@@ -29,3 +29,5 @@ endforeach()
 if(BUILD_TESTING)
   add_subdirectory(tests)
 endif()
+
+include(cmake/Dist.cmake)

@@ -1,0 +1,72 @@
+# shellcheck shell=bash disable=SC2154
+# The part of ./dev that checks and formats the sources.
+
+# Sorts the given files and folders, or the whole project, into the arrays below.
+select_sources() {
+  (($#)) || set -- benchmarks src tests tools
+  local found file
+  found=$(find "$@" -type f | sort)
+  cxx_files=() cpp_files=() cuda_files=() python_files=()
+  while IFS= read -r file; do
+    case $file in
+      *.cpp) cxx_files+=("$file") cpp_files+=("$file") ;;
+      *.cu) cxx_files+=("$file") cuda_files+=("$file") ;;
+      *.hpp | *.cuh) cxx_files+=("$file") ;;
+      *.py) python_files+=("$file") ;;
+    esac
+  done <<<"$found"
+}
+
+# Headers are checked through the files that include them.
+tidy_cpp() {
+  printf '%s\0' "$@" | xargs -0 -n1 -P"$(nproc)" clang-tidy --quiet -p build
+}
+
+# Kernels are not in the compilation database. Parsing for a recent GPU covers their tensor-core paths.
+tidy_cuda() {
+  printf '%s\0' "$@" | xargs -0 -I{} -P"$(nproc)" clang-tidy --quiet {} -- -std=c++20 -I"$PWD/src" \
+    --target=x86_64-conda-linux-gnu --cuda-device-only --cuda-gpu-arch=sm_90 -nocudalib \
+    --cuda-path="$toolchain/targets/x86_64-linux" -isystem tools/lint/cuda_include
+}
+
+# in_turns FUNCTION FILE...
+# Takes the build lock for a few files at a time, so that builds need not wait for the whole run.
+in_turns() {
+  local first batch=$((8 * $(nproc))) status=0
+  for ((first = 2; first <= $#; first += batch)); do
+    exclusively "$build_lock" "$1" "${@:first:batch}" || status=1
+  done
+  return $status
+}
+
+# check NAME ARRAY COMMAND...
+# Runs COMMAND on the files in ARRAY, if there are any, and adds NAME to `failed` if it fails.
+check() {
+  local -n files=$2
+  ((${#files[@]})) || return 0
+  say "$1: ${#files[@]} files"
+  "${@:3}" "${files[@]}" || failed+=("$1")
+}
+
+command_lint() {
+  local failed=()
+  select_sources "$@"
+  check clang-format cxx_files clang-format --dry-run --Werror
+  check ruff python_files ruff check --quiet
+  check ruff-format python_files ruff format --quiet --diff
+  check mypy python_files mypy --no-error-summary
+  # clang-tidy needs the compilation database and the generated headers.
+  ((${#cpp_files[@]} == 0)) || command_build
+  check clang-tidy cpp_files in_turns tidy_cpp
+  check clang-tidy-cuda cuda_files in_turns tidy_cuda
+  ((${#failed[@]} == 0)) || die "lint failed: ${failed[*]}"
+}
+
+command_format() {
+  select_sources "$@"
+  ((${#cxx_files[@]} == 0)) || clang-format -i "${cxx_files[@]}"
+  if ((${#python_files[@]})); then
+    ruff check --quiet --select I --fix "${python_files[@]}"
+    ruff format --quiet "${python_files[@]}"
+  fi
+}

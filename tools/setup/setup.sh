@@ -1,0 +1,100 @@
+# shellcheck shell=bash disable=SC2034
+# The part of ./dev that fills the user's cache folder: the tool chain, the default model and test data.
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/anyfer
+toolchain=$cache/toolchain-$(sha256sum environment.yml | cut -c1-12)
+# Builds from several checkouts take turns, as each uses every core.
+build_lock=$toolchain/.build-lock
+
+# The last release that runs on Python 3.8.
+rattler_version=0.25.0
+onnx_tests_version=1.20.1
+
+fill_folder() {
+  local folder=$1
+  [[ ! -f $folder/.complete ]] || return 0
+  rm -rf "$folder" "$scratch"
+  mkdir "$scratch"
+  trap 'rm -rf "$scratch"' EXIT
+  "$2" "$folder"
+  touch "$folder/.complete"
+}
+
+# once FOLDER FUNCTION
+# Has FUNCTION make FOLDER, with $scratch for its temporary files, unless it has done so to the end before. A marker
+# tells, not a rename, because environments hold their own path.
+once() {
+  local scratch=$cache/scratch
+  mkdir -p "$cache"
+  [[ -f $1/.complete ]] || exclusively "$cache/.setup-lock" fill_folder "$@"
+}
+
+create_with_rattler() {
+  local python=python3
+  python3 -c 'import sys; sys.exit(sys.version_info < (3, 8))' 2>/dev/null ||
+    die "the set-up needs micromamba, or python3 (3.8 or later), on the PATH"
+  if ! python3 -m pip --version &>/dev/null; then
+    python3 -m venv "$scratch/venv" &>/dev/null ||
+      die "python3 has neither pip nor a working venv: install the python3-pip package, or micromamba"
+    python=$scratch/venv/bin/python
+  fi
+  "$python" -m pip install --quiet --target "$scratch/modules" --only-binary py-rattler \
+    "py-rattler==$rattler_version" 'PyYAML==6.*'
+  PYTHONPATH=$scratch/modules "$python" tools/setup/create_environment.py environment.yml "$1" "$cache/conda"
+}
+
+create_toolchain() {
+  say "installing the tool chain (2.5 GB) in $1"
+  if command -v micromamba >/dev/null; then
+    micromamba create --yes --quiet --override-channels --no-pin --file environment.yml --prefix "$1" \
+      --root-prefix "$cache/conda"
+  else
+    create_with_rattler "$1"
+  fi
+}
+
+# LD_LIBRARY_PATH stays, as it may lead to the GPU's driver. Our programs' and the tools' own run paths outrank it.
+forget_other_toolchains() {
+  unset CC CXX CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH LIBRARY_PATH LD_RUN_PATH \
+    COMPILER_PATH GCC_EXEC_PREFIX CUDA_HOME CUDA_PATH CUDAToolkit_ROOT CUDACXX CUDAHOSTCXX CUDAFLAGS CUDAARCHS \
+    CONDA_PREFIX CONDA_BUILD_SYSROOT PREFIX HOST DESTDIR PYTHONHOME PYTHONPATH MYPYPATH \
+    "${!CMAKE_@}" "${!NVCC_@}" "${!PKG_CONFIG@}"
+  export PIP_USER=0 PIP_REQUIRE_VIRTUALENV=0 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
+}
+
+set_up_toolchain() {
+  [[ $(uname -sm) == "Linux x86_64" ]] || die "the tool chain is for Linux x86_64, and this is $(uname -sm)"
+  # The compiler's specs and the tools' launchers hold this path unquoted.
+  [[ $cache == /* && $cache != *[[:space:]:\;,%\"\'\$\\\#]* ]] ||
+    die "the tool chain cannot work in '$cache': set XDG_CACHE_HOME to an absolute path without spaces or any of :;,%\"'\$\\#"
+  forget_other_toolchains
+  once "$toolchain" create_toolchain
+  export PATH=$toolchain/bin:$PATH PYTHONNOUSERSITE=1
+  # Relative paths in the compiler's cache let checkouts share it.
+  export CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
+}
+
+create_exporter_environment() {
+  say "installing the default model's exporter"
+  python -m venv "$1"
+  "$1/bin/pip" install --quiet --requirement tools/default_model/requirements.txt
+}
+
+set_up_default_model() {
+  local environment
+  environment=$toolchain/exporter-$(sha256sum tools/default_model/requirements.txt | cut -c1-12)
+  once "$environment" create_exporter_environment
+  "$environment/bin/python" tools/default_model/export.py "$cache/models/detr-resnet-50.onnx"
+}
+
+unpack_onnx_node_tests() {
+  say "fetching the node tests of ONNX $onnx_tests_version"
+  python -m pip download --quiet --no-deps --only-binary :all: --dest "$scratch" "onnx==$onnx_tests_version"
+  python -m zipfile --extract "$scratch"/onnx-*.whl "$scratch/wheel"
+  mv "$scratch/wheel/onnx/backend/test/data/node" "$1"
+}
+
+set_up_onnx_node_tests() {
+  export ANYFER_ONNX_NODE_TESTS=$cache/onnx-node-tests-$onnx_tests_version
+  once "$ANYFER_ONNX_NODE_TESTS" unpack_onnx_node_tests
+}

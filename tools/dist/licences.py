@@ -18,10 +18,11 @@ BORROWED_TEXTS = {
 }
 
 PREAMBLE = """\
-anyfer includes the software below, unmodified, as packaged by conda-forge. The folders beside this file hold the
+anyfer includes the software below, as packaged by conda-forge. The folders beside this file hold the
 licence texts, and each project's site has its source code. The libraries in lib/ can be replaced by other builds.
 
-This software is based in part on the work of the Independent JPEG Group, and of the FreeType Team.
+This software is based in part on the work of the Independent JPEG Group, and of the FreeType Team
+(https://freetype.org).
 """
 
 

@@ -1,0 +1,2 @@
+find_package(hwy REQUIRED)
+anyfer_module(backends_cpu PUBLIC anyfer_backends PRIVATE hwy::hwy Threads::Threads FOLDERS kernels simd)

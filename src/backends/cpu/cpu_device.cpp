@@ -1,0 +1,87 @@
+#include "backends/cpu/cpu_device.hpp"
+
+#include <algorithm>
+
+#include "backends/cpu/kernels/kernels.hpp"
+#include "backends/cpu/machine.hpp"
+#include "backends/cpu/memory.hpp"
+#include "backends/cpu/thread_pool.hpp"
+#include "core/error.hpp"
+
+namespace anyfer::cpu {
+namespace {
+
+constexpr int kMaxThreads = 8192;
+
+struct Family {
+  const char* name;
+  std::optional<Offer> (*offer)(const Step&, const Target&);
+  bool is_vectorised = true;
+};
+
+constexpr Family kFamilies[] = {
+    {"direct", offer_direct_conv},
+    {"winograd", offer_winograd_conv},
+    {"depthwise", offer_depthwise_conv},
+    {"pool", offer_pool},
+    {"matmul", offer_matmul},
+    {"lanes", offer_lanes},
+    {"copy", offer_copy},
+    {"float_program", offer_float_program},
+    {"scalar_program", offer_scalar_program, false},
+    {"gather", offer_gather, false},
+};
+
+/// Work is done by the time that it has been launched, so there is never any to wait for.
+class HostStream final : public Stream {
+ public:
+  void upload(Address to, std::span<const std::byte> from) override { std::ranges::copy(from, pointer_to(to)); }
+  void download(std::span<std::byte> to, Address from) override { std::copy_n(pointer_to(from), to.size(), to.data()); }
+  void synchronise() override {}
+};
+
+class CpuDevice final : public Device {
+ public:
+  explicit CpuDevice(int threads)
+      : pool_(threads),
+        instruction_sets_(supported_routines()),
+        info_{"cpu", processor_name(), {{"threads", std::to_string(threads)}, {"simd", instruction_sets_[0]->name}}} {}
+
+  const DeviceInfo& info() const override { return info_; }
+  std::vector<Precision> precisions() const override { return {Precision::f32}; }
+  int concurrency() const override { return 1; }
+
+  std::unique_ptr<Buffer> allocate(size_t bytes) override { return std::make_unique<HostBuffer>(bytes); }
+  std::unique_ptr<Stream> create_stream() override { return std::make_unique<HostStream>(); }
+  std::unique_ptr<Encoder> create_encoder() override { return create_task_encoder(pool_); }
+
+  /// Each family is offered on every instruction set that the processor has, so one machine tests them all.
+  std::vector<Candidate> candidates(const Step& step) override {
+    constexpr double kCyclesPerMicrosecond = 3000;
+    std::vector<Candidate> found;
+    for (const Routines* simd : instruction_sets_) {
+      for (const Family& family : kFamilies) {
+        if (!family.is_vectorised && simd != instruction_sets_[0]) continue;
+        std::optional<Offer> offer = family.offer(step, {*simd, pool_.size()});
+        if (!offer) continue;
+        found.push_back({family.is_vectorised ? text("{} {}", family.name, simd->name) : family.name,
+                         offer->cycles / kCyclesPerMicrosecond / pool_.size(), std::move(offer->prepare)});
+      }
+    }
+    return found;
+  }
+
+ private:
+  ThreadPool pool_;
+  std::vector<const Routines*> instruction_sets_;
+  DeviceInfo info_;
+};
+
+}  // namespace
+
+std::shared_ptr<Device> open_device(int threads) {
+  if (threads < 0 || threads > kMaxThreads) fail("cannot run on {} threads: the limit is {}", threads, kMaxThreads);
+  return std::make_shared<CpuDevice>(threads == 0 ? usable_threads() : threads);
+}
+
+}  // namespace anyfer::cpu

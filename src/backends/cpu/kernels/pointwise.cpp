@@ -1,0 +1,189 @@
+// Pointwise programs are interpreted a block at a time: each slot is an array in scratch memory, so that deciding what
+// an instruction does costs nothing beside doing it.
+
+#include <bit>
+#include <type_traits>
+
+#include "backends/cpu/kernels/tiling.hpp"
+
+namespace anyfer::cpu {
+namespace {
+
+constexpr int64_t kBlockSize = BlockGrid::kBlockSize;
+
+/// View 0 of the grid is the output, and the inputs follow.
+BlockGrid grid_of(const Step& step, const Target& target, double cycles) {
+  std::vector<View> views{step.output.view};
+  for (const Operand& input : step.inputs) views.push_back(input.view);
+  return {std::move(views), target, cycles};
+}
+
+/// The slots that a program fills, in all.
+double slot_elements(const Step& step) {
+  return element_count(step.output.shape()) * (step.inputs.size() + step.as<Pointwise>()->program.size() + 1.0);
+}
+
+/// Calls visit(element, its index in a slot) for a block's part of an operand.
+template <class T, class Visit>
+void for_each_element(Matrix<T> part, Block block, const Visit& visit) {
+  for (int64_t row = 0; row < block.rows; ++row) {
+    for (int64_t column = 0; column < block.columns; ++column)
+      visit(*part.at(row, column), row * block.columns + column);
+  }
+}
+
+class Copy final : public TaskKernel {
+ public:
+  static double cycles(const Step& step, const Routines& simd) { return slot_elements(step) / simd.lanes; }
+
+  Copy(const Step& step, const Target& target, WeightStore&)
+      : simd_(target.simd), grid_(grid_of(step, target, cycles(step, simd_))) {}
+
+  int64_t task_count() const override { return grid_.task_count(); }
+
+  void run(int64_t task, const TaskMemory& memory) const override {
+    grid_.for_each_block(task, [&](const Block& block) {
+      simd_.copy(grid_.part(1, memory.floats(0), block), grid_.part(0, memory.output_floats(), block), block.rows,
+                 block.columns);
+    });
+  }
+
+ private:
+  const Routines& simd_;
+  BlockGrid grid_;
+};
+
+/// Runs a program on slots of `Machine::Value`. The machine loads, computes and stores them.
+template <class Machine>
+class Interpreter final : public TaskKernel {
+ public:
+  using Value = Machine::Value;
+
+  Interpreter(const Step& step, const Target& target, WeightStore&)
+      : machine_{target.simd},
+        grid_(grid_of(step, target, Machine::cycles(step, target.simd))),
+        program_(step.as<Pointwise>()->program),
+        output_type_(step.output.dtype) {
+    for (const Operand& input : step.inputs) input_types_.push_back(input.dtype);
+  }
+
+  int64_t task_count() const override { return grid_.task_count(); }
+  int64_t scratch_floats() const override {
+    return (input_types_.size() + program_.size()) * kBlockSize * sizeof(Value) / sizeof(float);
+  }
+
+  void run(int64_t task, const TaskMemory& memory) const override {
+    const auto slot = [&](size_t index) { return reinterpret_cast<Value*>(memory.scratch) + index * kBlockSize; };
+    grid_.for_each_block(task, [&](const Block& block) {
+      size_t used = 0;
+      for (; used < input_types_.size(); ++used) {
+        visit_element_type(input_types_[used], [&]<class T>(T) {
+          machine_.load(grid_.part(used + 1, reinterpret_cast<const T*>(memory.inputs[used]), block), block,
+                        slot(used));
+        });
+      }
+      for (const Instruction& instruction : program_) {
+        const auto& [a, b, c] = instruction.operands;
+        machine_.compute(instruction, slot(a), slot(b), slot(c), slot(used++), block.size());
+      }
+      visit_element_type(output_type_, [&]<class T>(T) {
+        machine_.store(slot(used - 1), block, grid_.part(0, reinterpret_cast<T*>(memory.output), block));
+      });
+    });
+  }
+
+ private:
+  Machine machine_;
+  BlockGrid grid_;
+  std::vector<Instruction> program_;
+  std::vector<DType> input_types_;
+  DType output_type_;
+};
+
+/// Vectors of floats.
+struct FloatMachine {
+  using Value = float;
+  const Routines& simd;
+
+  static double cycles(const Step& step, const Routines& simd) { return 3 * slot_elements(step) / simd.lanes; }
+
+  template <class T>
+  void load(Matrix<const T> from, const Block& block, float* slot) const {
+    if constexpr (std::is_same_v<T, float>) {
+      simd.copy(from, {slot, block.columns, 1}, block.rows, block.columns);
+    } else if constexpr (std::is_same_v<T, Half>) {
+      alignas(64) uint16_t halves[kBlockSize];
+      for_each_element(from, block, [&](const Half& value, int64_t i) { halves[i] = std::bit_cast<uint16_t>(value); });
+      simd.widen(halves, slot, block.size());
+    } else if constexpr (std::is_same_v<T, double>) {
+      for_each_element(from, block, [&](double value, int64_t i) { slot[i] = static_cast<float>(value); });
+    }
+  }
+
+  void compute(const Instruction& instruction, const float* a, const float* b, const float*, float* result,
+               int64_t count) const {
+    simd.apply(instruction, a, b, result, count);
+  }
+
+  template <class T>
+  void store(const float* slot, const Block& block, Matrix<T> to) const {
+    if constexpr (std::is_same_v<T, float>) {
+      simd.copy({slot, block.columns, 1}, to, block.rows, block.columns);
+    } else if constexpr (std::is_same_v<T, Half>) {
+      alignas(64) uint16_t halves[kBlockSize];
+      simd.narrow(slot, halves, block.size());
+      for_each_element(to, block, [&](Half& value, int64_t i) { value = std::bit_cast<Half>(halves[i]); });
+    } else if constexpr (std::is_same_v<T, double>) {
+      for_each_element(to, block, [&](double& value, int64_t i) { value = slot[i]; });
+    }
+  }
+};
+
+/// One element at a time, of any type.
+struct ScalarMachine {
+  using Value = Scalar;
+  const Routines& simd;
+
+  static double cycles(const Step& step, const Routines&) { return 4 * slot_elements(step); }
+
+  template <class T>
+  static void load(Matrix<const T> from, const Block& block, Scalar* slot) {
+    for_each_element(from, block, [&](T value, int64_t i) {
+      slot[i] =
+          std::is_integral_v<T> ? Scalar{.i = static_cast<int64_t>(value)} : Scalar{.f = static_cast<float>(value)};
+    });
+  }
+
+  static void compute(Instruction instruction, const Scalar* a, const Scalar* b, const Scalar* c, Scalar* result,
+                      int64_t count) {
+    for (int64_t i = 0; i < count; ++i) result[i] = evaluate(instruction, a[i], b[i], c[i]);
+  }
+
+  template <class T>
+  static void store(const Scalar* slot, const Block& block, Matrix<T> to) {
+    for_each_element(to, block, [&](T& value, int64_t i) {
+      value = std::is_integral_v<T> ? static_cast<T>(slot[i].i) : static_cast<T>(slot[i].f);
+    });
+  }
+};
+
+}  // namespace
+
+std::optional<Offer> offer_copy(const Step& step, const Target& target) {
+  const auto* op = step.as<Pointwise>();
+  if (!op || !op->is_copy() || op->program[0].operands[0] != 0) return std::nullopt;
+  if (step.inputs[0].dtype != DType::f32 || step.output.dtype != DType::f32) return std::nullopt;
+  return offer_of<Copy>(Copy::cycles(step, target.simd), step, target);
+}
+
+std::optional<Offer> offer_float_program(const Step& step, const Target& target) {
+  if (!step.as<Pointwise>() || !step.as<Pointwise>()->is_all_float()) return std::nullopt;
+  return offer_of<Interpreter<FloatMachine>>(FloatMachine::cycles(step, target.simd), step, target);
+}
+
+std::optional<Offer> offer_scalar_program(const Step& step, const Target& target) {
+  if (!step.as<Pointwise>()) return std::nullopt;
+  return offer_of<Interpreter<ScalarMachine>>(ScalarMachine::cycles(step, target.simd), step, target);
+}
+
+}  // namespace anyfer::cpu

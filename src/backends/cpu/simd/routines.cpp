@@ -1,0 +1,69 @@
+// Highway compiles this file once for each instruction set. So the *_inl.hpp files have no include guards.
+
+#include "backends/cpu/simd/routines.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+// Other sets would add build time, and nothing that f32 can use.
+#define HWY_DISABLED_TARGETS ~(HWY_AVX3 | HWY_AVX2 | HWY_SSE2 | HWY_NEON_WITHOUT_AES | HWY_EMU128 | HWY_SCALAR)
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/simd/routines.cpp"
+#include <hwy/cache_control.h>
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+
+#include "backends/cpu/simd/math_inl.hpp"
+// The rest build on it.
+#include "backends/cpu/simd/elementwise_inl.hpp"
+#include "backends/cpu/simd/lanes_inl.hpp"
+#include "backends/cpu/simd/product_inl.hpp"
+#include "backends/cpu/simd/windows_inl.hpp"
+#include "backends/cpu/simd/winograd_inl.hpp"
+
+namespace anyfer::cpu::HWY_NAMESPACE {
+
+constexpr Routines kRoutines{
+    .name = HWY_TARGET == HWY_AVX3               ? "AVX-512"
+            : HWY_TARGET == HWY_AVX2             ? "AVX2"
+            : HWY_TARGET == HWY_SSE2             ? "SSE2"
+            : HWY_TARGET == HWY_NEON_WITHOUT_AES ? "NEON"
+                                                 : "portable",
+    .lanes = kLanes,
+    .panel_width = kPanelVectors * kLanes,
+    .multiply = multiply,
+    .finish = finish,
+    .window_dot = reduce_windows<WindowOp::dot>,
+    .window_max = reduce_windows<WindowOp::max>,
+    .window_mean = reduce_windows<WindowOp::mean>,
+    .winograd_input = winograd_input,
+    .winograd_output = winograd_output,
+    .copy = copy,
+    .widen = widen,
+    .narrow = narrow,
+    .apply = apply,
+    .along_lanes = along_lanes,
+    .across_lanes = across_lanes,
+};
+
+}  // namespace anyfer::cpu::HWY_NAMESPACE
+
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace anyfer::cpu {
+
+std::vector<const Routines*> supported_routines() {
+  std::vector<const Routines*> found;
+#define ANYFER_ADD_IF_SUPPORTED(TARGET, NAMESPACE) \
+  if ((hwy::SupportedTargets() | HWY_STATIC_TARGET) & (TARGET)) found.push_back(&NAMESPACE::kRoutines);
+  HWY_VISIT_TARGETS(ANYFER_ADD_IF_SUPPORTED)
+  std::ranges::sort(found, std::greater(), &Routines::lanes);
+  return found;
+}
+
+}  // namespace anyfer::cpu
+#endif

@@ -1,0 +1,114 @@
+#include "operators/call.hpp"
+
+#include <algorithm>
+
+#include "operators/scope.hpp"
+
+namespace anyfer {
+namespace {
+
+Tensor single(Tensor tensor, size_t index) {
+  if (tensor.count() != 1) fail("input {} is {}, where one value is needed", index + 1, to_string(tensor.type()));
+  return tensor;
+}
+
+}  // namespace
+
+Call::Call(const Layer& layer, Scope& scope) : layer_(layer), scope_(scope), read_inputs_(layer.inputs.size()) {
+  for (const std::string& name : layer.inputs) inputs_.push_back(name.empty() ? Value() : scope.find(name));
+}
+
+Value Call::input(size_t index) {
+  Value value = optional_input(index);
+  if (!value) fail("input {} is missing", index + 1);
+  return value;
+}
+
+Value Call::float_input(size_t index, int min_rank) {
+  Value value = input(index);
+  if (!is_float(value.dtype())) fail("input {} is {}, where floats are needed", index + 1, to_string(value.type()));
+  if (value.rank() < min_rank) {
+    fail("input {} is {}, where at least {} axes are needed", index + 1, to_string(value.type()), min_rank);
+  }
+  return value;
+}
+
+Value Call::optional_input(size_t index) {
+  if (index >= inputs_.size()) return {};
+  read_inputs_[index] = true;
+  return inputs_[index];
+}
+
+std::vector<Value> Call::all_inputs() {
+  std::vector<Value> values{input(0)};
+  for (size_t i = 1; i < input_count(); ++i) values.push_back(input(i));
+  return values;
+}
+
+Tensor Call::known(size_t index) {
+  const Value value = input(index);
+  if (value.constant()) return *value.constant();
+  std::vector<std::string> sources;
+  for (const Value& source : sorted_values({.outputs = {{"", value}}})) {
+    if (source.as<Input>()) sources.push_back(source->layer);
+  }
+  if (sources.empty()) fail("input {} must be known before the model runs, but is too large to fold", index + 1);
+  throw ValueNeeded(text("input {} must be known before the model runs, but depends on the values of the input {:?}",
+                         index + 1, sources[0]),
+                    sources);
+}
+
+Ints Call::known_ints(size_t index) {
+  if (is_float(input(index).dtype())) fail("input {} has floats, where integers are needed", index + 1);
+  return known(index).to_ints();
+}
+
+int64_t Call::known_int(size_t index) { return single(known(index), index).to_ints()[0]; }
+
+float Call::known_float(size_t index) { return single(known(index), index).to_floats()[0]; }
+
+const Attribute& Call::read_attribute(const std::string& name) {
+  if (!has(name)) fail("the attribute {} is missing", name);
+  read_attributes_.insert(name);
+  return layer_.attributes.at(name);
+}
+
+int64_t Call::integer(const std::string& name, int64_t fallback) {
+  return has(name) ? attribute<int64_t>(name) : fallback;
+}
+
+float Call::real(const std::string& name, float fallback) { return has(name) ? attribute<float>(name) : fallback; }
+
+Ints Call::ints(const std::string& name, Ints fallback) {
+  return has(name) ? attribute<Ints>(name) : std::move(fallback);
+}
+
+std::string_view Call::choice(const std::string& name, std::initializer_list<std::string_view> choices) {
+  if (!has(name)) return *choices.begin();
+  const auto& value = attribute<std::string>(name);
+  const auto* found = std::ranges::find(choices, value);
+  if (found == choices.end()) fail("{} = {:?} is not supported", name, value);
+  return *found;
+}
+
+void Call::ignore(std::initializer_list<const char*> names) { read_attributes_.insert(names.begin(), names.end()); }
+
+Ints Call::moved_ints(const std::string& name, int since, size_t index) {
+  if (version() < since) return ints(name);
+  return optional_input(index) ? known_ints(index) : Ints{};
+}
+
+std::vector<Value> Call::lower_subgraph(const std::string& name) {
+  return Scope(*attribute<std::shared_ptr<const Network>>(name), &scope_).lower();
+}
+
+void Call::check_all_was_read() const {
+  for (const auto& [name, attribute] : layer_.attributes) {
+    if (!read_attributes_.contains(name)) fail("the attribute {:?} is not supported", name);
+  }
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (inputs_[i] && !read_inputs_[i]) fail("input {} is not expected", i + 1);
+  }
+}
+
+}  // namespace anyfer

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <initializer_list>
+#include <set>
+
+#include "core/error.hpp"
+#include "graph/graph.hpp"
+#include "graph/network.hpp"
+
+namespace anyfer {
+
+class Scope;
+
+using Ints = std::vector<int64_t>;
+
+/// A layer needs the value of a tensor, such as a shape, that only a run could give.
+class ValueNeeded : public Error {
+ public:
+  ValueNeeded(const std::string& message, std::vector<std::string> inputs)
+      : Error(message), inputs(std::move(inputs)) {}
+  std::vector<std::string> inputs;  ///< The network's inputs that the tensor is computed from.
+};
+
+/// A layer and the values of its inputs, as a lowering sees them. Each accessor fails on what is missing or has the
+/// wrong type, and notes what was read: an input or attribute that nobody reads would silently change nothing.
+class Call {
+ public:
+  Call(const Layer& layer, Scope& scope);
+
+  int version() const { return layer_.version; }
+  size_t input_count() const { return inputs_.size(); }
+  size_t output_count() const { return layer_.outputs.size(); }
+  bool wants_output(size_t index) const { return index < output_count() && !layer_.outputs[index].empty(); }
+
+  Value input(size_t index);
+  /// Fails unless the input has floats, and at least `min_rank` axes.
+  Value float_input(size_t index, int min_rank = 0);
+  Value optional_input(size_t index);  ///< Null if it is left out.
+  std::vector<Value> all_inputs();     ///< At least one.
+
+  /// The elements of an input, which must not depend on the values of the network's inputs.
+  Tensor known(size_t index);
+  Ints known_ints(size_t index);
+  int64_t known_int(size_t index);
+  float known_float(size_t index);
+
+  bool has(const std::string& name) const { return layer_.attributes.contains(name); }
+  template <class T>
+  const T& attribute(const std::string& name) {
+    const T* value = std::get_if<T>(&read_attribute(name));
+    if (!value) fail("the attribute {} has the wrong type", name);
+    return *value;
+  }
+  int64_t integer(const std::string& name, int64_t fallback);
+  bool flag(const std::string& name, bool fallback = false) { return integer(name, fallback) != 0; }
+  float real(const std::string& name, float fallback);
+  Ints ints(const std::string& name, Ints fallback = {});
+  /// A string attribute that must be one of `choices`. The first is the default.
+  std::string_view choice(const std::string& name, std::initializer_list<std::string_view> choices);
+  /// For attributes that cannot change what is computed here.
+  void ignore(std::initializer_list<const char*> names);
+
+  /// A list that was an attribute, and is input `index` from operator set `since` on. Empty if it is left out.
+  Ints moved_ints(const std::string& name, int since, size_t index);
+
+  /// Lowers the network in an attribute, which may read the tensors around the layer, and returns its outputs.
+  std::vector<Value> lower_subgraph(const std::string& name);
+
+  void check_all_was_read() const;
+
+ private:
+  const Attribute& read_attribute(const std::string& name);
+
+  const Layer& layer_;
+  Scope& scope_;
+  std::vector<Value> inputs_;
+  std::vector<bool> read_inputs_;
+  std::set<std::string> read_attributes_;
+};
+
+}  // namespace anyfer

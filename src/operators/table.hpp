@@ -1,0 +1,40 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "operators/call.hpp"
+
+namespace anyfer {
+
+/// The operator sets of the standard domain whose meaning the lowerings follow.
+constexpr int kOldestVersion = 7, kNewestVersion = 29;
+
+/// A value for each output of a layer. One that the layer does not want may be null or left off.
+struct Results {
+  Results(Value value) : values{std::move(value)} {}
+  Results(std::vector<Value> values) : values(std::move(values)) {}
+  std::vector<Value> values;
+};
+
+struct Operator {
+  std::string_view type;
+  Results (*lower)(Call&);
+  std::string_view limits = {};  ///< For docs/operators.md.
+};
+
+struct OperatorFamily {
+  std::string_view title;
+  std::span<const Operator> operators;
+};
+
+/// The table of all that can be lowered. Each family is a file in lowerings/.
+std::span<const OperatorFamily* const> operator_families();
+
+/// Null if there is none.
+const Operator* find_operator(std::string_view type);
+
+extern const OperatorFamily kArithmetic, kActivations, kConstants, kShapes, kSlices, kConvolutions, kPools, kResizes,
+    kMatrices, kNormalisations;
+
+}  // namespace anyfer

@@ -31,7 +31,7 @@ struct Bindings {
   Address output;
 };
 
-/// Runs work in the order in which it is given. One thread uses it at a time.
+/// Runs work in the order in which it is given, and finishes it before closing. One thread uses it at a time.
 class Stream {
  public:
   virtual ~Stream() = default;

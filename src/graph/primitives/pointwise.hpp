@@ -11,7 +11,7 @@ namespace anyfer {
 /// Builders make programs of one instruction, and fusion joins them.
 struct Pointwise {
   static constexpr std::string_view name = "pointwise";
-  static constexpr int kMaxInputs = 4;
+  static constexpr int kMaxInputs = 6;
   static constexpr int kMaxInstructions = 16;
   std::vector<Instruction> program;
 

@@ -1,0 +1,1 @@
+anyfer_module(passes PUBLIC anyfer_graph)

@@ -1,0 +1,126 @@
+#include <algorithm>
+
+#include "graph/builder.hpp"
+#include "passes/optimise.hpp"
+#include "passes/rewrite.hpp"
+
+namespace anyfer {
+namespace {
+
+/// Collects one program from several. Scalar constants become literals, and an input that is read twice is listed once.
+class ProgramWriter {
+ public:
+  /// Adds the program of a Pointwise node, with that of `inlined` in place of that input. Returns its result's slot.
+  int write(const Value& value, const Value& inlined = {}) {
+    std::vector<int> slots;
+    int inlined_slot = -1;
+    for (const Value& input : value->inputs) {
+      if (input == inlined && inlined_slot < 0) inlined_slot = write(input);
+      slots.push_back(input == inlined ? inlined_slot : read(input));
+    }
+    for (Instruction instruction : value.as<Pointwise>()->program) {
+      for (int i = 0; i < arity(instruction.op); ++i) instruction.operands[i] = slots[instruction.operands[i]];
+      slots.push_back(append(instruction));
+    }
+    return slots.back();
+  }
+
+  /// Empty if the program passes a limit, or if a literal stood for a constant that gave the shape its rank.
+  Value finish(const Shape& shape) {
+    if (inputs_.empty() || inputs_.size() > Pointwise::kMaxInputs || program_.size() > Pointwise::kMaxInstructions) {
+      return {};
+    }
+    for (Instruction& instruction : program_) {
+      for (uint8_t& slot : instruction.operands) {
+        if (slot >= kFirstResult) slot = slot - kFirstResult + inputs_.size();
+      }
+    }
+    const Value value = make_node(Pointwise{program_}, inputs_);
+    return value.shape() == shape ? value : Value();
+  }
+
+ private:
+  static constexpr int kFirstResult = 64;  // Results are numbered from here until the number of inputs is known.
+
+  int append(const Instruction& instruction) {
+    program_.push_back(instruction);
+    return kFirstResult + static_cast<int>(program_.size()) - 1;
+  }
+
+  int read(const Value& input) {
+    if (const auto number = scalar_of(input)) return append({.op = ScalarOp::literal, .literal = *number});
+    if (std::ranges::count(inputs_, input) == 0) inputs_.push_back(input);
+    return static_cast<int>(std::ranges::find(inputs_, input) - inputs_.begin());
+  }
+
+  std::vector<Value> inputs_;
+  std::vector<Instruction> program_;
+};
+
+/// Whether computing it again costs less than a trip through memory.
+bool is_cheap(const Pointwise& op) {
+  using enum ScalarOp;
+  return op.program.size() <= 2 && std::ranges::all_of(op.program, [](const Instruction& instruction) {
+           const ScalarOp kind = instruction.op;
+           return kind == literal || kind == neg || kind == add || kind == sub || kind == mul;
+         });
+}
+
+// g(f(x), y) -> one program, where f is needed nowhere else or is cheap
+Value inline_producer(const Value& value, const Uses& uses) {
+  if (!value.as<Pointwise>()) return {};
+  for (const Value& input : value->inputs) {
+    const auto* producer = input.as<Pointwise>();
+    if (!producer || input.type().count() != value.type().count()) continue;
+    if (uses.of(input) > std::ranges::count(value->inputs, input) && !is_cheap(*producer)) continue;
+    ProgramWriter writer;
+    writer.write(value, input);
+    if (Value fused = writer.finish(value.shape())) return fused;
+  }
+  return {};
+}
+
+// f(x, scalar constant) -> a program with a literal
+Value inline_scalars(const Value& value, const Uses&) {
+  const auto is_scalar = [](const Value& input) { return scalar_of(input).has_value(); };
+  if (!value.as<Pointwise>() || std::ranges::none_of(value->inputs, is_scalar)) return {};
+  ProgramWriter writer;
+  writer.write(value);
+  return writer.finish(value.shape());
+}
+
+/// The part of an operand that broadcasts to [start, start + length) of an axis of a result of the given rank.
+Value slice_operand(const Value& operand, int rank, int axis, int64_t start, int64_t length) {
+  const int own_axis = axis - (rank - operand.rank());
+  return own_axis < 0 || operand.shape()[own_axis] == 1 ? operand : slice(operand, own_axis, start, length);
+}
+
+// g(concat(f1(x), f2(y)), c) -> concat(g(f1(x), c1), g(f2(y), c2)), which is one step shorter once the parts fuse
+Value push_into_concat(const Value& value, const Uses& uses) {
+  if (!value.as<Pointwise>()) return {};
+  const auto varies = [](const Value& input) { return !input.constant(); };
+  if (std::ranges::count_if(value->inputs, varies) != 1) return {};
+  const Value joined = *std::ranges::find_if(value->inputs, varies);
+  const auto* join = joined.as<Concat>();
+  if (!join || !uses.is_sole(joined) || joined.shape() != value.shape()) return {};
+
+  std::vector<Value> parts;
+  int64_t start = 0;
+  for (const Value& part : joined->inputs) {
+    const int64_t length = part.shape()[join->axis];
+    std::vector<Value> operands = value->inputs;
+    for (Value& operand : operands) {
+      operand = operand == joined ? part : slice_operand(operand, value.rank(), join->axis, start, length);
+    }
+    parts.push_back(inline_producer(make_node(value->op, operands), uses));
+    if (!parts.back()) return {};
+    start += length;
+  }
+  return concat(parts, join->axis);
+}
+
+}  // namespace
+
+Graph fuse_pointwise(const Graph& graph) { return rewrite(graph, {inline_producer, inline_scalars, push_into_concat}); }
+
+}  // namespace anyfer

@@ -1,0 +1,219 @@
+// Two sweeps. Backwards, each reader says where it would like its input to be: in an output, in its part of a Concat,
+// or channels-last. Forwards, each producer writes there if it can, and a reader that finds its input elsewhere copies.
+
+#include "passes/layout.hpp"
+
+#include <ranges>
+#include <set>
+
+#include "passes/natural_views.hpp"
+#include "passes/storage_types.hpp"
+
+namespace anyfer {
+namespace {
+
+/// Where a value is, and the steps that put it there.
+struct Placed {
+  Operand operand;
+  std::set<int> writers;
+};
+
+Operand with_view(Operand operand, View view) {
+  operand.view = std::move(view);
+  return operand;
+}
+
+/// The shape that an input has once the primitive's implicit broadcasting is done.
+Shape broadcast_input_shape(const Value& value, size_t index) {
+  const Shape& shape = value->inputs[index].shape();
+  if (const auto* gather = value.as<Gather>()) {
+    return index == 0 ? gather->data_shape(shape, value.shape()) : value.shape();
+  }
+  if (value.as<MatMul>()) return MatMul::operand_shape(shape, value.shape());
+  return value.as<Pointwise>() ? value.shape() : shape;
+}
+
+class Layout {
+ public:
+  Layout(const Graph& graph, Precision precision)
+      : precision_(precision),
+        values_(sorted_values(graph)),
+        types_(choose_storage_types(graph, precision)),
+        natural_(find_natural_views(values_)) {
+    for (size_t i = 0; i < graph.inputs.size(); ++i) {
+      const Value& input = graph.inputs[i].value;
+      placed_[input.node()] = {add_dense(Storage::Kind::input, i, input.type())};
+    }
+    std::vector<Operand> outputs;
+    for (const NamedValue& output : graph.outputs) {
+      outputs.push_back(add_dense(Storage::Kind::output, outputs.size(), output.value.type()));
+      wish(output.value, outputs.back());
+    }
+    for (const Value& value : std::views::reverse(values_)) wish_for_inputs(value);
+    for (const Value& value : values_) place(value);
+    for (size_t i = 0; i < outputs.size(); ++i) move_to(graph.outputs[i].value, outputs[i]);
+  }
+
+  Schedule take() { return std::move(schedule_); }
+
+ private:
+  Operand add_dense(Storage::Kind kind, size_t index, const TensorType& type) {
+    schedule_.storages.push_back({kind, type.bytes(), static_cast<int>(index)});
+    return {type.dtype, View::row_major(type.shape), static_cast<int>(schedule_.storages.size()) - 1};
+  }
+
+  Operand add_temporary(DType dtype, const View& dense) {
+    return with_view(add_dense(Storage::Kind::arena, 0, {dtype, dense.shape}), dense);
+  }
+
+  /// A copy between equal types, which a cast becomes when both of its sides are stored alike.
+  bool is_alias(const Value& value) const {
+    const auto* pointwise = value.as<Pointwise>();
+    return pointwise && pointwise->is_copy() && types_.at(value.node()) == types_.at(value->inputs[0].node());
+  }
+
+  /// Asks for a value to be at `target`, and passes that on through the views before it. The first wish stands.
+  void wish(Value value, Operand target) {
+    if (types_.at(value.node()) != target.dtype) return;
+    while (true) {
+      if ((value.as<Conv>() || value.as<Pool>()) && !is_channels_last(target.view)) return;
+      if (!wishes_.emplace(value.node(), target).second) return;
+      std::optional<View> before;
+      if (const auto* turn = value.as<Transpose>()) before = turn->inverse().view(target.view);
+      if (value.as<Reshape>() || is_alias(value)) before = target.view.reshaped(value->inputs[0].shape());
+      if (!before) return;
+      target.view = *before;
+      value = value->inputs[0];
+    }
+  }
+
+  /// Where a node that computes its value writes it.
+  const Operand& destination(const Value& value) {
+    if (!wishes_.contains(value.node())) {
+      wishes_[value.node()] = add_temporary(types_.at(value.node()), natural_.at(value.node()));
+    }
+    return wishes_.at(value.node());
+  }
+
+  std::vector<Operand> part_destinations(const Value& joined) {
+    const int axis = joined.as<Concat>()->axis;
+    const Operand whole = destination(joined);
+    std::vector<Operand> parts;
+    int64_t start = 0;
+    for (const Value& part : joined->inputs) {
+      parts.push_back(with_view(whole, whole.view.sliced(axis, start, part.shape()[axis])));
+      start += part.shape()[axis];
+    }
+    return parts;
+  }
+
+  void wish_for_inputs(const Value& value) {
+    if (value.as<Reshape>() && !view_through(value->op, natural_.at(value->inputs[0].node())) &&
+        !wishes_.contains(value.node())) {
+      wish(value, add_temporary(types_.at(value.node()), natural_.at(value.node())));
+    }
+    const std::vector<Operand> parts = value.as<Concat>() ? part_destinations(value) : std::vector<Operand>();
+    for (size_t i = 0; i < value->inputs.size(); ++i) {
+      const Value& input = value->inputs[i];
+      if (value.as<Concat>()) {
+        wish(input, parts[i]);
+      } else if (needs_channels_last(value, i) && !is_channels_last(natural_.at(input.node()))) {
+        wish(input, add_temporary(types_.at(input.node()), channels_last(input.shape())));
+      }
+    }
+  }
+
+  Placed add_step(const Primitive& op, const std::vector<Placed>& inputs, const Operand& output, const Value& origin) {
+    Step step{op, {}, output, precision_, origin->layer};
+    std::set<int> after;
+    for (const Placed& input : inputs) {
+      step.inputs.push_back(input.operand);
+      after.insert(input.writers.begin(), input.writers.end());
+    }
+    schedule_.steps.push_back(std::move(step));
+    schedule_.after.emplace_back(after.begin(), after.end());
+    return {output, {static_cast<int>(schedule_.steps.size()) - 1}};
+  }
+
+  /// Copies the value to `target`, unless it is there already.
+  Placed move_to(const Value& value, const Operand& target) {
+    const Placed source = located(value);
+    const bool is_there = source.operand.storage == target.storage && source.operand.view == target.view;
+    if (is_there || value.type().count() == 0) return source;
+    return add_step(Pointwise{{{ScalarOp::cast, source.operand.dtype, target.dtype}}}, {source}, target, value);
+  }
+
+  /// Constants get a storage only when something reads them.
+  const Placed& located(const Value& value) {
+    if (value.constant() && !placed_.contains(value.node())) {
+      placed_[value.node()] = {add_dense(Storage::Kind::constant, schedule_.constants.size(), value.type())};
+      schedule_.constants.push_back(*value.constant());
+    }
+    return placed_.at(value.node());
+  }
+
+  /// The value channels-last, and in the type that the fast kernels read. Its readers share one copy.
+  Placed as_image(const Value& value, bool feeds_product) {
+    const Placed& source = located(value);
+    const DType dtype = feeds_product && precision_ == Precision::f16 ? DType::f16 : source.operand.dtype;
+    if (is_channels_last(source.operand.view) && dtype == source.operand.dtype) return source;
+    if (!images_.contains(value.node())) {
+      images_[value.node()] = move_to(value, add_temporary(dtype, channels_last(value.shape())));
+    }
+    return images_.at(value.node());
+  }
+
+  Placed place_view(const Value& value) {
+    const Value& input = value->inputs[0];
+    const Placed& source = located(input);
+    if (const std::optional<View> view = view_through(value->op, source.operand.view)) {
+      return {with_view(source.operand, *view), source.writers};
+    }
+    const auto wished = wishes_.find(value.node());
+    const Operand target =
+        wished != wishes_.end() && wished->second.view.reshaped(input.shape())
+            ? wished->second
+            : add_temporary(source.operand.dtype, view_for_copied_reshape(source.operand.view, value.shape()));
+    return {target, move_to(input, with_view(target, target.view.reshaped(input.shape()).value())).writers};
+  }
+
+  Placed place_concat(const Value& value) {
+    const std::vector<Operand> parts = part_destinations(value);
+    Placed whole{destination(value)};
+    for (size_t i = 0; i < parts.size(); ++i) whole.writers.merge(move_to(value->inputs[i], parts[i]).writers);
+    return whole;
+  }
+
+  Placed place_step(const Value& value) {
+    std::vector<Placed> inputs;
+    for (size_t i = 0; i < value->inputs.size(); ++i) {
+      const Value& input = value->inputs[i];
+      inputs.push_back(needs_channels_last(value, i) ? as_image(input, value.as<Conv>()) : located(input));
+      View& view = inputs.back().operand.view;
+      view = view.broadcast_to(broadcast_input_shape(value, i));
+    }
+    return add_step(value->op, inputs, destination(value), value);
+  }
+
+  void place(const Value& value) {
+    if (value->inputs.empty()) return;
+    placed_[value.node()] = is_alias(value)      ? located(value->inputs[0])
+                            : is_view(value->op) ? place_view(value)
+                            : value.as<Concat>() ? place_concat(value)
+                                                 : place_step(value);
+  }
+
+  Precision precision_;
+  std::vector<Value> values_;
+  std::unordered_map<const Node*, DType> types_;
+  std::unordered_map<const Node*, View> natural_;
+  std::unordered_map<const Node*, Operand> wishes_;
+  std::unordered_map<const Node*, Placed> placed_, images_;
+  Schedule schedule_;
+};
+
+}  // namespace
+
+Schedule lay_out(const Graph& graph, Precision precision) { return Layout(graph, precision).take(); }
+
+}  // namespace anyfer

@@ -1,0 +1,60 @@
+#include "passes/natural_views.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace anyfer {
+namespace {
+
+/// Follows the largest input of the same rank that is no constant.
+View view_like_inputs(const Value& value, const std::unordered_map<const Node*, View>& views) {
+  const Value* leader = nullptr;
+  for (const Value& input : value->inputs) {
+    if (input.constant() || input.rank() != value.rank()) continue;
+    if (!leader || input.type().count() > leader->type().count()) leader = &input;
+  }
+  return leader ? View::dense(value.shape(), views.at(leader->node()).axis_order()) : View::row_major(value.shape());
+}
+
+}  // namespace
+
+View channels_last(const Shape& shape) {
+  std::vector<int> order(shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return View::dense(shape, order);
+}
+
+bool is_channels_last(const View& view) {
+  return view.is_contiguous_along(1) && std::ranges::all_of(view.strides, [](int64_t stride) { return stride >= 0; });
+}
+
+bool needs_channels_last(const Value& value, size_t index) {
+  const auto* conv = value.as<Conv>();
+  return value.as<Pool>() || (conv && (index > 0 || !conv->has_thin_input()));
+}
+
+View view_for_copied_reshape(const View& input, const Shape& shape) {
+  const bool keeps_channels = shape.size() > 2 && input.shape.size() > 2 && shape[0] == input.shape[0] &&
+                              shape[1] == input.shape[1] && input.is_contiguous_along(1);
+  return keeps_channels ? channels_last(shape) : View::row_major(shape);
+}
+
+std::unordered_map<const Node*, View> find_natural_views(const std::vector<Value>& sorted) {
+  std::unordered_map<const Node*, View> views;
+  for (const Value& value : sorted) {
+    View& view = views[value.node()];
+    if (is_view(value->op)) {
+      const View& input = views.at(value->inputs[0].node());
+      const std::optional<View> through = view_through(value->op, input);
+      view = through ? *through : view_for_copied_reshape(input, value.shape());
+    } else if (value.as<Conv>() || value.as<Pool>()) {
+      view = channels_last(value.shape());
+    } else {
+      view = value.as<MatMul>() ? View::row_major(value.shape()) : view_like_inputs(value, views);
+    }
+  }
+  return views;
+}
+
+}  // namespace anyfer

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "graph/graph.hpp"
+
+namespace anyfer {
+
+/// Replaces the formulas that exporters spell out with the primitives that they stand for.
+Graph recognise_patterns(const Graph& graph);
+
+/// Moves scales, biases, activations and residual additions into the convolutions before them.
+Graph fuse_epilogues(const Graph& graph);
+
+/// Joins neighbouring elementwise operations into programs.
+Graph fuse_pointwise(const Graph& graph);
+
+/// An equal graph of fewer steps. Each pass leaves alone what an earlier one could use better.
+inline Graph optimise(const Graph& graph) { return fuse_pointwise(fuse_epilogues(recognise_patterns(graph))); }
+
+}  // namespace anyfer

@@ -1,0 +1,45 @@
+#include "passes/storage_types.hpp"
+
+#include <algorithm>
+#include <ranges>
+#include <unordered_set>
+
+namespace anyfer {
+namespace {
+
+bool is_product(const Value& value) { return value.as<Conv>() || value.as<MatMul>(); }
+
+bool only_moves_data(const Value& value) { return is_view(value->op) || value.as<Concat>(); }
+
+}  // namespace
+
+std::unordered_map<const Node*, DType> choose_storage_types(const Graph& graph, Precision precision) {
+  const std::vector<Value> values = sorted_values(graph);
+  std::unordered_set<const Node*> body, exported;  // An exported value's elements appear unchanged in an output.
+  for (const NamedValue& output : graph.outputs) exported.insert(output.value.node());
+  for (const Value& value : std::views::reverse(values)) {
+    // Floats that turn into integers are indices, coordinates or quantised values: rounding would change the result.
+    const bool needs_exact_inputs = !is_float(value.dtype());
+    for (const Value& input : value->inputs) {
+      if ((is_product(value) || body.contains(value.node())) && !needs_exact_inputs) body.insert(input.node());
+      if (only_moves_data(value) && exported.contains(value.node())) exported.insert(input.node());
+    }
+  }
+
+  std::unordered_map<const Node*, DType> types;
+  const auto is_half = [&](const Value& value) { return types.at(value.node()) == DType::f16; };
+  const auto stores_half = [&](const Value& value) {
+    if (value.as<Input>() || value.as<Constant>()) return false;
+    if (is_view(value->op) || value.as<Gather>()) return is_half(value->inputs[0]);
+    if (body.contains(value.node())) return true;
+    if (exported.contains(value.node())) return false;
+    return is_product(value) || (value.as<Concat>() && std::ranges::all_of(value->inputs, is_half));
+  };
+  for (const Value& value : values) {
+    const bool narrows = precision == Precision::f16 && value.dtype() == DType::f32 && stores_half(value);
+    types[value.node()] = narrows ? DType::f16 : value.dtype();
+  }
+  return types;
+}
+
+}  // namespace anyfer

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "graph/graph.hpp"
+#include "graph/step.hpp"
+
+namespace anyfer {
+
+/// The element type in which each value is kept in memory.
+///
+/// Under Precision::f16, the body of a network is stored as f16: all that leads to a convolution or a matrix product.
+/// What follows the last of those, such as box decoding, stays f32, since f16 spaces numbers near 640 half a pixel
+/// apart.
+std::unordered_map<const Node*, DType> choose_storage_types(const Graph& graph, Precision precision);
+
+}  // namespace anyfer

@@ -1,0 +1,69 @@
+# Compiles CUDA kernels ahead of time and embeds them. Host code never meets nvcc, nor links a CUDA library.
+
+find_package(CUDAToolkit 12.8 REQUIRED)
+
+set(ANYFER_CUDA_ARCHITECTURES native CACHE STRING "native (this machine's GPUs), all, or a list such as 75;86")
+
+# The architectures to build. A GPU also runs the code of an earlier minor version, so 80 serves 86 and 89.
+function(anyfer_cuda_architectures result)
+  set(wanted ${ANYFER_CUDA_ARCHITECTURES})
+  if(wanted STREQUAL "all")
+    set(wanted 61 70 75 80 90 100 120)
+  elseif(wanted STREQUAL "native")
+    cmake_path(GET CUDAToolkit_NVCC_EXECUTABLE PARENT_PATH tools)
+    execute_process(COMMAND ${tools}/__nvcc_device_query OUTPUT_VARIABLE found ERROR_QUIET)
+    string(REGEX MATCHALL "[0-9]+" wanted "${found}")
+    list(FILTER wanted INCLUDE REGEX "^(6[1-9]|[7-9][0-9]|1[0-9][0-9])$")
+  endif()
+  list(REMOVE_DUPLICATES wanted)
+  list(SORT wanted COMPARE NATURAL)
+  set(${result} ${wanted} PARENT_SCOPE)
+endfunction()
+
+# anyfer_cuda_kernels(TARGET EVERYWHERE names... TENSOR_CORES names... HOPPER names...)
+# Builds kernels/NAME.cu for each architecture that it suits, and defines embedded_modules() in TARGET.
+function(anyfer_cuda_kernels target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "EVERYWHERE;TENSOR_CORES;HOPPER")
+  anyfer_cuda_architectures(architectures)
+  message(STATUS "CUDA architectures: ${architectures}")
+  set(declarations "")
+  set(entries "")
+  foreach(architecture ${architectures})
+    set(names ${arg_EVERYWHERE})
+    # With PTX beside the machine code, the driver can compile a module for a later GPU.
+    set(code "arch=compute_${architecture},code=[sm_${architecture},compute_${architecture}]")
+    if(architecture GREATER_EQUAL 75)
+      list(APPEND names ${arg_TENSOR_CORES})
+    endif()
+    if(architecture EQUAL 90)
+      list(APPEND names ${arg_HOPPER})
+    endif()
+    foreach(name ${names})
+      set(target_code "${code}")
+      if(name IN_LIST arg_HOPPER)
+        set(target_code "arch=compute_90a,code=sm_90a")
+      endif()
+      set(symbol anyfer_cuda_${name}_${architecture})
+      set(fatbin ${CMAKE_CURRENT_BINARY_DIR}/${name}_${architecture}.fatbin)
+      add_custom_command(OUTPUT ${fatbin} DEPENDS kernels/${name}.cu DEPFILE ${fatbin}.d VERBATIM
+        COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -ccbin ${CMAKE_CXX_COMPILER} -std=c++20 -O3 -fatbin "-gencode=${target_code}"
+          -Xfatbin=-compress-all --expt-relaxed-constexpr -Wno-deprecated-gpu-targets -I${PROJECT_SOURCE_DIR}/src
+          -MD -MF ${fatbin}.d -o ${fatbin} ${CMAKE_CURRENT_SOURCE_DIR}/kernels/${name}.cu)
+      anyfer_embed(${target} ${symbol} ${fatbin})
+      string(APPEND declarations "extern \"C\" const std::byte ${symbol}[];\n")
+      string(APPEND entries "      {\"${name}\", ${architecture}, ${symbol}},\n")
+    endforeach()
+  endforeach()
+
+  set(source ${CMAKE_CURRENT_BINARY_DIR}/embedded_modules.cpp)
+  file(CONFIGURE OUTPUT ${source} @ONLY CONTENT [[
+#include "backends/cuda/embedded_modules.hpp"
+
+@declarations@
+std::vector<anyfer::cuda::EmbeddedModule> anyfer::cuda::embedded_modules() {
+  return {
+@entries@  };
+}
+]])
+  target_sources(${target} PRIVATE ${source})
+endfunction()

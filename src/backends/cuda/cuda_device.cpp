@@ -1,0 +1,83 @@
+#include "backends/cuda/cuda_device.hpp"
+
+#include "backends/cuda/graph_encoder.hpp"
+#include "backends/cuda/memory.hpp"
+#include "backends/cuda/offers/offers.hpp"
+#include "core/error.hpp"
+
+namespace anyfer::cuda {
+namespace {
+
+class LaunchedKernel final : public Kernel {
+ public:
+  LaunchedKernel(CUfunction function, const Launch& launch, Binder bind)
+      : node_{.func = function,
+              .gridDimX = static_cast<unsigned>(launch.blocks),
+              .gridDimY = 1,
+              .gridDimZ = 1,
+              .blockDimX = static_cast<unsigned>(launch.threads),
+              .blockDimY = 1,
+              .blockDimZ = 1,
+              .sharedMemBytes = static_cast<unsigned>(launch.shared_bytes)},
+        bind_(std::move(bind)) {}
+
+  void record(Encoder& encoder, const Bindings& bindings) const override {
+    std::vector<std::byte> parameters = bind_(bindings);
+    void* argument = parameters.data();
+    CUDA_KERNEL_NODE_PARAMS node = node_;
+    node.kernelParams = &argument;
+    static_cast<GraphEncoder&>(encoder).add(node);
+  }
+
+ private:
+  CUDA_KERNEL_NODE_PARAMS node_;
+  Binder bind_;
+};
+
+class CudaDevice final : public Device {
+ public:
+  explicit CudaDevice(int index) : gpu_(index) {}
+
+  const DeviceInfo& info() const override { return gpu_.info(); }
+  std::vector<Precision> precisions() const override {
+    if (gpu_.limits().has_tensor_cores()) return {Precision::f16, Precision::f32};
+    return {Precision::f32, Precision::f16};
+  }
+  int concurrency() const override { return 8; }
+
+  std::unique_ptr<Buffer> allocate(size_t bytes) override { return allocate_on(gpu_, bytes); }
+  std::unique_ptr<Stream> create_stream() override { return create_stream_on(gpu_); }
+  std::unique_ptr<Encoder> create_encoder() override { return std::make_unique<GraphEncoder>(gpu_); }
+
+  std::vector<Candidate> candidates(const Step& step) override {
+    std::vector<Candidate> found;
+    for (const Offer& offer : offers_for(step, gpu_.limits())) {
+      const auto prepare = [this, offer](WeightStore& weights) -> std::unique_ptr<Kernel> {
+        return std::make_unique<LaunchedKernel>(gpu_.function(offer.launch.module, offer.launch.function), offer.launch,
+                                                offer.prepare(weights));
+      };
+      found.push_back({offer.launch.function + offer.details, offer.estimated_us, prepare});
+    }
+    return found;
+  }
+
+ private:
+  Gpu gpu_;
+};
+
+}  // namespace
+
+int device_count() {
+  int count = 0;
+  check(driver().cuDeviceGetCount(&count), "count the GPUs");
+  if (count == 0) check(CUDA_ERROR_NO_DEVICE, "find a GPU");
+  return count;
+}
+
+std::shared_ptr<Device> open_device(int index) {
+  const int count = device_count();
+  if (index >= count) fail("the driver shows {} GPU{}, counted from 0", count, count == 1 ? "" : "s");
+  return std::make_shared<CudaDevice>(index);
+}
+
+}  // namespace anyfer::cuda

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+#include <vector>
+
+namespace anyfer::cuda {
+
+/// One file of kernels/, compiled for one architecture.
+struct EmbeddedModule {
+  std::string_view name;
+  int architecture = 0;  ///< 86 stands for compute capability 8.6.
+  const std::byte* fatbin = nullptr;
+};
+
+/// In order of architecture. The build writes this function.
+std::vector<EmbeddedModule> embedded_modules();
+
+}  // namespace anyfer::cuda

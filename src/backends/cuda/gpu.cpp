@@ -1,0 +1,100 @@
+#include "backends/cuda/gpu.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "backends/cuda/embedded_modules.hpp"
+#include "core/error.hpp"
+
+namespace anyfer::cuda {
+namespace {
+
+constexpr int kOldestArchitecture = 61;
+
+/// An earlier generation of GPU, whose kernels and limits a later one can be told to use.
+struct Generation {
+  std::string_view name;
+  int architecture;
+  int shared_bytes;
+};
+
+constexpr Generation kGenerations[] = {{"plain", 61, 48 << 10}, {"turing", 75, 64 << 10}, {"ampere", 80, 99 << 10}};
+
+void apply_forced_generation(Limits& limits) {
+  const char* forced = std::getenv("ANYFER_CUDA_GENERATION");
+  if (!forced || *forced == 0) return;
+  const auto* generation = std::ranges::find(kGenerations, forced, &Generation::name);
+  if (generation == std::end(kGenerations))
+    fail("ANYFER_CUDA_GENERATION is \"{}\": use plain, turing or ampere", forced);
+  limits.architecture = std::min(limits.architecture, generation->architecture);
+  limits.shared_bytes = std::min(limits.shared_bytes, generation->shared_bytes);
+}
+
+int newest_built_architecture(int at_most) {
+  if (at_most < kOldestArchitecture) fail("compute capability {}.{} is older than 6.1", at_most / 10, at_most % 10);
+  int newest = 0;
+  for (const EmbeddedModule& module : embedded_modules()) {
+    if (module.architecture <= at_most) newest = module.architecture;
+  }
+  if (newest == 0) fail("this build has no kernels for sm_{0}: build with ANYFER_CUDA_ARCHITECTURES={0}", at_most);
+  return newest;
+}
+
+}  // namespace
+
+Gpu::Gpu(int index) {
+  const Driver& api = driver();
+  check(api.cuDeviceGet(&device_, index), "find the GPU");
+  char name[256] = {};
+  size_t memory = 0;
+  check(api.cuDeviceGetName(name, sizeof name, device_), "read the GPU's name");
+  check(api.cuDeviceTotalMem(&memory, device_), "read the GPU's memory size");
+  const int major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+  const int minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+
+  limits_ = {major * 10 + minor, attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+             attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
+  apply_forced_generation(limits_);
+  limits_.architecture = newest_built_architecture(limits_.architecture);
+  limits_.has_programmatic_launch = limits_.architecture >= 90 && api.cuGraphAddDependencies_v2;
+  info_ = {text("cuda:{}", index),
+           name,
+           {{"compute_capability", text("{}.{}", major, minor)},
+            {"kernels", text("sm_{}", limits_.architecture)},
+            {"multiprocessors", std::to_string(limits_.multiprocessors)},
+            {"memory_mib", std::to_string(memory >> 20)},
+            {"cuda_version", text("{}.{}", api.version / 1000, api.version % 1000 / 10)}}};
+  check(api.cuDevicePrimaryCtxRetain(&context_, device_), "create a CUDA context");
+}
+
+Gpu::~Gpu() {
+  {
+    const Scope scope(*this);
+    for (const auto& [name, module] : modules_) driver().cuModuleUnload(module);
+  }
+  driver().cuDevicePrimaryCtxRelease(device_);
+}
+
+int Gpu::attribute(CUdevice_attribute which) const {
+  int value = 0;
+  check(driver().cuDeviceGetAttribute(&value, which, device_), "read the GPU's properties");
+  return value;
+}
+
+CUfunction Gpu::function(const std::string& module, const std::string& name) {
+  const Scope scope(*this);
+  const std::scoped_lock lock(mutex_);
+  for (const EmbeddedModule& embedded : embedded_modules()) {
+    if (embedded.name != module || embedded.architecture != limits_.architecture || modules_.contains(module)) continue;
+    CUmodule loaded = nullptr;
+    check(driver().cuModuleLoadData(&loaded, embedded.fatbin), "load the kernels");
+    modules_[module] = loaded;
+  }
+  CUfunction function = nullptr;
+  check(driver().cuModuleGetFunction(&function, modules_.at(module), name.c_str()), "find the kernel " + name);
+  check(driver().cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, limits_.shared_bytes),
+        "reserve shared memory");
+  return function;
+}
+
+}  // namespace anyfer::cuda

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "backends/cuda/gpu.hpp"
+
+namespace anyfer::cuda {
+
+/// Builds one CUDA graph, node by node, with an edge for each true dependency.
+///
+/// Where the GPU can, the edges are programmatic: a kernel starts while those before it still run, and may touch only
+/// weights until it has called wait_for_inputs(). Every block of every kernel calls that, so waiting for a kernel also
+/// waits for all that it depends on.
+class GraphEncoder final : public Encoder {
+ public:
+  explicit GraphEncoder(const Gpu& gpu);
+  GraphEncoder(const GraphEncoder&) = delete;
+  GraphEncoder& operator=(const GraphEncoder&) = delete;
+  ~GraphEncoder() override;
+
+  void begin_step(std::span<const int> after) override;
+  /// Adds a kernel to the current step, after any that the step has already.
+  void add(const CUDA_KERNEL_NODE_PARAMS& kernel);
+  std::unique_ptr<Recording> finish() override;
+
+ private:
+  const Gpu& gpu_;
+  CUgraph graph_ = nullptr;
+  std::vector<std::vector<CUgraphNode>> step_ends_;  // What to wait for, to be after each step as it stands.
+};
+
+}  // namespace anyfer::cuda

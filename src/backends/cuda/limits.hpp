@@ -1,0 +1,16 @@
+#pragma once
+
+namespace anyfer::cuda {
+
+/// What the choice of a kernel depends on. It needs no GPU, so host tests reach every generation's choices.
+struct Limits {
+  int architecture = 0;  ///< Of the kernels in use, which may be older than the GPU.
+  int multiprocessors = 0;
+  int shared_bytes = 0;                  ///< The most that one block may have.
+  bool has_programmatic_launch = false;  ///< Whether a kernel may start while the one before it still runs.
+
+  bool has_tensor_cores() const { return architecture >= 75; }
+  bool has_wgmma() const { return architecture == 90; }
+};
+
+}  // namespace anyfer::cuda

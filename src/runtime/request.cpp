@@ -1,0 +1,71 @@
+#include "runtime/request.hpp"
+
+#include "core/error.hpp"
+
+namespace anyfer {
+namespace {
+
+void check_type(const Port& port, const Tensor& tensor) {
+  if (tensor.type() != port.type) {
+    fail("\"{}\" is {}, but the tensor is {}", port.name, to_string(port.type), to_string(tensor.type()));
+  }
+}
+
+}  // namespace
+
+Request::Request(std::shared_ptr<const Plan> plan)
+    : plan_(std::move(plan)),
+      stream_(plan_->device().create_stream()),
+      arena_(plan_->device().allocate(plan_->schedule().arena_bytes)) {
+  const auto allocate = [&](const Port& port) {
+    return Address{port_buffers_.emplace_back(plan_->device().allocate(port.type.bytes())).get()};
+  };
+  for (const Port& port : plan_->inputs()) inputs_.push_back(allocate(port));
+  for (const Port& port : plan_->outputs()) outputs_.push_back(allocate(port));
+}
+
+Request::~Request() {
+  stream_.reset();  // A stream finishes its work as it closes, which must be before the memory goes.
+}
+
+void Request::set_input(size_t index, const Tensor& tensor) {
+  check_type(plan_->inputs().at(index), tensor);
+  stream_->upload(inputs_[index], tensor.bytes());
+}
+
+void Request::submit() {
+  if (!recording_) recording_ = plan_->record(*arena_, inputs_, outputs_);
+  recording_->launch(*stream_);
+}
+
+void Request::wait() { stream_->synchronise(); }
+
+void Request::read_output(size_t index, Tensor& tensor) {
+  check_type(plan_->outputs().at(index), tensor);
+  stream_->download(tensor.bytes(), outputs_[index]);
+}
+
+Tensor Request::output(size_t index) {
+  Tensor tensor(plan_->outputs().at(index).type);
+  read_output(index, tensor);
+  return tensor;
+}
+
+void Request::bind_input(size_t index, Address address) { bind(inputs_.at(index), plan_->inputs()[index], address); }
+
+void Request::bind_output(size_t index, Address address) { bind(outputs_.at(index), plan_->outputs()[index], address); }
+
+void Request::bind(Address& binding, const Port& port, Address address) {
+  const size_t size = address.buffer ? address.buffer->size() : 0;
+  if (address.offset % 64 != 0 || address.offset > size || size - address.offset < port.type.bytes()) {
+    fail("\"{}\" needs {} bytes at a multiple of 64, but is bound at byte {} of {}", port.name, port.type.bytes(),
+         address.offset, size);
+  }
+  wait();
+  binding = address;
+  recording_.reset();
+}
+
+void Request::fill_arena(std::byte value) { stream_->upload({arena_.get()}, std::vector(arena_->size(), value)); }
+
+}  // namespace anyfer

@@ -1,0 +1,1 @@
+anyfer_tests(kernels anyfer_runtime)

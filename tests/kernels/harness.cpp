@@ -1,0 +1,126 @@
+#include "harness.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/error.hpp"
+#include "runtime/devices.hpp"
+#include "runtime/request.hpp"
+
+namespace anyfer::testing {
+namespace {
+
+constexpr std::byte kPoison{0xFF};  // NaN as f32 and as f16.
+constexpr size_t kGuardBytes = 256;
+
+double tolerance_of(Precision precision, DType dtype) {
+  if (precision == Precision::f16) return 6e-3;
+  return dtype == DType::f16 ? 1e-3 : 5e-5;
+}
+
+const std::vector<std::shared_ptr<Device>>& usable_devices() {
+  static const auto devices = [] {
+    std::vector<std::shared_ptr<Device>> found;
+    for (const DeviceReport& report : survey_devices()) {
+      std::printf("%s: %s\n", report.info.id.c_str(), report.problem.empty() ? "tested" : report.problem.c_str());
+      if (report.problem.empty()) found.push_back(open_device(report.info.id).device);
+    }
+    return found;
+  }();
+  return devices;
+}
+
+/// A tensor's place on the device, between guards.
+class GuardedBuffer {
+ public:
+  GuardedBuffer(Device& device, const TensorType& type)
+      : type_(type), stream_(device.create_stream()), buffer_(device.allocate(type.bytes() + 2 * kGuardBytes)) {
+    stream_->upload({buffer_.get()}, std::vector(buffer_->size(), kPoison));
+  }
+
+  Address address() const { return {buffer_.get(), kGuardBytes}; }
+
+  bool guards_are_intact() const {
+    std::vector<std::byte> guards(2 * kGuardBytes);
+    stream_->download(std::span(guards).first(kGuardBytes), {buffer_.get()});
+    stream_->download(std::span(guards).last(kGuardBytes), {buffer_.get(), kGuardBytes + type_.bytes()});
+    return std::ranges::count(guards, kPoison) == std::ssize(guards);
+  }
+
+ private:
+  TensorType type_;
+  std::unique_ptr<Stream> stream_;
+  std::unique_ptr<Buffer> buffer_;
+};
+
+void expect_run_matches(const std::shared_ptr<const Plan>& plan, const std::vector<Tensor>& inputs,
+                        const std::vector<Tensor>& expected) {
+  std::string kernels;
+  for (size_t i = 0; i < plan->schedule().steps.size(); ++i) kernels += " | " + plan->kernel_name(i);
+  SCOPED_TRACE(text("{} {}{}", plan->device().info().id, name_of(plan->precision()), kernels));
+
+  std::vector<GuardedBuffer> buffers;
+  Request request(plan);
+  request.fill_arena(kPoison);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    request.bind_input(i, buffers.emplace_back(plan->device(), inputs[i].type()).address());
+    request.set_input(i, inputs[i]);
+  }
+  for (size_t i = 0; i < expected.size(); ++i) {
+    request.bind_output(i, buffers.emplace_back(plan->device(), expected[i].type()).address());
+  }
+  request.submit();
+  for (size_t i = 0; i < expected.size(); ++i) {
+    EXPECT_TRUE(tensors_near(request.output(i), expected[i], tolerance_of(plan->precision(), expected[i].dtype())));
+  }
+  EXPECT_TRUE(std::ranges::all_of(buffers, &GuardedBuffer::guards_are_intact));
+}
+
+}  // namespace
+
+Value KernelTest::input(Shape shape, DType dtype, float scale) {
+  return input(random_tensor({dtype, std::move(shape)}, seed_++, scale));
+}
+
+Value KernelTest::input(const Tensor& values) {
+  inputs_.push_back(values);
+  return add_input(graph_, text("input{}", inputs_.size()), values.type());
+}
+
+Value KernelTest::image(const Shape& shape, int64_t margin) {
+  const Value pixels = pointwise(ScalarOp::neg, {input({shape[0], shape[2], shape[3], shape[1] + 2 * margin})});
+  return slice(transpose(pixels, {0, 3, 1, 2}), 1, margin, shape[1]);
+}
+
+Tensor KernelTest::random(Shape shape, float scale) {
+  return random_tensor({DType::f32, std::move(shape)}, seed_++, scale);
+}
+
+Conv KernelTest::random_conv(int64_t inputs, int64_t outputs, Window y, Window x, int64_t groups) {
+  const int64_t group_inputs = inputs / groups;
+  const float scale = 3 / std::sqrt(static_cast<float>(group_inputs * y.size * x.size));
+  return {random({outputs, group_inputs, y.size, x.size}, scale), random({outputs}), y, x, groups};
+}
+
+void KernelTest::expect_matches_reference(const std::vector<Value>& outputs) {
+  for (const Value& output : outputs) graph_.outputs.push_back({text("output{}", graph_.outputs.size()), output});
+  const std::vector<Tensor> expected = run_reference(graph_, inputs_);
+  ASSERT_FALSE(usable_devices().empty());
+  for (const std::shared_ptr<Device>& device : usable_devices()) {
+    const auto weights = std::make_shared<WeightStore>(device);
+    for (Precision precision : device->precisions()) {
+      // In round r, every step takes its candidate number r, until the longest list is used up.
+      for (size_t round = 0, rounds = 1; round < rounds; ++round) {
+        const auto choose = [&](size_t, const std::vector<Candidate>& candidates) {
+          rounds = std::max(rounds, candidates.size());
+          return round % candidates.size();
+        };
+        expect_run_matches(std::make_shared<Plan>(graph_, weights, precision, choose), inputs_, expected);
+      }
+    }
+  }
+  graph_ = {};
+  inputs_.clear();
+}
+
+}  // namespace anyfer::testing

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include "graph/builder.hpp"
+#include "support/tensors.hpp"
+
+namespace anyfer::testing {
+
+/// A test builds a graph; the harness runs it on every usable device, in every precision, with every candidate kernel
+/// for every step, and compares each run with the reference. Memory is poisoned first, and outputs have guard bytes.
+class KernelTest : public ::testing::Test {
+ protected:
+  /// An input with random values.
+  Value input(Shape shape, DType dtype = DType::f32, float scale = 1);
+  Value input(const Tensor& values);
+  /// A random image as a network's inner layers meet it: channels-last, in the precision's storage type, and with
+  /// `margin` other channels on each side.
+  Value image(const Shape& shape, int64_t margin = 0);
+  Tensor random(Shape shape, float scale = 1);
+  /// Random weights that keep the outputs near 1.
+  Conv random_conv(int64_t inputs, int64_t outputs, Window y, Window x, int64_t groups = 1);
+
+  /// Checks the outputs, and starts a new graph.
+  void expect_matches_reference(const std::vector<Value>& outputs);
+
+ private:
+  Graph graph_;
+  std::vector<Tensor> inputs_;
+  unsigned seed_ = 1;
+};
+
+/// A window that keeps the size at stride 1.
+inline Window padded(int64_t size, int64_t stride = 1, int64_t dilation = 1) {
+  return {size, stride, dilation, (size - 1) * dilation / 2, (size - 1) * dilation / 2};
+}
+
+}  // namespace anyfer::testing

@@ -1,1 +1,3 @@
-anyfer_module(core PUBLIC fmt::fmt)
+find_package(miniz REQUIRED)
+
+anyfer_module(core PUBLIC fmt::fmt PRIVATE miniz::miniz)

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <memory>
@@ -59,6 +60,11 @@ void write_file(const std::string& path, std::span<const std::byte> bytes) {
     if (error != 0) std::remove(partial.c_str());
   }
   if (error != 0) fail("{}: cannot write: {}", path, std::strerror(error));
+}
+
+std::string cache_folder() {
+  const char *cache = std::getenv("XDG_CACHE_HOME"), *home = std::getenv("HOME");
+  return cache && *cache ? text("{}/anyfer", cache) : text("{}/.cache/anyfer", home ? home : "");
 }
 
 }  // namespace anyfer

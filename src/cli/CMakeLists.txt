@@ -1,0 +1,9 @@
+find_package(CLI11 REQUIRED)
+
+anyfer_module(cli PRIVATE anyfer_vision CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads)
+# No time is spent here at run time, and much in compiling CLI11 and the JSON library.
+target_compile_options(anyfer_cli PRIVATE -Og)
+set_source_files_properties(command_line.cpp PROPERTIES COMPILE_DEFINITIONS ANYFER_VERSION="${PROJECT_VERSION}")
+
+add_executable(anyfer main.cpp)
+target_link_libraries(anyfer PRIVATE anyfer_cli)

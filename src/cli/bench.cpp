@@ -1,0 +1,107 @@
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <numeric>
+#include <random>
+
+#include "cli/console.hpp"
+#include "cli/setup.hpp"
+#include "core/error.hpp"
+#include "runtime/request.hpp"
+#include "vision/stopwatch.hpp"
+
+namespace anyfer::cli {
+namespace {
+
+constexpr double kWarmUpSeconds = 0.2;   ///< Long enough for a GPU to raise its clock.
+constexpr size_t kMaxRuns = 20'000'000;  ///< Bounds the memory for their times.
+
+/// Floats in [0, 1) and bytes in 0..255, like images. Other integers may be indices, so they are zero.
+Tensor random_input(const TensorType& type, std::mt19937& generator) {
+  if (!is_float(type.dtype) && type.dtype != DType::u8) return Tensor(type);
+  Tensor floats({DType::f32, type.shape});
+  std::uniform_real_distribution<float> distribution(0, type.dtype == DType::u8 ? 256 : 1);
+  std::ranges::generate(floats.values<float>(), [&] { return distribution(generator); });
+  return floats.converted(type.dtype);
+}
+
+/// A request with random inputs on the device.
+class Workload {
+ public:
+  Workload(std::shared_ptr<const Plan> plan, bool with_transfers)
+      : request_(std::move(plan)), with_transfers_(with_transfers) {
+    std::mt19937 generator(1);
+    for (const Port& port : request_.plan().inputs()) inputs_.push_back(random_input(port.type, generator));
+    for (const Port& port : request_.plan().outputs()) outputs_.emplace_back(port.type);
+    upload();
+  }
+
+  /// The milliseconds of each run, of which there is at least one.
+  std::vector<double> repeat_for(double seconds) {
+    std::vector<double> times;
+    double total_ms = 0;
+    do {
+      Stopwatch stopwatch;
+      run();
+      total_ms += times.emplace_back(stopwatch.lap());
+    } while (total_ms < 1000 * seconds && times.size() < kMaxRuns);
+    return times;
+  }
+
+ private:
+  void upload() {
+    for (size_t index = 0; index < inputs_.size(); ++index) request_.set_input(index, inputs_[index]);
+  }
+
+  void run() {
+    if (with_transfers_) upload();
+    request_.submit();
+    request_.wait();
+    if (!with_transfers_) return;
+    for (size_t index = 0; index < outputs_.size(); ++index) request_.read_output(index, outputs_[index]);
+  }
+
+  Request request_;
+  bool with_transfers_;
+  std::vector<Tensor> inputs_, outputs_;
+};
+
+int64_t batch_of(const Plan& plan) {
+  return plan.inputs().empty() || plan.inputs()[0].type.shape.empty() ? 1 : plan.inputs()[0].type.shape[0];
+}
+
+void report(std::vector<double> times, const Plan& plan, bool as_json) {
+  std::ranges::sort(times);
+  const auto percentile = [&](size_t percent) { return times[ceil_div(times.size() * percent, 100) - 1]; };
+  const double median = percentile(50), p99 = percentile(99);
+  const double per_second = 1000.0 * batch_of(plan) * times.size() / std::reduce(times.begin(), times.end());
+  if (as_json) {
+    print_json(
+        {{"device", plan.device().info().id},
+         {"precision", name_of(plan.precision())},
+         {"batch", batch_of(plan)},
+         {"runs", times.size()},
+         {"latency_ms", {{"min", rounded(times[0], 6)}, {"median", rounded(median, 6)}, {"p99", rounded(p99, 6)}}},
+         {"per_s", rounded(per_second, 3)}});
+    return;
+  }
+  print_result(
+      text("latency: median {:.3f} ms, p99 {:.3f} ms, min {:.3f} ms ({} runs)", median, p99, times[0], times.size()));
+  print_result(text("throughput: {:.1f} per second at batch {}", per_second, batch_of(plan)));
+}
+
+}  // namespace
+
+int bench(const BenchArguments& arguments) {
+  Setup setup = set_up(arguments.model, arguments);
+  setup.plan_options.batch = arguments.batch;
+  const std::shared_ptr<const Plan> plan = setup.plan();
+  setup.announce(*plan);
+
+  Workload workload(plan, arguments.with_transfers);
+  workload.repeat_for(kWarmUpSeconds);
+  report(workload.repeat_for(arguments.seconds), *plan, arguments.json);
+  return kExitDone;
+}
+
+}  // namespace anyfer::cli

@@ -1,0 +1,38 @@
+#include "cli/console.hpp"
+
+#include <algorithm>
+#include <cerrno>
+#include <cmath>
+#include <cstdio>
+#include <cstring>
+#include <nlohmann/json.hpp>
+
+#include "core/error.hpp"
+
+namespace anyfer::cli {
+namespace {
+
+bool print_line(std::string line, std::FILE* stream) {
+  std::ranges::replace_if(line, [](unsigned char c) { return c < ' '; }, ' ');
+  line += '\n';
+  return std::fputs(line.c_str(), stream) != EOF && std::fflush(stream) == 0;
+}
+
+}  // namespace
+
+void print_result(std::string line) {
+  if (!print_line(std::move(line), stdout)) fail("cannot write to standard output: {}", std::strerror(errno));
+}
+
+void print_json(const Json& value) { print_result(value.dump(-1, ' ', false, Json::error_handler_t::replace)); }
+
+void print_note(std::string line) { print_line(std::move(line), stderr); }
+
+void print_error(const std::string& message) { print_note("error: " + message); }
+
+double rounded(double value, int decimals) {
+  const double scale = std::pow(10.0, decimals);
+  return std::round(value * scale) / scale;
+}
+
+}  // namespace anyfer::cli

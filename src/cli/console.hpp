@@ -1,0 +1,23 @@
+#pragma once
+
+// Each call prints one line, whatever a file's or a class's name holds: control characters become spaces.
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+
+namespace anyfer::cli {
+
+using Json = nlohmann::ordered_json;
+
+/// To standard output, at once. They fail if it cannot be written.
+void print_result(std::string line);
+void print_json(const Json& value);  ///< Invalid UTF-8 becomes U+FFFD.
+
+/// To standard error.
+void print_note(std::string line);
+void print_error(const std::string& message);
+
+/// For JSON, which would otherwise show digits that mean nothing.
+double rounded(double value, int decimals);
+
+}  // namespace anyfer::cli

@@ -1,0 +1,27 @@
+#pragma once
+
+// libjpeg and libpng report an error through a callback that must not return. Ours throw: on Linux, C code has unwind
+// tables, and unlike longjmp an exception runs our destructors.
+
+#include <span>
+#include <vector>
+
+#include "vision/image.hpp"
+
+namespace anyfer {
+
+struct DecodedImage {
+  Image image;                ///< As stored, so not yet upright.
+  std::vector<uint8_t> exif;  ///< Empty if the file has none.
+};
+
+/// Each fails on a truncated or damaged file.
+DecodedImage decode_jpeg(std::span<const uint8_t> file);
+DecodedImage decode_png(std::span<const uint8_t> file);
+DecodedImage decode_webp(std::span<const uint8_t> file);
+
+std::vector<uint8_t> encode_jpeg(const Image& image);
+std::vector<uint8_t> encode_png(const Image& image);
+std::vector<uint8_t> encode_webp(const Image& image);
+
+}  // namespace anyfer

@@ -1,0 +1,135 @@
+#include "vision/detector.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include "core/error.hpp"
+#include "vision/nms.hpp"
+#include "vision/stopwatch.hpp"
+
+namespace anyfer {
+namespace {
+
+constexpr int kDefaultSide = 640;
+
+/// The user's or else the model's; empty if neither has any.
+Labels given_labels(const Model& model, const DetectorOptions& options) {
+  if (options.labels_path) return read_labels(*options.labels_path);
+  const auto& metadata = model.network().metadata;
+  if (!metadata.contains("names")) return {};
+  return in_context(model.path() + ": cannot read the class names in its metadata (--labels replaces them)",
+                    [&] { return parse_names(metadata.at("names")); });
+}
+
+void require_one_image(const std::vector<Port>& inputs) {
+  if (inputs.size() != 1) fail("a detector has one input, but this model has {}", inputs.size());
+  const auto& [dtype, shape] = inputs[0].type;
+  if ((dtype != DType::f32 && dtype != DType::f16) || shape.size() != 4 || std::ranges::count(shape, 0) > 0 ||
+      (shape[1] != Image::kChannels && shape[1] != kUnknownDim)) {
+    fail("a detector's input is f32 or f16 [N, 3, H, W], but '{}' is {}", inputs[0].name, to_string(inputs[0].type));
+  }
+}
+
+/// Ultralytics stores "[height, width]" under "imgsz".
+Size exported_size(const std::map<std::string, std::string>& metadata) {
+  const std::string sides = metadata.contains("imgsz") ? metadata.at("imgsz") : "";
+  const auto side_after = [&](char mark) {
+    const size_t start = std::min(sides.find_first_not_of(std::string{mark, ' '}, sides.find(mark)), sides.size());
+    int side = 0;
+    std::from_chars(sides.data() + start, sides.data() + sides.size(), side);
+    return side > 0 ? side : kDefaultSide;
+  };
+  return {.width = side_after(','), .height = side_after('[')};
+}
+
+std::shared_ptr<const Plan> plan_for_images(Model& model, const std::shared_ptr<Device>& device, PlanOptions options) {
+  in_context(model.path(), [&] { require_one_image(model.network().inputs); });
+  const Port& input = model.network().inputs[0];
+  const Size size = exported_size(model.network().metadata);
+  Shape shape{1, Image::kChannels, size.height, size.width};
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (input.type.shape[axis] != kUnknownDim) shape[axis] = input.type.shape[axis];
+  }
+  options.shapes.try_emplace(input.name, shape);
+  return model.plan(device, options);
+}
+
+Head head_of(const Model& model, const Plan& plan, size_t label_count) {
+  require_one_image(plan.inputs());
+  const Shape& shape = plan.inputs()[0].type.shape;
+  const Size input{static_cast<int>(shape[3]), static_cast<int>(shape[2])};
+  return recognise_head({input, plan.outputs(), model.network().metadata, label_count});
+}
+
+Head with_options(Head head, const DetectorOptions& options) {
+  if (options.agnostic_nms && !options.iou && head.iou >= 1) {
+    fail("{} uses no NMS, so --agnostic-nms needs --iou", head.family);
+  }
+  head.confidence = options.confidence.value_or(head.confidence);
+  head.iou = options.iou.value_or(head.iou);
+  head.convention.fit = options.fit.value_or(head.convention.fit);
+  if (options.pad_value && head.convention.fit == Fit::stretch) {
+    fail("{} takes a stretched image, so --pad-value needs --pad", head.family);
+  }
+  head.convention.pad_value = options.pad_value.value_or(head.convention.pad_value);
+  return head;
+}
+
+/// Without metadata, the key points of a pose model or the angle of an oriented box have the shape of more classes.
+void require_plausible(const Detection& candidate) {
+  const auto [x1, y1, x2, y2] = candidate.box;
+  if (std::isnan(candidate.score) || std::isnan(x1) || std::isnan(y1) || std::isnan(x2) || std::isnan(y2)) {
+    fail("the model's output holds NaN");
+  }
+  constexpr float kRoundedOne = 1.01F;
+  if (candidate.score > kRoundedOne) {
+    fail("the output holds a score of {:.4g}, so it is not that of a plain detector", candidate.score);
+  }
+}
+
+}  // namespace
+
+Detector::Detector(Model& model, const std::shared_ptr<Device>& device, const PlanOptions& plan_options,
+                   const DetectorOptions& options)
+    : model_path_(model.path()),
+      labels_(given_labels(model, options)),
+      request_(plan_for_images(model, device, plan_options)),
+      head_(in_context(model_path_, [&] { return with_options(head_of(model, plan(), labels_.size()), options); })),
+      agnostic_nms_(options.agnostic_nms),
+      input_(plan().inputs()[0].type) {
+  if (labels_.empty()) labels_ = default_labels(head_.class_count);
+  if (labels_.size() != head_.class_count) {
+    fail("{}: the model has {} classes, but {} names {}", model_path_, head_.class_count,
+         options.labels_path.value_or("its metadata"), labels_.size());
+  }
+  for (const Port& output : plan().outputs()) outputs_.emplace_back(output.type);
+}
+
+std::vector<Detection> Detector::detect(const Image& image) {
+  Stopwatch stopwatch;
+  const Placement placement = letterbox(image, head_.convention, input_);
+  times_.preprocess = stopwatch.lap();
+
+  request_.set_input(0, input_);
+  request_.submit();
+  for (size_t index = 0; index < outputs_.size(); ++index) request_.read_output(index, outputs_[index]);
+  times_.inference = stopwatch.lap();
+
+  std::vector<Detection> detections = in_context(model_path_, [&] { return read_detections(placement); });
+  times_.postprocess = stopwatch.lap();
+  return detections;
+}
+
+std::vector<Detection> Detector::read_detections(const Placement& placement) const {
+  std::vector<Tensor> floats(outputs_.size());
+  std::ranges::transform(outputs_, floats.begin(), [](const Tensor& output) { return output.converted(DType::f32); });
+  std::vector<Detection> candidates = head_.decode(floats, head_.confidence);
+  std::ranges::for_each(candidates, require_plausible);
+
+  std::vector<Detection> detections = suppress_overlaps(std::move(candidates), head_.iou, agnostic_nms_);
+  for (Detection& detection : detections) detection.box = placement.to_image(detection.box);
+  return detections;
+}
+
+}  // namespace anyfer

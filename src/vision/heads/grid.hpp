@@ -1,0 +1,27 @@
+#pragma once
+
+// What the YOLO families share: predictions for each cell of a pyramid of grids.
+
+#include <vector>
+
+#include "vision/detection.hpp"
+#include "vision/image.hpp"
+
+namespace anyfer {
+
+struct Grid {
+  int stride = 0;  ///< Input pixels per cell.
+  int columns = 0, rows = 0;
+};
+
+/// The pyramid, from fine to coarse, that covers `input` with `cell_count` cells; empty if there is none.
+/// The usual strides are 8, 16 and 32, but variants add or drop a level at either end.
+std::vector<Grid> find_pyramid(Size input, int64_t cell_count);
+
+/// A row of YOLOv5 or YOLOX has four numbers for the box, the objectness, and then a score for each class.
+constexpr int kObjectness = 4, kFirstClass = 5;
+
+/// The best class of such a row, scored by its product with the objectness. The box is left to the caller.
+Detection best_of_row(const float* row, int class_count);
+
+}  // namespace anyfer

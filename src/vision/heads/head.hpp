@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "graph/network.hpp"
+#include "vision/letterbox.hpp"
+
+namespace anyfer {
+
+/// All that a head may recognise itself by.
+struct Signature {
+  Size input;
+  std::vector<Port> outputs;
+  std::map<std::string, std::string> metadata;
+  size_t label_count = 0;  ///< 0 if neither the model nor the user names the classes.
+};
+
+/// Takes the outputs as f32, and gives the first image's boxes that score above `confidence`, in the input's pixels.
+/// A score that is not a number counts as above, so that it is reported and not mistaken for an empty scene.
+using Decode = std::function<std::vector<Detection>(std::span<const Tensor> outputs, float confidence)>;
+
+/// How a family of detectors is fed and read, with the defaults of its own tools.
+struct Head {
+  std::string family;
+  int class_count = 0;
+  InputConvention convention;
+  float confidence = 0.25F;
+  float iou = 1;  ///< No overlap exceeds 1, so that stands for a family without NMS.
+  Decode decode;
+};
+
+/// Fails, saying why, on a model that is not a detector which we can read.
+Head recognise_head(const Signature& signature);
+
+/// Each gives nothing for a model of another family.
+std::optional<Head> recognise_yolo_v5(const Signature& signature);
+std::optional<Head> recognise_yolo_v8(const Signature& signature);
+std::optional<Head> recognise_yolox(const Signature& signature);
+std::optional<Head> recognise_detr(const Signature& signature);
+
+}  // namespace anyfer

@@ -1,0 +1,58 @@
+#include "vision/image_file.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <filesystem>
+
+#include "core/error.hpp"
+#include "core/files.hpp"
+#include "vision/codecs/codecs.hpp"
+#include "vision/orientation.hpp"
+
+namespace anyfer {
+namespace {
+
+constexpr size_t kMaxFileBytes = size_t{1} << 30;
+
+DecodedImage decode(std::span<const uint8_t> file) {
+  const std::string_view start(reinterpret_cast<const char*>(file.data()), file.size());
+  if (start.starts_with("\xFF\xD8\xFF")) return decode_jpeg(file);
+  if (start.starts_with("\x89PNG")) return decode_png(file);
+  if (start.starts_with("RIFF") && start.size() >= 12 && start.substr(8, 4) == "WEBP") return decode_webp(file);
+  fail("not a JPEG, PNG or WebP image");
+}
+
+using Encode = std::vector<uint8_t> (*)(const Image&);
+
+Encode encoder_for(const std::string& path) {
+  std::string extension = std::filesystem::path(path).extension();
+  std::ranges::transform(extension, extension.begin(), [](unsigned char c) { return std::tolower(c); });
+  if (extension == ".jpg" || extension == ".jpeg") return encode_jpeg;
+  if (extension == ".png") return encode_png;
+  return extension == ".webp" ? encode_webp : nullptr;
+}
+
+}  // namespace
+
+Image read_image(const std::string& path) {
+  const std::vector<std::byte> file = read_file(path, kMaxFileBytes);
+  return in_context(path, [&] {
+    DecodedImage decoded = decode({reinterpret_cast<const uint8_t*>(file.data()), file.size()});
+    return turn_upright(std::move(decoded.image), exif_orientation(decoded.exif));
+  });
+}
+
+bool has_image_extension(const std::string& path) { return encoder_for(path) != nullptr; }
+
+void require_image_extension(const std::string& path) {
+  if (!has_image_extension(path))
+    fail("{}: the name of an image to write must end in .jpg, .jpeg, .png or .webp", path);
+}
+
+void write_image(const std::string& path, const Image& image) {
+  require_image_extension(path);
+  const std::vector<uint8_t> file = in_context(path, [&] { return encoder_for(path)(image); });
+  write_file(path, std::as_bytes(std::span(file)));
+}
+
+}  // namespace anyfer

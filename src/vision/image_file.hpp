@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "vision/image.hpp"
+
+namespace anyfer {
+
+/// Reads a JPEG, PNG or WebP file, telling its format from its content, and turns it upright. The pixels are those
+/// that OpenCV's imread gives: alpha is dropped, and colour profiles are not applied. Errors name the file.
+Image read_image(const std::string& path);
+
+/// Whether the path ends in .jpg, .jpeg, .png or .webp, in any letter case.
+bool has_image_extension(const std::string& path);
+/// Fails, naming the file, unless it does.
+void require_image_extension(const std::string& path);
+
+/// Replaces the file, in the format that its extension names, or fails and leaves it as it was.
+void write_image(const std::string& path, const Image& image);
+
+}  // namespace anyfer

@@ -1,0 +1,146 @@
+#include "vision/labels.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <cstdint>
+#include <map>
+
+#include "core/error.hpp"
+#include "core/files.hpp"
+#include "vision/utf8.hpp"
+
+namespace anyfer {
+namespace {
+
+constexpr size_t kMaxFileBytes = size_t{16} << 20;
+
+// clang-format off
+constexpr const char* kCocoNames[] = {
+    "person", "bicycle", "car", "motorcycle", "airplane", "bus", "train", "truck", "boat", "traffic light",
+    "fire hydrant", "stop sign", "parking meter", "bench", "bird", "cat", "dog", "horse", "sheep", "cow", "elephant",
+    "bear", "zebra", "giraffe", "backpack", "umbrella", "handbag", "tie", "suitcase", "frisbee", "skis", "snowboard",
+    "sports ball", "kite", "baseball bat", "baseball glove", "skateboard", "surfboard", "tennis racket", "bottle",
+    "wine glass", "cup", "fork", "knife", "spoon", "bowl", "banana", "apple", "sandwich", "orange", "broccoli",
+    "carrot", "hot dog", "pizza", "donut", "cake", "chair", "couch", "potted plant", "bed", "dining table", "toilet",
+    "tv", "laptop", "mouse", "remote", "keyboard", "cell phone", "microwave", "oven", "toaster", "sink", "refrigerator",
+    "book", "clock", "vase", "scissors", "teddy bear", "hair drier", "toothbrush",
+};
+// clang-format on
+
+std::string_view trimmed(std::string_view line) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  line.remove_prefix(std::min(line.find_first_not_of(kSpace), line.size()));
+  return line.substr(0, line.find_last_not_of(kSpace) + 1);
+}
+
+/// Reads the tokens of a Python literal from left to right.
+class LiteralReader {
+ public:
+  explicit LiteralReader(std::string_view literal) : rest_(trimmed(literal)) {}
+
+  bool at_end() const { return rest_.empty(); }
+
+  bool accept(char token) {
+    rest_ = trimmed(rest_);
+    if (!rest_.starts_with(token)) return false;
+    rest_.remove_prefix(1);
+    return true;
+  }
+
+  void expect(char token) {
+    if (!accept(token)) fail("expected '{}' at \"{}\"", token, rest_.substr(0, 20));
+  }
+
+  /// Also in quotes, as JSON has its keys.
+  uint32_t index() {
+    const bool is_quoted = accept('"') || accept('\'');
+    const uint32_t value = number(rest_.find_first_not_of("0123456789"), 10);
+    if (is_quoted && !accept('"')) expect('\'');
+    return value;
+  }
+
+  std::string string() {
+    const char quote = accept('"') ? '"' : '\'';
+    if (quote == '\'') expect(quote);
+    std::string value;
+    for (char c = next(); c != quote; c = next()) value += c == '\\' ? escape() : std::string{c};
+    return value;
+  }
+
+ private:
+  char next() {
+    if (at_end()) fail("a string has no end");
+    const char c = rest_[0];
+    rest_.remove_prefix(1);
+    return c;
+  }
+
+  uint32_t number(size_t length, int base) {
+    const std::string_view digits = rest_.substr(0, length);
+    uint32_t value = 0;
+    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value, base);
+    if (error != std::errc{} || end != digits.end()) fail("expected a number at \"{}\"", rest_.substr(0, 20));
+    rest_.remove_prefix(digits.size());
+    return value;
+  }
+
+  /// Those that Python's repr writes.
+  std::string escape() {
+    const char c = next();
+    if (c == 'x' || c == 'u' || c == 'U') return encode_utf8(number(c == 'x' ? 2 : c == 'u' ? 4 : 8, 16));
+    return {c == 'n' ? '\n' : c == 't' ? '\t' : c == 'r' ? '\r' : c};
+  }
+
+  std::string_view rest_;
+};
+
+}  // namespace
+
+Labels read_labels(const std::string& path) {
+  const std::vector<std::byte> file = read_file(path, kMaxFileBytes);
+  std::string_view rest(reinterpret_cast<const char*>(file.data()), file.size());
+  if (rest.find('\0') != std::string_view::npos) fail("{}: not UTF-8 text; if it is UTF-16, save it as UTF-8", path);
+  if (rest.starts_with("\xEF\xBB\xBF")) rest.remove_prefix(3);
+
+  Labels labels;
+  while (!(rest = trimmed(rest)).empty()) {
+    const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
+    labels.emplace_back(trimmed(line));
+    rest.remove_prefix(line.size());
+  }
+  if (labels.empty()) fail("{}: the file holds no labels", path);
+  return labels;
+}
+
+Labels parse_names(std::string_view literal) {
+  LiteralReader reader(literal);
+  const bool is_list = reader.accept('[');
+  if (!is_list) reader.expect('{');
+  const char close = is_list ? ']' : '}';
+
+  std::map<size_t, std::string> names;
+  while (!reader.accept(close)) {
+    const size_t index = is_list ? names.size() : reader.index();
+    if (!is_list) reader.expect(':');
+    names[index] = reader.string();
+    if (reader.accept(close)) break;
+    reader.expect(',');
+  }
+  if (!reader.at_end()) fail("there is text after the closing '{}'", close);
+
+  Labels labels;
+  for (auto& [index, name] : names) {
+    if (index != labels.size()) fail("class {} has no name", labels.size());
+    labels.push_back(std::move(name));
+  }
+  return labels;
+}
+
+Labels default_labels(int class_count) {
+  if (class_count == std::ssize(kCocoNames)) return {std::begin(kCocoNames), std::end(kCocoNames)};
+  Labels labels(class_count);
+  for (int index = 0; index < class_count; ++index) labels[index] = std::to_string(index);
+  return labels;
+}
+
+}  // namespace anyfer

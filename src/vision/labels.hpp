@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace anyfer {
+
+using Labels = std::vector<std::string>;  ///< The name of each class.
+
+/// Reads a UTF-8 file with one name a line. Blank lines and the space around a name do not count.
+Labels read_labels(const std::string& path);
+
+/// Parses the Python literal that exporters store under "names": {0: 'cat', 1: 'dog'} or ['cat', 'dog'].
+Labels parse_names(std::string_view literal);
+
+/// COCO's names for 80 classes, and the classes' numbers for any other count.
+Labels default_labels(int class_count);
+
+}  // namespace anyfer

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <array>
+
+#include "core/tensor.hpp"
+#include "vision/detection.hpp"
+#include "vision/image.hpp"
+
+namespace anyfer {
+
+/// How an image is fitted to an input of other proportions.
+enum class Fit : uint8_t {
+  center,  ///< Padded on both sides, with an odd pixel at the bottom or right.
+  corner,  ///< Padded at the bottom or right.
+  stretch,
+};
+
+/// How a model expects an image to be turned into numbers.
+struct InputConvention {
+  Fit fit = Fit::center;
+  bool truncates_sides = false;  ///< Scaled sides are rounded down, and not half to even.
+  uint8_t pad_value = 114;
+  bool is_bgr = false;
+  /// A byte becomes (byte - mean) / deviation. Both are in the order of the input's channels.
+  std::array<float, 3> mean = {0, 0, 0};
+  std::array<float, 3> deviation = {255, 255, 255};
+};
+
+/// Where an image lies in a model's input.
+struct Placement {
+  Size image;
+  Size scaled;
+  int left = 0, top = 0;
+  /// Input pixels per image pixel before the sides were rounded, which is what the models' own tools divide by.
+  double scale_x = 1, scale_y = 1;
+
+  /// From the input's pixels to the image's, clipped to the image.
+  Box to_image(const Box& box) const;
+};
+
+Placement place(Size image, Size input, const InputConvention& convention);
+
+/// Resizes, pads and normalises the image into the first item of `input`, which is f32 or f16 [N, 3, H, W].
+Placement letterbox(const Image& image, const InputConvention& convention, Tensor& input);
+
+}  // namespace anyfer

@@ -1,0 +1,106 @@
+#include "vision/paint.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <ranges>
+
+#include "core/error.hpp"
+#include "vision/font.hpp"
+
+namespace anyfer {
+namespace {
+
+using Colour = std::array<uint8_t, Image::kChannels>;
+
+constexpr Colour kPalette[] = {{0, 90, 255},    {255, 214, 0}, {0, 200, 83},   {213, 0, 50},  {0, 229, 255},
+                               {140, 30, 230},  {255, 145, 0}, {174, 234, 0},  {200, 0, 160}, {0, 115, 105},
+                               {255, 160, 200}, {40, 50, 140}, {150, 255, 200}};
+
+/// Whole pixels, without the right column and the bottom row.
+struct Rectangle {
+  int left, top, right, bottom;
+
+  bool meets(const Rectangle& other) const {
+    return left < other.right && other.left < right && top < other.bottom && other.top < bottom;
+  }
+};
+
+struct Tag {
+  Lettering lettering;
+  Rectangle area;
+  Colour colour;
+};
+
+Colour colour_of(const Detection& detection) { return kPalette[detection.class_index % std::size(kPalette)]; }
+
+Colour ink_on(const Colour& ground) {
+  const bool is_light = 299 * ground[0] + 587 * ground[1] + 114 * ground[2] > 125'000;
+  return is_light ? Colour{0, 0, 0} : Colour{255, 255, 255};
+}
+
+Rectangle pixels_of(const Box& box) {
+  const auto round = [](float position) { return static_cast<int>(std::lround(position)); };
+  return {round(box.x1), round(box.y1), round(box.x2), round(box.y2)};
+}
+
+/// Calls visit(pixel, x, y) for the part of `area` that is in the image.
+template <class Visit>
+void for_each_pixel(Image& image, const Rectangle& area, const Visit& visit) {
+  for (int y = std::max(area.top, 0); y < std::min(area.bottom, image.height()); ++y) {
+    for (int x = std::max(area.left, 0); x < std::min(area.right, image.width()); ++x) visit(image.pixel(x, y), x, y);
+  }
+}
+
+/// The line lies inside the box, so that it shows at the image's edge too.
+void draw_outline(Image& image, const Rectangle& box, int thickness, const Colour& colour) {
+  const auto [left, top, right, bottom] = box;
+  for (const Rectangle& side : {Rectangle{left, top, right, top + thickness},
+                                {left, bottom - thickness, right, bottom},
+                                {left, top, left + thickness, bottom},
+                                {right - thickness, top, right, bottom}}) {
+    for_each_pixel(image, side, [&](uint8_t* pixel, int, int) { std::ranges::copy(colour, pixel); });
+  }
+}
+
+void draw_tag(Image& image, const Tag& tag) {
+  const Colour ink = ink_on(tag.colour);
+  for_each_pixel(image, tag.area, [&](uint8_t* pixel, int x, int y) {
+    const int coverage = tag.lettering.coverage[(y - tag.area.top) * tag.lettering.size.width + (x - tag.area.left)];
+    for (int channel = 0; channel < Image::kChannels; ++channel) {
+      pixel[channel] = (ink[channel] * coverage + tag.colour[channel] * (255 - coverage)) / 255;
+    }
+  });
+}
+
+/// The first spot along the box's top and bottom edges that is in the image and hides no earlier tag.
+Rectangle find_spot(Size tag, const Rectangle& box, Size image, const std::vector<Tag>& earlier) {
+  const int left = std::min(box.left, image.width - tag.width);
+  const auto at = [&](int top) { return Rectangle{left, top, left + tag.width, top + tag.height}; };
+  for (const int top : {box.top - tag.height, box.top, box.bottom - tag.height, box.bottom}) {
+    const bool is_free = std::ranges::none_of(earlier, [&](const Tag& other) { return other.area.meets(at(top)); });
+    if (is_free && top >= 0 && top + tag.height <= image.height) return at(top);
+  }
+  return at(std::max(box.top - tag.height, 0));
+}
+
+}  // namespace
+
+void paint(Image& image, std::span<const Detection> detections, const Labels& labels) {
+  const auto side = static_cast<int>(std::sqrt(image.width() * image.height()));
+  const int thickness = std::max(2, side / 250);
+  Font font(std::max(14, side / 40));
+
+  std::vector<Tag> tags;
+  for (const Detection& detection : detections) {
+    Lettering lettering = font.render(text("{} {:.2f}", labels[detection.class_index], detection.score), image.width());
+    const Rectangle area = find_spot(lettering.size, pixels_of(detection.box), image.size(), tags);
+    tags.push_back({std::move(lettering), area, colour_of(detection)});
+  }
+  for (const Detection& detection : std::views::reverse(detections)) {
+    draw_outline(image, pixels_of(detection.box), thickness, colour_of(detection));
+  }
+  for (const Tag& tag : std::views::reverse(tags)) draw_tag(image, tag);
+}
+
+}  // namespace anyfer

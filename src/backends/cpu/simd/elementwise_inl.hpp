@@ -49,16 +49,26 @@ inline void copy(Matrix<const float> from, Matrix<float> to, int64_t rows, int64
 
 constexpr hn::Rebind<hwy::float16_t, decltype(kFloats)> kHalves;
 constexpr hn::Rebind<uint16_t, decltype(kFloats)> kHalfBits;
+/// Highway's emulation for other instruction sets loses infinities and NaNs.
+constexpr bool kConvertsHalves = (HWY_TARGET & (HWY_AVX3 | HWY_AVX2 | HWY_ALL_NEON)) != 0;
 
 inline void widen(const uint16_t* halves, float* floats, int64_t count) {
-  for (int64_t i = 0; i < count; i += kLanes) {
-    hn::Store(hn::PromoteTo(kFloats, hn::BitCast(kHalves, hn::Load(kHalfBits, halves + i))), kFloats, floats + i);
+  if constexpr (kConvertsHalves) {
+    for (int64_t i = 0; i < count; i += kLanes) {
+      hn::Store(hn::PromoteTo(kFloats, hn::BitCast(kHalves, hn::Load(kHalfBits, halves + i))), kFloats, floats + i);
+    }
+  } else {
+    for (int64_t i = 0; i < count; ++i) floats[i] = std::bit_cast<_Float16>(halves[i]);
   }
 }
 
 inline void narrow(const float* floats, uint16_t* halves, int64_t count) {
-  for (int64_t i = 0; i < count; i += kLanes) {
-    hn::Store(hn::BitCast(kHalfBits, hn::DemoteTo(kHalves, hn::Load(kFloats, floats + i))), kHalfBits, halves + i);
+  if constexpr (kConvertsHalves) {
+    for (int64_t i = 0; i < count; i += kLanes) {
+      hn::Store(hn::BitCast(kHalfBits, hn::DemoteTo(kHalves, hn::Load(kFloats, floats + i))), kHalfBits, halves + i);
+    }
+  } else {
+    for (int64_t i = 0; i < count; ++i) halves[i] = std::bit_cast<uint16_t>(static_cast<_Float16>(floats[i]));
   }
 }
 

@@ -1,0 +1,1 @@
+anyfer_tests(cpu anyfer_backends_cpu)

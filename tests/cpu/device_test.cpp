@@ -1,0 +1,186 @@
+// What tests/kernels cannot see from above the back-end interface, or on a pool of one size.
+
+#include <gmock/gmock.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <thread>
+
+#include "backends/cpu/cpu_device.hpp"
+#include "backends/cpu/machine.hpp"
+#include "backends/cpu/memory.hpp"
+#include "backends/weight_store.hpp"
+#include "support/tensors.hpp"
+
+namespace {
+std::atomic<int64_t> allocations = 0;
+}
+
+void* operator new(size_t bytes) {
+  ++allocations;
+  return std::malloc(bytes);
+}
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t) noexcept { std::free(memory); }
+
+namespace anyfer::cpu {
+namespace {
+
+using testing::random_tensor;
+
+constexpr Window kThree{3, 1, 1, 1, 1};
+
+/// Memory that ends where the process may neither read nor write.
+class FencedBuffer {
+ public:
+  explicit FencedBuffer(size_t bytes) : address_{&buffer_, kFence - bytes} { protect(PROT_NONE); }
+  ~FencedBuffer() { protect(PROT_READ | PROT_WRITE); }
+
+  Address address() const { return address_; }
+
+ private:
+  static constexpr size_t kFence = 2 << 20;  // A buffer this large starts on a page.
+
+  void protect(int access) { EXPECT_EQ(mprotect(buffer_.data() + kFence, kFence, access), 0); }
+
+  HostBuffer buffer_{2 * kFence};
+  Address address_;
+};
+
+Operand image(const Shape& shape) { return {DType::f32, View::dense(shape, {0, 2, 3, 1})}; }
+Operand rows(const Shape& shape, DType dtype = DType::f32) { return {dtype, View::row_major(shape)}; }
+TensorType type_of(const Operand& operand) { return {operand.dtype, operand.shape()}; }
+
+Conv conv(int64_t inputs, int64_t outputs, Window window, int64_t groups = 1, Residual residual = Residual::none) {
+  const Tensor weights = random_tensor({DType::f32, {outputs, inputs / groups, window.size, window.size}}, 1, 0.1F);
+  return {weights, random_tensor({DType::f32, {outputs}}, 2), window, window, groups, {}, residual};
+}
+
+/// A step for each family, whose last vector is ragged.
+std::vector<Step> ragged_steps() {
+  const Operand picture = image({2, 21, 9, 14}), wider = image({2, 70, 9, 14}), planes = rows({2, 21, 9, 14});
+  const Tensor per_channel = random_tensor({DType::f32, {21}}, 3);
+  const Pointwise copy{{{ScalarOp::cast}}}, sum{{{ScalarOp::add, DType::f32, DType::f32, {0, 1}}}};
+  return {{conv(21, 70, kThree, 1, Residual::after_activation), {picture, wider}, wider},
+          {conv(70, 21, {}), {wider}, picture},
+          {conv(3, 21, kThree), {rows({2, 3, 9, 14})}, picture},
+          {conv(21, 21, kThree, 21), {picture}, picture},
+          {Pool{Pool::Kind::mean, kThree, kThree}, {picture}, picture},
+          {MatMul{}, {rows({2, 200, 9}), rows({2, 9, 70})}, rows({2, 200, 70})},
+          {copy, {picture}, planes},
+          {sum, {picture, planes}, picture},
+          {Softmax{1}, {picture}, planes},
+          {Normalise{1, 1e-5F, per_channel, per_channel}, {planes}, planes},
+          {Expectation{1, per_channel}, {picture}, rows({2, 1, 9, 14})},
+          {Reduce{Reduce::Kind::argmax, 2}, {picture}, rows({2, 21, 1, 14}, DType::i64)},
+          {Gather{1}, {picture, rows({2, 70, 9, 14}, DType::i64)}, wider}};
+}
+
+/// A kernel recorded on fenced operands of its own, which have no gaps.
+class Trial {
+ public:
+  Trial(Device& device, const Step& step, const Kernel& kernel, unsigned seed)
+      : step_(step), stream_(device.create_stream()), output_(type_of(step.output).bytes()) {
+    Bindings bindings{.output = output_.address()};
+    std::vector<Tensor> values;
+    for (const Operand& input : step.inputs) {
+      const Tensor stored = random_tensor(type_of(input), seed++);
+      bindings.inputs.push_back(inputs_.emplace_back(std::make_unique<FencedBuffer>(stored.bytes().size()))->address());
+      stream_->upload(bindings.inputs.back(), stored.bytes());
+      values.push_back(read_view(stored, input.view));
+    }
+    expected_ = run_reference(step.op, values, type_of(step.output));
+    const std::unique_ptr<Encoder> encoder = device.create_encoder();
+    encoder->begin_step({});
+    kernel.record(*encoder, bindings);
+    recording_ = encoder->finish();
+  }
+
+  void launch() { recording_->launch(*stream_); }
+
+  ::testing::AssertionResult matches_reference() {
+    Tensor stored(expected_.type());
+    stream_->download(stored.bytes(), output_.address());
+    return testing::tensors_near(read_view(stored, step_.output.view), expected_, 2e-5);
+  }
+
+ private:
+  const Step& step_;
+  std::unique_ptr<Stream> stream_;
+  std::vector<std::unique_ptr<FencedBuffer>> inputs_;
+  FencedBuffer output_;
+  Tensor expected_;
+  std::unique_ptr<Recording> recording_;
+};
+
+std::string cheapest(Device& device, const Step& step) {
+  return std::ranges::min(device.candidates(step), {}, &Candidate::estimated_us).name;
+}
+
+TEST(CpuDevice, DescribesItself) {
+  const DeviceInfo info = open_device(3)->info();
+  EXPECT_EQ(info.id, "cpu");
+  EXPECT_EQ(info.name, processor_name());
+  using ::testing::Pair;
+  EXPECT_THAT(info.properties, ::testing::ElementsAre(Pair("threads", "3"), Pair("simd", ::testing::Ne(""))));
+  EXPECT_EQ(open_device(0)->info().properties[0].second, std::to_string(usable_threads()));
+}
+
+TEST(CpuDevice, RefusesWhatNoMachineHas) {
+  EXPECT_EQ(testing::error_of([] { open_device(100'000); }), "cannot run on 100000 threads: the limit is 8192");
+  EXPECT_THAT(testing::error_of([] { open_device(1)->allocate(size_t{1} << 60); }),
+              ::testing::StartsWith("out of memory"));
+}
+
+TEST(CpuDevice, KernelsStayInsideTheirOperandsAndAllocateNothing) {
+  for (const int threads : {1, 13}) {
+    const std::shared_ptr<Device> device = open_device(threads);
+    WeightStore weights(device);
+    for (const Step& step : ragged_steps()) {
+      const std::vector<Candidate> candidates = device->candidates(step);
+      ASSERT_FALSE(candidates.empty()) << name_of(step.op);
+      for (const Candidate& candidate : candidates) {
+        const std::unique_ptr<Kernel> kernel = candidate.prepare(weights);
+        Trial trial(*device, step, *kernel, 4);
+        const int64_t before = allocations;
+        trial.launch();
+        EXPECT_EQ(allocations, before) << candidate.name;
+        EXPECT_TRUE(trial.matches_reference()) << candidate.name << " on " << threads << " threads";
+      }
+    }
+  }
+}
+
+TEST(CpuDevice, RequestsOnSeveralThreadsShareAKernel) {
+  const Step step = ragged_steps()[0];
+  for (const int threads : {1, 3}) {
+    const std::shared_ptr<Device> device = open_device(threads);
+    WeightStore weights(device);
+    for (const Candidate& candidate : device->candidates(step)) {
+      const std::unique_ptr<Kernel> kernel = candidate.prepare(weights);
+      std::vector<std::jthread> requests;
+      for (const unsigned seed : {10, 20, 30}) {
+        requests.emplace_back([&, seed] {
+          Trial trial(*device, step, *kernel, seed);
+          for (int run = 0; run < 20; ++run) {
+            trial.launch();
+            ASSERT_TRUE(trial.matches_reference()) << candidate.name;
+          }
+        });
+      }
+    }
+  }
+}
+
+TEST(CpuDevice, ChoosesWinogradWhereItPays) {
+  const std::shared_ptr<Device> device = open_device(2);
+  const std::string simd = device->info().properties[1].second;
+  const Operand large = image({1, 64, 40, 40}), tiny = image({1, 64, 1, 1});
+  EXPECT_EQ(cheapest(*device, {conv(64, 64, kThree), {large}, large}), "winograd " + simd);
+  EXPECT_EQ(cheapest(*device, {conv(64, 64, kThree), {tiny}, tiny}), "direct " + simd);
+}
+
+}  // namespace
+}  // namespace anyfer::cpu

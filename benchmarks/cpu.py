@@ -1,20 +1,24 @@
-"""Compares anyfer with ONNX Runtime on the CPU, in fp32, and prints a Markdown table.
+"""Compares anyfer with ONNX Runtime and OpenVINO on the CPU, in fp32, and prints a Markdown table.
 
-    python3 benchmarks/cpu.py yolov8n.onnx --threads 2
+    python3 benchmarks/cpu.py yolov8n.onnx --threads 1,2,4
 
-The two take turns, so that a busy or throttled spell of the machine slows both. Each figure is the median over the
-rounds of that round's median latency.
+OpenVINO is left out if it is not installed. The engines take turns, so that a busy or throttled spell of the machine
+slows them all. Each figure is the median over the rounds of that round's median latency.
 """
 
+import importlib.util
+import itertools
 import os
 import statistics
 import sys
 from pathlib import Path
+from typing import Any
 
 from common import AnyferError, bench_ms, comparison, make_parser, median_ms, note, positive, print_header, print_row
 
-# ONNX Runtime starts its telemetry as it is imported.
+# Both peers start their telemetry as they are imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
 import numpy as np
 import onnxruntime
@@ -22,42 +26,78 @@ import onnxruntime
 ELEMENT_TYPES = {"tensor(float)": "float32", "tensor(float16)": "float16", "tensor(uint8)": "uint8"}
 
 
-def onnxruntime_ms(model: Path, threads: int) -> float:
-    """Times one round in a session of its own.
-
-    A session's threads spin while they wait, and would take cores from anyfer's next round. Forbidding them to spin
-    would slow the peer, so they end with the session instead, when this function returns.
-    """
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-
+def random_inputs(model: Path) -> dict[str, Any]:
     random = np.random.default_rng(0)
     inputs = {}
-    for tensor in session.get_inputs():
+    for tensor in onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"]).get_inputs():
         batch, *sides = tensor.shape
         if tensor.type not in ELEMENT_TYPES or not all(isinstance(side, int) for side in sides):
             sys.exit(f"error: {model}: input '{tensor.name}' is {tensor.type} {tensor.shape}, not a fixed-size image")
         shape = [batch if isinstance(batch, int) else 1, *sides]
         inputs[tensor.name] = random.random(shape).astype(ELEMENT_TYPES[tensor.type])
+    return inputs
+
+
+def onnxruntime_ms(model: Path, inputs: dict[str, Any], threads: int) -> float:
+    """Times one round in a session of its own.
+
+    A session's threads spin while they wait, and would take cores from the next engine's round. Forbidding them to spin
+    would slow the peer, so they end with the session instead, when this function returns.
+    """
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     return median_ms(lambda: session.run(None, inputs))
+
+
+def openvino_ms(model: Path, inputs: dict[str, Any], threads: int) -> float:
+    """Times one round with fixed shapes and with the tensors already in the request, as anyfer has them."""
+    import openvino
+
+    core = openvino.Core()
+    network = core.read_model(model)
+    network.reshape({name: list(values.shape) for name, values in inputs.items()})
+    # Left to itself, it would choose bf16 on processors that have it.
+    settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
+    request = core.compile_model(network, "CPU", settings).create_infer_request()
+    request.infer(inputs)
+    return median_ms(lambda: request.infer(share_outputs=True))
+
+
+# By the name of the package.
+PEERS = {"onnxruntime": ("ONNX Runtime", onnxruntime_ms), "openvino": ("OpenVINO", openvino_ms)}
+
+
+def counts(text: str) -> list[int]:
+    return [positive(count) for count in text.split(",")]
 
 
 def main() -> None:
     parser = make_parser(__doc__)
     parser.add_argument("models", nargs="+", type=Path, metavar="MODEL.onnx")
-    parser.add_argument("--threads", type=positive, required=True, metavar="N", help="threads for each engine")
+    parser.add_argument("--threads", type=counts, required=True, metavar="N[,N...]", help="threads for each engine")
     parser.add_argument("--rounds", type=positive, default=7, metavar="N", help="turns for each engine (default: 7)")
     args = parser.parse_args()
 
-    note(f"ONNX Runtime {onnxruntime.__version__}")
-    print_header("Model", "Threads", "ONNX Runtime (ms)", "anyfer (ms)", "Speed-up")
-    for model in args.models:
-        ours, peer = [], []
+    peers = {}
+    for package, (peer, time_round) in PEERS.items():
+        if importlib.util.find_spec(package):
+            peers[peer] = time_round
+            note(f"{peer} {importlib.import_module(package).__version__}")
+        else:
+            note(f"{peer} is not installed")
+
+    print_header("Model", "Threads", "Peer", "Peer (ms)", "anyfer (ms)", "Speed-up")
+    for model, threads in itertools.product(args.models, args.threads):
+        inputs = random_inputs(model)
+        ours = []
+        theirs: dict[str, list[float]] = {peer: [] for peer in peers}
         for _ in range(args.rounds):
-            ours.append(bench_ms(args.anyfer, model, "-d", "cpu", "--threads", args.threads))
-            peer.append(onnxruntime_ms(model, args.threads))
-        print_row(model.stem, args.threads, *comparison(statistics.median(peer), statistics.median(ours)))
+            ours.append(bench_ms(args.anyfer, model, "-d", "cpu", "--threads", threads))
+            for peer, time_round in peers.items():
+                theirs[peer].append(time_round(model, inputs, threads))
+        for peer, times in theirs.items():
+            print_row(model.stem, threads, peer, *comparison(statistics.median(times), statistics.median(ours)))
 
 
 if __name__ == "__main__":

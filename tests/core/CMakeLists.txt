@@ -1,0 +1,1 @@
+anyfer_tests(core anyfer_core)

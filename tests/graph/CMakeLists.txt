@@ -1,0 +1,1 @@
+anyfer_tests(graph anyfer_graph)

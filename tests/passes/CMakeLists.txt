@@ -1,0 +1,1 @@
+anyfer_tests(passes anyfer_passes)

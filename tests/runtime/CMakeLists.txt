@@ -1,0 +1,1 @@
+anyfer_tests(runtime anyfer_runtime)

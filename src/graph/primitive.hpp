@@ -6,15 +6,18 @@
 #include "graph/primitives/lanes.hpp"
 #include "graph/primitives/matmul.hpp"
 #include "graph/primitives/pointwise.hpp"
+#include "graph/primitives/scatter.hpp"
 #include "graph/primitives/sources.hpp"
+#include "graph/primitives/top_k.hpp"
 #include "graph/primitives/views.hpp"
 #include "graph/primitives/windows.hpp"
 
 namespace anyfer {
 
 /// All that a graph can compute. Each has static shapes, axes counted from the front, and one output.
-using Primitive = std::variant<Input, Constant, Reshape, Transpose, Slice, Broadcast, Concat,  //
-                               Pointwise, Conv, Pool, MatMul, Reduce, Softmax, Expectation, Normalise, Gather>;
+using Primitive =
+    std::variant<Input, Constant, Reshape, Transpose, Slice, Broadcast, Concat,  //
+                 Pointwise, Conv, Pool, MatMul, Reduce, Softmax, Expectation, Normalise, Gather, Scatter, TopK>;
 
 std::string_view name_of(const Primitive& op);
 /// Whether it is a Reshape, Transpose, Slice or Broadcast.

@@ -59,8 +59,8 @@ Value rebatch_node(const Value& value, std::vector<Value> inputs) {
     }
     return reshape(make_node(value->op, inputs), shape);
   }
-  for (Value& input : inputs)
-    input = value.as<Concat>() ? with_batch(input, batch) : with_item_rank(input, value.rank());
+  const bool broadcasts = !value.as<Concat>() && !value.as<Scatter>();
+  for (Value& input : inputs) input = broadcasts ? with_item_rank(input, value.rank()) : with_batch(input, batch);
   Primitive op = value->op;
   std::visit(
       [](auto& primitive) {

@@ -30,6 +30,8 @@ constexpr Family kFamilies[] = {
     {"float_program", offer_float_program},
     {"scalar_program", offer_scalar_program, false},
     {"gather", offer_gather, false},
+    {"scatter", offer_scatter, false},
+    {"top_k", offer_top_k, false},
 };
 
 /// Work is done by the time that it has been launched, so there is never any to wait for.

@@ -12,7 +12,18 @@ namespace {
 /// Folding may grow data only this far, so that a few bytes of a model cannot ask for all memory.
 constexpr size_t kMaxFoldedGrowth = size_t{64} << 20;
 
-bool should_fold(const std::vector<Value>& inputs, const TensorType& output) {
+/// References are slow, so more arithmetic than this is left to the device.
+constexpr double kMaxFoldedOperations = 1 << 27;
+
+/// How many terms go into each element of the output.
+double terms_of(const Primitive& op, const std::vector<Value>& inputs) {
+  if (const auto* conv = std::get_if<Conv>(&op)) return 1.0 * conv->weights.count() / conv->output_channels();
+  if (const auto* pool = std::get_if<Pool>(&op)) return 1.0 * pool->y.size * pool->x.size;
+  return std::holds_alternative<MatMul>(op) ? inputs[0].shape().back() : 0;
+}
+
+bool should_fold(const Primitive& op, const std::vector<Value>& inputs, const TensorType& output) {
+  if (terms_of(op, inputs) * output.count() > kMaxFoldedOperations) return false;
   size_t input_bytes = 0;
   for (const Value& input : inputs) {
     if (!input.constant()) return false;
@@ -55,7 +66,7 @@ Value make_node(Primitive op, std::vector<Value> inputs) {
   if (inputs_are_empty) {
     for (Value& input : inputs) input = constant_node(Tensor(input.type()));
   }
-  if (should_fold(inputs, type)) {
+  if (should_fold(op, inputs, type)) {
     std::vector<Tensor> tensors;
     tensors.reserve(inputs.size());
     for (const Value& input : inputs) tensors.push_back(*input.constant());

@@ -7,7 +7,7 @@
 #include "cli/console.hpp"
 #include "cli/setup.hpp"
 #include "core/error.hpp"
-#include "runtime/request.hpp"
+#include "runtime/runner.hpp"
 #include "vision/stopwatch.hpp"
 
 namespace anyfer::cli {
@@ -25,14 +25,12 @@ Tensor random_input(const TensorType& type, std::mt19937& generator) {
   return floats.converted(type.dtype);
 }
 
-/// A request with random inputs on the device.
+/// A runner with random inputs on the device.
 class Workload {
  public:
-  Workload(std::shared_ptr<const Plan> plan, bool with_transfers)
-      : request_(std::move(plan)), with_transfers_(with_transfers) {
+  Workload(Runner& runner, bool with_transfers) : runner_(runner), with_transfers_(with_transfers) {
     std::mt19937 generator(1);
-    for (const Port& port : request_.plan().inputs()) inputs_.push_back(random_input(port.type, generator));
-    for (const Port& port : request_.plan().outputs()) outputs_.emplace_back(port.type);
+    for (const Port& port : runner_.plan().inputs()) inputs_.push_back(random_input(port.type, generator));
     upload();
   }
 
@@ -50,18 +48,18 @@ class Workload {
 
  private:
   void upload() {
-    for (size_t index = 0; index < inputs_.size(); ++index) request_.set_input(index, inputs_[index]);
+    for (size_t index = 0; index < inputs_.size(); ++index) runner_.set_input(index, inputs_[index]);
   }
 
   void run() {
     if (with_transfers_) upload();
-    request_.submit();
-    request_.wait();
+    runner_.run();
     if (!with_transfers_) return;
-    for (size_t index = 0; index < outputs_.size(); ++index) request_.read_output(index, outputs_[index]);
+    outputs_.resize(runner_.outputs().size());
+    for (size_t index = 0; index < outputs_.size(); ++index) runner_.read_output(index, outputs_[index]);
   }
 
-  Request request_;
+  Runner& runner_;
   bool with_transfers_;
   std::vector<Tensor> inputs_, outputs_;
 };
@@ -95,12 +93,12 @@ void report(std::vector<double> times, const Plan& plan, bool as_json) {
 int bench(const BenchArguments& arguments) {
   Setup setup = set_up(arguments.model, arguments);
   setup.plan_options.batch = arguments.batch;
-  const std::shared_ptr<const Plan> plan = setup.plan();
-  setup.announce(*plan);
+  Runner runner(*setup.model, setup.opened.device, setup.plan_options);
+  setup.announce(runner.plan());
 
-  Workload workload(plan, arguments.with_transfers);
+  Workload workload(runner, arguments.with_transfers);
   workload.repeat_for(kWarmUpSeconds);
-  report(workload.repeat_for(arguments.seconds), *plan, arguments.json);
+  report(workload.repeat_for(arguments.seconds), runner.plan(), arguments.json);
   return kExitDone;
 }
 

@@ -6,7 +6,7 @@
 #include "cli/setup.hpp"
 #include "core/error.hpp"
 #include "core/npy.hpp"
-#include "runtime/request.hpp"
+#include "runtime/runner.hpp"
 
 namespace anyfer::cli {
 namespace {
@@ -41,9 +41,10 @@ NamedTensors read_inputs(const Model& model, const RunArguments& arguments) {
   return inputs;
 }
 
-void print_outputs(const Plan& plan, bool as_json) {
+void print_outputs(const Runner& runner, bool as_json) {
+  const Plan& plan = runner.plan();
   Json outputs = Json::array();
-  for (const auto& [name, type] : plan.outputs()) {
+  for (const auto& [name, type] : runner.outputs()) {
     outputs.push_back({{"name", name}, {"dtype", name_of(type.dtype)}, {"shape", type.shape}});
     if (!as_json) print_result(text("{}: {}", name, to_string(type)));
   }
@@ -62,16 +63,15 @@ int run(const RunArguments& arguments) {
   Setup setup = set_up(arguments.model, arguments);
   const NamedTensors inputs = read_inputs(*setup.model, arguments);
   for (const auto& [name, tensor] : inputs) setup.plan_options.shapes[name] = tensor.shape();
-  Request request(setup.plan());
-  const Plan& plan = request.plan();
-  setup.announce(plan);
+  Runner runner(*setup.model, setup.opened.device, setup.plan_options);
+  setup.announce(runner.plan());
 
-  for (size_t index = 0; index < inputs.size(); ++index) request.set_input(index, inputs[index].second);
-  request.submit();
+  for (size_t index = 0; index < inputs.size(); ++index) runner.set_input(index, inputs[index].second);
+  runner.run();
   NamedTensors outputs;
-  for (const Port& port : plan.outputs()) outputs.emplace_back(port.name, request.output(outputs.size()));
+  for (const Port& port : runner.outputs()) outputs.emplace_back(port.name, runner.output(outputs.size()));
   write_npz(arguments.output, outputs);
-  print_outputs(plan, arguments.json);
+  print_outputs(runner, arguments.json);
   return kExitDone;
 }
 

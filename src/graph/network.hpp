@@ -31,7 +31,8 @@ struct Port {
   TensorType type;
 };
 
-/// A model as an importer leaves it: tied to no file format, device or input shape.
+/// A model as an importer leaves it: tied to no file format, device or input shape. No two of its tensors have
+/// the same name, in its subgraphs either.
 struct Network {
   std::vector<Port> inputs;   ///< Dimensions may be kUnknownDim.
   std::vector<Port> outputs;  ///< Shapes are only what the file declares; specialising finds the true ones.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "operators/scope.hpp"
+#include "operators/compose.hpp"
 
 namespace anyfer {
 namespace {
@@ -48,14 +48,9 @@ std::vector<Value> Call::all_inputs() {
 Tensor Call::known(size_t index) {
   const Value value = input(index);
   if (value.constant()) return *value.constant();
-  std::vector<std::string> sources;
-  for (const Value& source : sorted_values({.outputs = {{"", value}}})) {
-    if (source.as<Input>()) sources.push_back(source->layer);
-  }
-  if (sources.empty()) fail("input {} must be known before the model runs, but is too large to fold", index + 1);
-  throw ValueNeeded(text("input {} must be known before the model runs, but depends on the values of the input {:?}",
-                         index + 1, sources[0]),
-                    sources);
+  if (value.type().count() == 0) return Tensor(value.type());
+  in_range(value.type().count(), 0, kMaxTableElements, "the size of an input that decides a shape");
+  scope_.postpone_until_known(layer_.inputs[index]);
 }
 
 Ints Call::known_ints(size_t index) {
@@ -99,7 +94,24 @@ Ints Call::moved_ints(const std::string& name, int since, size_t index) {
 }
 
 std::vector<Value> Call::lower_subgraph(const std::string& name) {
-  return Scope(*attribute<std::shared_ptr<const Network>>(name), &scope_).lower();
+  const Network& branch = *attribute<std::shared_ptr<const Network>>(name);
+  scope_.enter(branch);
+  std::vector<Value> outputs;
+  for (const Port& output : branch.outputs) {
+    if (!outputs.emplace_back(scope_.find(output.name))) Scope::postpone();
+  }
+  return outputs;
+}
+
+Value Call::on_host(size_t count, HostFunction function) {
+  std::vector<Tensor> constants;
+  for (size_t i = 0; i < count; ++i) {
+    if (const Tensor* tensor = input(i).constant()) constants.push_back(*tensor);
+  }
+  if (constants.size() == count) return constant(function(constants));
+  check_all_was_read();
+  if (output_count() != 1 || !wants_output(0)) fail("it must have one output");
+  scope_.leave_to_host({&layer_, {layer_.inputs.begin(), layer_.inputs.begin() + count}, std::move(function)});
 }
 
 void Call::check_all_was_read() const {

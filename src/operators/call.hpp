@@ -4,22 +4,11 @@
 #include <set>
 
 #include "core/error.hpp"
-#include "graph/graph.hpp"
-#include "graph/network.hpp"
+#include "operators/scope.hpp"
 
 namespace anyfer {
 
-class Scope;
-
 using Ints = std::vector<int64_t>;
-
-/// A layer needs the value of a tensor, such as a shape, that only a run could give.
-class ValueNeeded : public Error {
- public:
-  ValueNeeded(const std::string& message, std::vector<std::string> inputs)
-      : Error(message), inputs(std::move(inputs)) {}
-  std::vector<std::string> inputs;  ///< The network's inputs that the tensor is computed from.
-};
 
 /// A layer and the values of its inputs, as a lowering sees them. Each accessor fails on what is missing or has the
 /// wrong type, and notes what was read: an input or attribute that nobody reads would silently change nothing.
@@ -38,7 +27,7 @@ class Call {
   Value optional_input(size_t index);  ///< Null if it is left out.
   std::vector<Value> all_inputs();     ///< At least one.
 
-  /// The elements of an input, which must not depend on the values of the network's inputs.
+  /// The elements of an input. If only a run can tell them, the layer is left to a later segment.
   Tensor known(size_t index);
   Ints known_ints(size_t index);
   int64_t known_int(size_t index);
@@ -65,6 +54,9 @@ class Call {
 
   /// Lowers the network in an attribute, which may read the tensors around the layer, and returns its outputs.
   std::vector<Value> lower_subgraph(const std::string& name);
+
+  /// The layer's one output, as `function` computes it from the first `count` inputs. Read all else before this.
+  Value on_host(size_t count, HostFunction function);
 
   void check_all_was_read() const;
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <set>
 #include <unordered_map>
 
 #include "graph/graph.hpp"
@@ -7,23 +9,53 @@
 
 namespace anyfer {
 
-/// The values of a network's tensors while it is being lowered. A subgraph also sees those of the scope around it.
+using HostFunction = std::function<Tensor(InputTensors)>;
+
+/// A layer that runs on the host, because its output's shape depends on the data.
+struct HostStep {
+  const Layer* layer;
+  std::vector<std::string> inputs;
+  HostFunction function;
+};
+
+/// What lowering has left for later, because it depends on values that only a run gives.
+struct Remainder {
+  std::vector<const Layer*> layers;   ///< In order. They include those of branches that were entered.
+  std::set<std::string> deciding;     ///< The tensors whose values some of those layers must know.
+  std::vector<HostStep> host_steps;   ///< Their inputs are lowered.
+  std::set<const Network*> branches;  ///< Those that were entered.
+  std::string reason;                 ///< Names the first layer that could not be lowered.
+};
+
+/// The values of a network's tensors while it is being lowered. The layers of a branch that is taken join the rest.
 class Scope {
  public:
-  explicit Scope(const Network& network, Scope* outer = nullptr) : network_(network), outer_(outer) {}
+  explicit Scope(std::set<const Network*> entered = {}) : remainder_{.branches = std::move(entered)} {}
 
-  void define(const std::string& name, Value value) { values_[name] = std::move(value); }
-  Value find(const std::string& name);
+  /// Defines an input or a constant, as opposed to the output of a layer.
+  void give(const std::string& name, Value value);
+  /// Null if the tensor is not known yet.
+  Value find(const std::string& name) const;
+  const Remainder& remainder() const { return remainder_; }
 
-  /// Lowers every layer, and returns the network's outputs. Errors name the layer.
-  std::vector<Value> lower();
+  /// Gives the network's constants and lowers its layers, unless it was entered before.
+  void enter(const Network& network);
+  /// Lowers the layer, or adds it to the remainder. Errors name it.
+  void lower(const Layer& layer);
+
+  // Each ends the lowering of the current layer.
+  [[noreturn]] static void postpone();
+  [[noreturn]] void postpone_until_known(const std::string& name);
+  [[noreturn]] void leave_to_host(HostStep step);
 
  private:
-  void lower_layer(const Layer& layer);
+  void define(const std::string& name, Value value);
+  void lower_now(const Layer& layer);
+  void count_folded(const Layer& layer, const Tensor& result);
 
-  const Network& network_;
-  Scope* outer_;
   std::unordered_map<std::string, Value> values_;
+  Remainder remainder_;
+  size_t given_bytes_ = 0, folded_bytes_ = 0;
 };
 
 }  // namespace anyfer

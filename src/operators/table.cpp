@@ -5,9 +5,10 @@
 namespace anyfer {
 
 std::span<const OperatorFamily* const> operator_families() {
-  static constexpr const OperatorFamily* kFamilies[] = {&kArithmetic, &kActivations,   &kConstants, &kShapes,
-                                                        &kSlices,     &kConvolutions,  &kPools,     &kResizes,
-                                                        &kMatrices,   &kNormalisations};
+  static constexpr const OperatorFamily* kFamilies[] = {
+      &kArithmetic,     &kActivations, &kConvolutions, &kPools,     &kMatrices,  &kAttention,
+      &kNormalisations, &kReductions,  &kResizes,      &kSamplers,  &kShapes,    &kSlices,
+      &kIndexing,       &kRecurrences, &kQuantised,    &kConstants, &kSelections};
   return kFamilies;
 }
 

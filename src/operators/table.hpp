@@ -34,7 +34,7 @@ std::span<const OperatorFamily* const> operator_families();
 /// Null if there is none.
 const Operator* find_operator(std::string_view type);
 
-extern const OperatorFamily kArithmetic, kActivations, kConstants, kShapes, kSlices, kConvolutions, kPools, kResizes,
-    kMatrices, kNormalisations;
+extern const OperatorFamily kArithmetic, kActivations, kConvolutions, kPools, kMatrices, kAttention, kNormalisations,
+    kReductions, kResizes, kSamplers, kShapes, kSlices, kIndexing, kRecurrences, kQuantised, kConstants, kSelections;
 
 }  // namespace anyfer

@@ -4,6 +4,7 @@
 
 #include "core/error.hpp"
 #include "import/import.hpp"
+#include "operators/segment.hpp"
 #include "operators/specialise.hpp"
 #include "passes/optimise.hpp"
 #include "passes/rebatch.hpp"
@@ -40,13 +41,18 @@ int64_t forced_batch(const Network& network, const std::vector<Shape>& shapes) {
   return !shapes.empty() && shapes[0][0] > 1 ? shapes[0][0] : 0;
 }
 
-Graph specialise_for(const Network& network, const PlanOptions& options) {
+/// The graph of the first segment. If others follow, that segment is left in `segment`.
+Graph specialise_for(const Network& network, const PlanOptions& options, std::shared_ptr<const Segment>& segment) {
   check_names(network, options);
   std::vector<Shape> shapes;
   shapes.reserve(network.inputs.size());
   for (const Port& input : network.inputs) shapes.push_back(wanted_shape(input, options));
   const int64_t batch = forced_batch(network, shapes);
-  if (batch == 0) return specialise(network, shapes);
+  if (batch == 0) {
+    const auto first = std::make_shared<const Segment>(network, shapes);
+    if (!first->is_last()) segment = first;
+    return first->graph();
+  }
   for (Shape& shape : shapes) shape[0] = 1;
   return rebatch(optimise(specialise(network, shapes)), batch);  // Its reshapes would hide patterns from the passes.
 }
@@ -58,8 +64,17 @@ Model::Model(const std::string& path) : path_(path), network_(import_network(pat
 }
 
 std::shared_ptr<const Plan> Model::plan(const std::shared_ptr<Device>& device, const PlanOptions& options) {
+  const SegmentPlan first = plan_first_segment(device, options);
+  if (first.segment) in_context(path_, [&] { first.segment->require_last(); });
+  return first.plan;
+}
+
+SegmentPlan Model::plan_first_segment(const std::shared_ptr<Device>& device, const PlanOptions& options) {
   return in_context(path_, [&] {
-    return std::make_shared<const Plan>(specialise_for(network_, options), weights_on(device), options.precision);
+    SegmentPlan first;
+    const Graph graph = specialise_for(network_, options, first.segment);
+    first.plan = std::make_shared<const Plan>(graph, weights_on(device), options.precision);
+    return first;
   });
 }
 

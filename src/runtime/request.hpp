@@ -23,6 +23,8 @@ class Request {
   void read_output(size_t index, Tensor& tensor);
   Tensor output(size_t index);
 
+  Address input_address(size_t index) const { return inputs_.at(index); }
+  Address output_address(size_t index) const { return outputs_.at(index); }
   /// Uses the caller's device memory for a port from now on. It must be aligned to 64 bytes and outlive its use.
   void bind_input(size_t index, Address address);
   void bind_output(size_t index, Address address);

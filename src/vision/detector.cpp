@@ -43,7 +43,7 @@ Size exported_size(const std::map<std::string, std::string>& metadata) {
   return {.width = side_after(','), .height = side_after('[')};
 }
 
-std::shared_ptr<const Plan> plan_for_images(Model& model, const std::shared_ptr<Device>& device, PlanOptions options) {
+PlanOptions options_for_images(const Model& model, PlanOptions options) {
   in_context(model.path(), [&] { require_one_image(model.network().inputs); });
   const Port& input = model.network().inputs[0];
   const Size size = exported_size(model.network().metadata);
@@ -52,14 +52,19 @@ std::shared_ptr<const Plan> plan_for_images(Model& model, const std::shared_ptr<
     if (input.type.shape[axis] != kUnknownDim) shape[axis] = input.type.shape[axis];
   }
   options.shapes.try_emplace(input.name, shape);
-  return model.plan(device, options);
+  return options;
 }
 
-Head head_of(const Model& model, const Plan& plan, size_t label_count) {
+Head head_of(const Model& model, Runner& runner, size_t label_count) {
+  const Plan& plan = runner.plan();
   require_one_image(plan.inputs());
   const Shape& shape = plan.inputs()[0].type.shape;
   const Size input{static_cast<int>(shape[3]), static_cast<int>(shape[2])};
-  return recognise_head({input, plan.outputs(), model.network().metadata, label_count});
+  if (runner.is_segmented()) {
+    runner.set_input(0, Tensor(plan.inputs()[0].type));
+    runner.run();
+  }
+  return recognise_head({input, runner.outputs(), model.network().metadata, label_count});
 }
 
 Head with_options(Head head, const DetectorOptions& options) {
@@ -94,8 +99,8 @@ Detector::Detector(Model& model, const std::shared_ptr<Device>& device, const Pl
                    const DetectorOptions& options)
     : model_path_(model.path()),
       labels_(given_labels(model, options)),
-      request_(plan_for_images(model, device, plan_options)),
-      head_(in_context(model_path_, [&] { return with_options(head_of(model, plan(), labels_.size()), options); })),
+      runner_(model, device, options_for_images(model, plan_options)),
+      head_(in_context(model_path_, [&] { return with_options(head_of(model, runner_, labels_.size()), options); })),
       agnostic_nms_(options.agnostic_nms),
       input_(plan().inputs()[0].type) {
   if (labels_.empty()) labels_ = default_labels(head_.class_count);
@@ -103,7 +108,7 @@ Detector::Detector(Model& model, const std::shared_ptr<Device>& device, const Pl
     fail("{}: the model has {} classes, but {} names {}", model_path_, head_.class_count,
          options.labels_path.value_or("its metadata"), labels_.size());
   }
-  for (const Port& output : plan().outputs()) outputs_.emplace_back(output.type);
+  outputs_.resize(runner_.outputs().size());
 }
 
 std::vector<Detection> Detector::detect(const Image& image) {
@@ -111,9 +116,9 @@ std::vector<Detection> Detector::detect(const Image& image) {
   const Placement placement = letterbox(image, head_.convention, input_);
   times_.preprocess = stopwatch.lap();
 
-  request_.set_input(0, input_);
-  request_.submit();
-  for (size_t index = 0; index < outputs_.size(); ++index) request_.read_output(index, outputs_[index]);
+  runner_.set_input(0, input_);
+  runner_.run();
+  for (size_t index = 0; index < outputs_.size(); ++index) runner_.read_output(index, outputs_[index]);
   times_.inference = stopwatch.lap();
 
   std::vector<Detection> detections = in_context(model_path_, [&] { return read_detections(placement); });

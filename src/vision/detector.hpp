@@ -1,7 +1,6 @@
 #pragma once
 
-#include "runtime/model.hpp"
-#include "runtime/request.hpp"
+#include "runtime/runner.hpp"
 #include "vision/detector_options.hpp"
 #include "vision/heads/head.hpp"
 #include "vision/labels.hpp"
@@ -23,7 +22,7 @@ class Detector {
   /// In the image's pixels and clipped to it, with the best score first.
   std::vector<Detection> detect(const Image& image);
 
-  const Plan& plan() const { return request_.plan(); }
+  const Plan& plan() const { return runner_.plan(); }
   const Labels& labels() const { return labels_; }
   const StageTimes& last_times() const { return times_; }
 
@@ -32,7 +31,7 @@ class Detector {
 
   std::string model_path_;
   Labels labels_;
-  Request request_;
+  Runner runner_;
   Head head_;
   bool agnostic_nms_;
   Tensor input_;

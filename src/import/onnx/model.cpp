@@ -1,5 +1,6 @@
 #include "import/onnx/model.hpp"
 
+#include <algorithm>
 #include <climits>
 #include <filesystem>
 #include <tuple>
@@ -24,8 +25,9 @@ std::string canonical_domain(const std::string& domain) { return domain == "ai.o
 /// What the nodes of the model, or of one call of a function, are read against.
 struct Frame {
   std::map<std::string, int> versions;           ///< Of operator sets, by domain.
-  std::map<std::string, std::string> arguments;  ///< The caller's name for each input of the function.
+  std::map<std::string, std::string> arguments;  ///< New names: of a function's inputs, or a subgraph's own tensors.
   std::map<std::string, Attribute> attributes;   ///< Of the call.
+  const Frame* outer = nullptr;                  ///< For a subgraph: what it sees besides its own names.
   std::string prefix;                            ///< Keeps the names of this call apart from all others.
 
   void use(const List<schema::OperatorSet>& sets) {
@@ -35,6 +37,7 @@ struct Frame {
 
   std::string resolve(const std::string& name) const {
     if (const auto argument = arguments.find(name); argument != arguments.end()) return argument->second;
+    if (outer) return outer->resolve(name);
     return name.empty() ? name : prefix + name;
   }
 };
@@ -83,6 +86,20 @@ class ModelReader {
   }
 
  private:
+  /// Subgraphs may use the same names as each other, and a Network's are unique.
+  Network read_subgraph(const schema::Graph& graph, const Frame& outer, int depth) {
+    Frame frame{.versions = outer.versions, .attributes = outer.attributes, .outer = &outer, .prefix = outer.prefix};
+    const size_t number = ++calls_;
+    const auto rename = [&](const std::string& name) {
+      if (!name.empty()) frame.arguments[name] = text("{}#{}", name, number);
+    };
+    for (const auto& input : graph.input()) rename(input.name());
+    for (const auto& tensor : graph.initializer()) rename(tensor.name());
+    for (const auto& tensor : graph.sparse_initializer()) rename(tensor.values().name());
+    for (const auto& node : graph.node()) std::ranges::for_each(node.output(), rename);
+    return read_graph(graph, frame, depth);
+  }
+
   void add_layers(const List<schema::Node>& nodes, const Frame& frame, int depth, std::vector<Layer>& layers) {
     if (depth > kMaxNesting) fail("functions or subgraphs are recursive, or nested more than {} deep", kMaxNesting);
     for (const schema::Node& node : nodes) {
@@ -122,7 +139,7 @@ class ModelReader {
       case 2: return attribute.i();
       case 3: return attribute.s();
       case 4: return read_tensor(attribute.t(), folder_);
-      case 5: return std::make_shared<const Network>(read_graph(attribute.g(), frame, depth + 1));
+      case 5: return std::make_shared<const Network>(read_subgraph(attribute.g(), frame, depth + 1));
       case 6: return std::vector<float>(attribute.floats().begin(), attribute.floats().end());
       case 7: return std::vector<int64_t>(attribute.ints().begin(), attribute.ints().end());
       case 8: return std::vector<std::string>(attribute.strings().begin(), attribute.strings().end());

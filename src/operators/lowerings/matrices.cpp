@@ -1,4 +1,5 @@
 #include "operators/compose.hpp"
+#include "operators/einsum.hpp"
 #include "operators/table.hpp"
 
 namespace anyfer {
@@ -6,14 +7,18 @@ namespace {
 
 Results gemm(Call& call) {
   const auto matrix = [&](size_t index, const char* is_transposed) {
-    return transpose(call.input(index), call.flag(is_transposed) ? std::vector{1, 0} : std::vector{0, 1});
+    const Value x = call.input(index);
+    return call.flag(is_transposed) && x.rank() > 1 ? move_axis(x, x.rank() - 1, x.rank() - 2) : x;
   };
   const Value product = scaled(matrix_product(matrix(0, "transA"), matrix(1, "transB")), call.real("alpha", 1));
   const float beta = call.real("beta", 1);
   return call.optional_input(2) && beta != 0 ? product + scaled(call.input(2), beta) : product;
 }
 
+Results summation(Call& call) { return einsum(call.attribute<std::string>("equation"), call.all_inputs()); }
+
 constexpr Operator kOperators[] = {
+    {"Einsum", summation},
     {"Gemm", gemm},
     {"MatMul", [](Call& call) -> Results { return matrix_product(call.input(0), call.input(1)); }},
 };

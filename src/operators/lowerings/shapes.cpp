@@ -6,6 +6,12 @@
 namespace anyfer {
 namespace {
 
+/// An empty batch still tells the size of its items.
+int64_t count_without_zeros(Shape shape) {
+  std::erase(shape, 0);
+  return element_count(shape);
+}
+
 Results reshape_to(Call& call) {
   const Value x = call.input(0);
   const Ints asked = call.known_ints(1);
@@ -16,11 +22,11 @@ Results reshape_to(Call& call) {
   }
   if (const auto inferred = std::ranges::find(shape, -1); inferred != shape.end()) {
     *inferred = 1;
-    const int64_t others = element_count(shape);
-    if (others == 0 || x.type().count() % others != 0) {
+    const int64_t all = count_without_zeros(x.shape()), others = count_without_zeros(shape);
+    if (all % others != 0 && x.type().count() > 0) {
       fail("{} cannot be reshaped to {}", to_string(x.type()), to_string(asked));
     }
-    *inferred = x.type().count() / others;
+    *inferred = (element_count(shape) == 0 ? all : x.type().count()) / others;
   }
   return reshape(x, shape);
 }

@@ -1,0 +1,168 @@
+// Quantised operators compute in floats, and round to integers wherever the network does.
+
+#include "graph/element_codes.hpp"
+#include "operators/compose.hpp"
+#include "operators/convolve.hpp"
+#include "operators/table.hpp"
+
+namespace anyfer {
+namespace {
+
+/// Which elements share a scale and a zero point, if not all do.
+struct Granularity {
+  int64_t axis = 1, block = 0;
+};
+
+/// A scale or a zero point as floats that broadcast over `x`.
+Value spread(const Value& parameter, const Value& x, Granularity granularity) {
+  const Value floats = cast(parameter, DType::f32);
+  if (floats.type().count() == 1) return reshape(floats, {});
+  const int axis = normalise_axis(granularity.axis, x.rank());
+  if (granularity.block <= 0) return floats.rank() == 1 ? along(floats, axis, x.rank()) : floats;
+  if (floats.rank() != x.rank())
+    fail("{} does not hold blocks of {}", to_string(parameter.type()), to_string(x.type()));
+  Ints blocks(in_range(x.shape()[axis], 0, kMaxTableElements, "the length of a blocked axis"));
+  for (size_t i = 0; i < blocks.size(); ++i) blocks[i] = i / granularity.block;
+  return take(floats, axis, blocks);
+}
+
+/// x less its zero point, which may be null, as floats.
+Value centred(const Value& x, const Value& zero_point, Granularity granularity) {
+  const Value floats = cast(x, DType::f32);
+  return zero_point ? broadcast(floats - spread(zero_point, x, granularity), x.shape()) : floats;
+}
+
+/// Inputs `index` on are a tensor, its scale and its zero point.
+Value dequantised(Call& call, size_t index, Granularity granularity = {}) {
+  const Value x = call.input(index);
+  return centred(x, call.optional_input(index + 2), granularity) * spread(call.float_input(index + 1), x, granularity);
+}
+
+Value saturated(const Value& x, DType dtype) {
+  if (is_float(dtype) || size_of(dtype) > 2 || dtype == DType::boolean)
+    fail("quantising to {} is not supported", name_of(dtype));
+  const float range = 1 << (8 * size_of(dtype)), lowest = dtype == DType::i8 || dtype == DType::i16 ? -range / 2 : 0;
+  return cast(activate(x, {Activation::Kind::clamp, lowest, lowest + range - 1}), dtype);
+}
+
+/// Inputs `index` on are the scale and the zero point. The result has the latter's type, if it is given.
+Value quantised(Call& call, const Value& x, size_t index, DType fallback, Granularity granularity = {}) {
+  const Value steps = unary(ScalarOp::round, x / spread(call.float_input(index), x, granularity));
+  const Value zero_point = call.optional_input(index + 1);
+  return zero_point ? saturated(steps + spread(zero_point, x, granularity), zero_point.dtype())
+                    : saturated(steps, fallback);
+}
+
+Granularity read_granularity(Call& call) { return {call.integer("axis", 1), call.integer("block_size", 0)}; }
+
+Results quantise(Call& call) {
+  call.ignore({"saturate", "precision"});  // One concerns only 8-bit floats, and the division is always in f32.
+  const int64_t code = call.integer("output_dtype", 0);
+  return quantised(call, cast(call.input(0), DType::f32), 1, code == 0 ? DType::u8 : element_type(code),
+                   read_granularity(call));
+}
+
+Results dequantise(Call& call) {
+  call.ignore({"output_dtype"});
+  return dequantised(call, 0, read_granularity(call));
+}
+
+Results quantise_dynamically(Call& call) {
+  const Value x = call.float_input(0), all = merge_axes(x, 0, x.rank());
+  const Value low = minimum(reshape(reduce(Reduce::Kind::min, all, 0), {}), scalar(0));
+  const Value high = maximum(reshape(reduce(Reduce::Kind::max, all, 0), {}), scalar(0));
+  const Value scale = select(equal(low, high), scalar(1), (high - low) / scalar(255));
+  const Value zero_point = saturated(unary(ScalarOp::round, unary(ScalarOp::neg, low) / scale), DType::u8);
+  return std::vector{saturated(unary(ScalarOp::round, x / scale) + cast(zero_point, DType::f32), DType::u8), scale,
+                     zero_point};
+}
+
+/// Integer weights are multiplied by this, so that sums up to a billion stay within the range of f16.
+constexpr float kSumUnit = 0x1p-14F;
+
+Value whole_sums(const Value& sums) { return cast(unary(ScalarOp::round, sums / scalar(kSumUnit)), DType::i32); }
+
+Results integer_convolution(Call& call) {
+  const Value weights = centred(call.input(1), call.optional_input(3), {0}) * scalar(kSumUnit);
+  return whole_sums(convolve(call, centred(call.input(0), call.optional_input(2), {}), weights, {}));
+}
+
+Results integer_product(Call& call) {
+  const Value weights = centred(call.input(1), call.optional_input(3), {-1}) * scalar(kSumUnit);
+  return whole_sums(matrix_product(centred(call.input(0), call.optional_input(2), {-2}), weights));
+}
+
+/// An integer bias counts in units of the two operands' scales, which are inputs 1 and 4.
+Value read_bias(Call& call, size_t index) {
+  if (!call.optional_input(index)) return {};
+  return cast(call.input(index), DType::f32) * (reshape(call.input(1), {}) * along(call.input(4), 0, 1));
+}
+
+Results linear_convolution(Call& call) {
+  return quantised(call, convolve(call, dequantised(call, 0), dequantised(call, 3, {0}), read_bias(call, 8)), 6,
+                   DType::u8);
+}
+
+Results linear_product(Call& call) {
+  return quantised(call, matrix_product(dequantised(call, 0, {-2}), dequantised(call, 3, {-1})), 6, DType::u8, {-2});
+}
+
+// ONNX Runtime's quantiser writes these where the standard has no QLinear operator.
+
+Results linear_gemm(Call& call) {
+  const bool turns_a = call.flag("transA"), turns_b = call.flag("transB");
+  const Value a = dequantised(call, 0), b = dequantised(call, 3, {turns_b ? 0 : 1}), bias = read_bias(call, 6);
+  const Value product = matmul(turns_a ? transpose(a, {1, 0}) : a, turns_b ? transpose(b, {1, 0}) : b);
+  const Value y = scaled(bias ? product + bias : product, call.real("alpha", 1));
+  return call.optional_input(7) ? quantised(call, y, 7, call.input(0).dtype()) : y;
+}
+
+template <ScalarOp op>
+Results linear_arithmetic(Call& call) {
+  return quantised(call, pointwise(op, {dequantised(call, 0), dequantised(call, 3)}), 6, call.input(0).dtype());
+}
+
+Value requantised(Call& call, const Value& y) { return quantised(call, y, 3, call.input(0).dtype()); }
+
+Results linear_sigmoid(Call& call) { return requantised(call, unary(ScalarOp::sigmoid, dequantised(call, 0))); }
+
+Results linear_leaky_relu(Call& call) {
+  return requantised(call, activate(dequantised(call, 0), {Activation::Kind::leaky_relu, call.real("alpha", 0.01F)}));
+}
+
+Results linear_global_pool(Call& call) {
+  const Value x = dequantised(call, 0);
+  const int first = call.flag("channels_last") ? 1 : 2;
+  return requantised(call, reduce_axes(Reduce::Kind::mean, x, axis_range(first, first + x.rank() - 2)));
+}
+
+Results linear_concat(Call& call) {
+  std::vector<Value> parts;
+  for (size_t i = 2; i < call.input_count(); i += 3) parts.push_back(dequantised(call, i));
+  return quantised(call, concat(parts, call.attribute<int64_t>("axis")), 0, call.input(2).dtype());
+}
+
+constexpr std::string_view kSumLimits = "Sums are rounded as floats are: in f32, exact up to 16,777,216.";
+
+constexpr Operator kOperators[] = {
+    {"ConvInteger", integer_convolution, kSumLimits},
+    {"DequantizeLinear", dequantise},
+    {"DynamicQuantizeLinear", quantise_dynamically},
+    {"MatMulInteger", integer_product, kSumLimits},
+    {"QLinearConv", linear_convolution},
+    {"QLinearMatMul", linear_product},
+    {"QuantizeLinear", quantise},
+    {"com.microsoft.QGemm", linear_gemm},
+    {"com.microsoft.QLinearAdd", linear_arithmetic<ScalarOp::add>},
+    {"com.microsoft.QLinearConcat", linear_concat},
+    {"com.microsoft.QLinearGlobalAveragePool", linear_global_pool},
+    {"com.microsoft.QLinearLeakyRelu", linear_leaky_relu},
+    {"com.microsoft.QLinearMul", linear_arithmetic<ScalarOp::mul>},
+    {"com.microsoft.QLinearSigmoid", linear_sigmoid},
+};
+
+}  // namespace
+
+const OperatorFamily kQuantised{"Quantised operators", kOperators};
+
+}  // namespace anyfer

@@ -1,0 +1,133 @@
+// Recurrent layers, unrolled over time. Text recognisers end in them.
+
+#include <algorithm>
+
+#include "operators/compose.hpp"
+#include "operators/table.hpp"
+
+namespace anyfer {
+namespace {
+
+/// The hidden state, and for an LSTM then the cell state. Each is [batch, hidden].
+using State = std::vector<Value>;
+
+/// The parameters of one direction.
+struct Cell {
+  Value recurrent;       ///< [hidden, gates * hidden]
+  Value recurrent_bias;  ///< [gates * hidden]
+  Value peepholes;       ///< [3 * hidden], or null.
+  bool resets_last;
+
+  int64_t hidden() const { return recurrent.shape()[0]; }
+  Value gate(const Value& all, int64_t index) const { return slice(all, -1, index * hidden(), hidden()); }
+  Value from_state(const Value& h) const { return matmul(h, recurrent) + recurrent_bias; }
+};
+
+Value sigmoid(const Value& x) { return unary(ScalarOp::sigmoid, x); }
+Value hyperbolic(const Value& x) { return unary(ScalarOp::tanh, x); }
+
+// In each step, `input` is the input's share of the gates' sums.
+
+State plain_step(const Cell& cell, const Value& input, const State& state) {
+  return {hyperbolic(input + cell.from_state(state[0]))};
+}
+
+State gated_step(const Cell& cell, const Value& input, const State& state) {
+  const Value &h = state[0], recalled = cell.from_state(h), sums = input + recalled;
+  const Value update = sigmoid(cell.gate(sums, 0)), reset = sigmoid(cell.gate(sums, 1));
+  const Value kept = cell.resets_last ? reset * cell.gate(recalled, 2) : cell.gate(cell.from_state(reset * h), 2);
+  return {(scalar(1) - update) * hyperbolic(cell.gate(input, 2) + kept) + update * h};
+}
+
+State memory_step(const Cell& cell, const Value& input, const State& state) {
+  const Value sums = input + cell.from_state(state[0]);
+  const auto gate = [&](int64_t index, const Value& memory) {
+    const Value sum = cell.gate(sums, index);
+    return sigmoid(cell.peepholes ? sum + cell.gate(cell.peepholes, index) * memory : sum);
+  };
+  const Value memory = gate(2, state[1]) * state[1] + gate(0, state[1]) * hyperbolic(cell.gate(sums, 3));
+  return {gate(1, memory) * hyperbolic(memory), memory};
+}
+
+struct Kind {
+  int64_t gates;
+  size_t states;
+  State (*step)(const Cell&, const Value&, const State&);
+  std::vector<std::string> activations;
+};
+
+void check_defaults(Call& call, const Kind& kind) {
+  if (call.flag("input_forget")) fail("input_forget is not supported");
+  if (!call.has("activations")) return;
+  size_t index = 0;
+  for (const std::string& name : call.attribute<std::vector<std::string>>("activations")) {
+    if (name != kind.activations[index++ % kind.activations.size()])
+      fail("the activation {:?} is not supported here", name);
+  }
+}
+
+/// Runs over x [time, batch, features]. Returns each hidden state [time, 1, batch, hidden], then the last states.
+std::vector<Value> run_direction(Call& call, const Kind& kind, const Value& x, int64_t direction, bool backwards) {
+  const auto own = [&](const Value& both, int axis = 0) { return squeeze(slice(both, axis, direction, 1), axis); };
+  const Value recurrent = transpose(own(call.float_input(2)), {1, 0});
+  const int64_t steps = in_range(x.shape()[0], 1, kMaxRepeats, "the sequence's length"), batch = x.shape()[1];
+  const int64_t hidden = call.integer("hidden_size", recurrent.shape()[0]);
+  if (hidden != recurrent.shape()[0])
+    fail("hidden_size does not match the weights {}", to_string(call.input(2).type()));
+  const int64_t width = kind.gates * hidden;
+  const Value biases = call.optional_input(3) ? own(call.input(3)) : broadcast(scalar(0), {2 * width});
+  const Cell cell{recurrent, slice(biases, 0, width, width), call.optional_input(7) ? own(call.input(7)) : Value(),
+                  call.flag("linear_before_reset")};
+  const Value inputs = matmul(x, transpose(own(call.float_input(1)), {1, 0})) + slice(biases, 0, 0, width);
+  const Value lengths = call.optional_input(4);
+  State state;
+  for (size_t i = 0; i < kind.states; ++i) {
+    const Value initial = call.optional_input(5 + i);
+    state.push_back(broadcast(initial ? own(initial, call.flag("layout")) : scalar(0), {batch, hidden}));
+  }
+  std::vector<Value> history(steps);
+  for (int64_t i = 0; i < steps; ++i) {
+    const int64_t time = backwards ? steps - 1 - i : i;
+    const Value is_running = lengths ? less(integer(time, lengths.dtype()), along(lengths, 0, 2)) : Value();
+    const auto unless_ended = [&](const Value& a, const Value& b) { return lengths ? select(is_running, a, b) : a; };
+    const State next = kind.step(cell, squeeze(slice(inputs, 0, time, 1), 0), state);
+    history[time] = reshape(unless_ended(next[0], scalar(0)), {1, 1, batch, hidden});
+    for (size_t j = 0; j < state.size(); ++j) state[j] = unless_ended(next[j], state[j]);
+  }
+  std::vector<Value> results{concat(history, 0)};
+  for (const Value& last : state) results.push_back(unsqueeze(last, 0));
+  return results;
+}
+
+Results unroll(Call& call, const Kind& kind) {
+  check_defaults(call, kind);
+  const bool batch_first = call.flag("layout");
+  const Value x = transpose(call.float_input(0), batch_first ? std::vector{1, 0, 2} : std::vector{0, 1, 2});
+  const std::string_view direction = call.choice("direction", {"forward", "reverse", "bidirectional"});
+  std::vector<Value> results = run_direction(call, kind, x, 0, direction == "reverse");
+  const std::vector<Value> second = direction == "bidirectional" ? run_direction(call, kind, x, 1, true) : State();
+  for (size_t i = 0; i < results.size(); ++i) {
+    const int direction_axis = i == 0 ? 1 : 0;
+    if (!second.empty()) results[i] = concat({results[i], second[i]}, direction_axis);
+    if (batch_first) results[i] = move_axis(results[i], direction_axis + 1, 0);
+  }
+  return results;
+}
+
+Results rnn(Call& call) { return unroll(call, {1, 1, plain_step, {"Tanh"}}); }
+Results gru(Call& call) { return unroll(call, {3, 1, gated_step, {"Sigmoid", "Tanh"}}); }
+Results lstm(Call& call) { return unroll(call, {4, 2, memory_step, {"Sigmoid", "Tanh", "Tanh"}}); }
+
+constexpr std::string_view kLimits = "The default activations, no `clip`, and up to 4,096 steps.";
+
+constexpr Operator kOperators[] = {
+    {"GRU", gru, kLimits},
+    {"LSTM", lstm, kLimits},
+    {"RNN", rnn, kLimits},
+};
+
+}  // namespace
+
+const OperatorFamily kRecurrences{"Recurrent layers", kOperators};
+
+}  // namespace anyfer

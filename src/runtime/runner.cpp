@@ -1,0 +1,151 @@
+#include "runtime/runner.hpp"
+
+#include "core/error.hpp"
+#include "operators/segment.hpp"
+
+namespace anyfer {
+namespace {
+
+/// Of the memory for later segments, beyond those of the last run. Each counts as a mebibyte or more.
+constexpr size_t kMaxKeptBytes = size_t{256} << 20, kLeastStageBytes = size_t{1} << 20;
+
+size_t bytes_of(const Plan& plan) {
+  size_t bytes = kLeastStageBytes + plan.schedule().arena_bytes;
+  for (const Port& port : plan.inputs()) bytes += port.type.bytes();
+  for (const Port& port : plan.outputs()) bytes += port.type.bytes();
+  return bytes;
+}
+
+}  // namespace
+
+/// A segment that is ready to run. Stages form a tree, so each one's inputs are always at the same addresses.
+struct Runner::Stage {
+  Stage(std::shared_ptr<const Plan> plan, std::shared_ptr<const Segment> segment)
+      : segment(std::move(segment)), request(std::move(plan)) {}
+
+  bool is_last() const { return !segment || segment->is_last(); }
+
+  /// Of a tensor once this stage has run.
+  Address address_of(const std::string& name) const {
+    const Stage* stage = this;
+    while (!stage->addresses.contains(name)) stage = stage->previous;
+    return stage->addresses.at(name);
+  }
+
+  void publish_outputs() {
+    const std::vector<Port>& outputs = request.plan().outputs();
+    for (size_t i = 0; i < outputs.size(); ++i) addresses[outputs[i].name] = request.output_address(i);
+  }
+
+  std::shared_ptr<const Segment> segment;
+  const Stage* previous = nullptr;
+  std::map<std::string, Address> addresses;                     ///< Of the tensors that it adds.
+  std::map<std::string, std::unique_ptr<Buffer>> host_results;  ///< Of the steps just before it.
+  Request request;
+  std::map<std::string, std::unique_ptr<Stage>> next;  ///< By Segment::key_of.
+};
+
+Runner::Runner(Model& model, const std::shared_ptr<Device>& device, const PlanOptions& options)
+    : model_path_(model.path()),
+      weights_(model.weights_on(device)),
+      transfers_(device->create_stream()),
+      spare_bytes_(kMaxKeptBytes) {
+  auto [plan, segment] = model.plan_first_segment(device, options);
+  first_ = std::make_unique<Stage>(plan, std::move(segment));
+  for (size_t i = 0; i < plan->inputs().size(); ++i) {
+    first_->addresses[plan->inputs()[i].name] = first_->request.input_address(i);
+  }
+  first_->publish_outputs();
+  path_ = {first_.get()};
+}
+
+Runner::~Runner() = default;
+
+const Plan& Runner::plan() const { return first_->request.plan(); }
+
+bool Runner::is_segmented() const { return !first_->is_last(); }
+
+void Runner::set_input(size_t index, const Tensor& tensor) { first_->request.set_input(index, tensor); }
+
+void Runner::run() {
+  path_.resize(1);
+  while (true) {
+    Stage& stage = *path_.back();
+    stage.request.submit();
+    stage.request.wait();
+    if (stage.is_last()) return;
+    path_.push_back(in_context(model_path_, [&] { return &advance(stage); }));
+  }
+}
+
+Runner::Stage& Runner::advance(Stage& stage) {
+  TensorsByName known;
+  for (const auto& [name, type] : stage.segment->fetched()) {
+    Tensor& tensor = known[name] = Tensor(type);
+    if (tensor.count() > 0) transfers_->download(tensor.bytes(), stage.address_of(name));
+  }
+  stage.segment->run_host_steps(known);
+  const std::string key = stage.segment->key_of(known);
+  if (!stage.next.contains(key)) {
+    std::unique_ptr<Stage> planned = plan_after(stage, known);  // First, so that it finds the others' packed weights.
+    const size_t bytes = bytes_of(planned->request.plan()) + key.size();
+    if (bytes > spare_bytes_) forget_other_paths();
+    spare_bytes_ -= std::min(bytes, spare_bytes_);
+    stage.next[key] = std::move(planned);
+  }
+  Stage& next = *stage.next.at(key);
+  for (const auto& [name, buffer] : next.host_results) transfers_->upload({buffer.get()}, known.at(name).bytes());
+  return next;
+}
+
+std::unique_ptr<Runner::Stage> Runner::plan_after(const Stage& previous, const TensorsByName& known) const {
+  const auto segment = std::make_shared<const Segment>(*previous.segment, known);
+  const auto next_plan = std::make_shared<const Plan>(segment->graph(), weights_, plan().precision());
+  auto stage = std::make_unique<Stage>(next_plan, segment);
+  stage->previous = &previous;
+  for (const HostStep& step : previous.segment->host_steps()) {
+    const std::string& name = step.layer->outputs[0];
+    if (known.at(name).count() == 0) continue;
+    stage->host_results[name] = plan().device().allocate(known.at(name).bytes().size());
+    stage->addresses[name] = {stage->host_results[name].get()};
+  }
+  for (size_t i = 0; i < next_plan->inputs().size(); ++i) {
+    stage->request.bind_input(i, stage->address_of(next_plan->inputs()[i].name));
+  }
+  stage->publish_outputs();
+  return stage;
+}
+
+void Runner::forget_other_paths() {
+  for (size_t i = 0; i < path_.size(); ++i) {
+    const Stage* kept = i + 1 < path_.size() ? path_[i + 1] : nullptr;
+    std::erase_if(path_[i]->next, [&](const auto& entry) { return entry.second.get() != kept; });
+  }
+  spare_bytes_ = kMaxKeptBytes;
+}
+
+Runner::Stage& Runner::last_stage() const {
+  if (!path_.back()->is_last()) fail("{}: its outputs are not known before it has run", model_path_);
+  return *path_.back();
+}
+
+const std::vector<Port>& Runner::outputs() const { return last_stage().request.plan().outputs(); }
+
+void Runner::read_output(size_t index, Tensor& tensor) {
+  if (tensor.type() != outputs().at(index).type) tensor = Tensor(outputs()[index].type);
+  last_stage().request.read_output(index, tensor);
+}
+
+Tensor Runner::output(size_t index) { return last_stage().request.output(index); }
+
+std::vector<Runner::Placement> Runner::placement() const {
+  std::vector<Placement> places;
+  for (const Stage* stage : path_) {
+    places.push_back({&stage->request.plan()});
+    if (stage->is_last()) break;
+    for (const HostStep& step : stage->segment->host_steps()) places.back().host_layers.push_back(step.layer);
+  }
+  return places;
+}
+
+}  // namespace anyfer

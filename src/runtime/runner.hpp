@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+
+#include "runtime/model.hpp"
+#include "runtime/request.hpp"
+
+namespace anyfer {
+
+/// Runs any model, one run at a time. One whose shapes depend on the data runs as segments: the later ones are planned
+/// as their shapes turn up, and kept for runs that meet the same again. Tensors stay on the device between them.
+class Runner {
+ public:
+  Runner(Model& model, const std::shared_ptr<Device>& device, const PlanOptions& options = {});
+  Runner(const Runner&) = delete;
+  Runner& operator=(const Runner&) = delete;
+  ~Runner();
+
+  /// That of the first segment, which has the model's inputs.
+  const Plan& plan() const;
+  /// Whether there is more than one segment, so that only a run tells the outputs' shapes.
+  bool is_segmented() const;
+
+  /// As in Request.
+  void set_input(size_t index, const Tensor& tensor);
+  /// Returns when the outputs are ready on the device.
+  void run();
+
+  /// Those of the last run.
+  const std::vector<Port>& outputs() const;
+  /// Copies an output into `tensor`, which is replaced if it has another type or shape.
+  void read_output(size_t index, Tensor& tensor);
+  Tensor output(size_t index);
+
+  /// A segment's plan, and the layers that run on the host after it.
+  struct Placement {
+    const Plan* plan;
+    std::vector<const Layer*> host_layers;
+  };
+  /// Where the last run took place. It is valid until the next.
+  std::vector<Placement> placement() const;
+
+ private:
+  struct Stage;
+
+  Stage& last_stage() const;
+  Stage& advance(Stage& stage);
+  std::unique_ptr<Stage> plan_after(const Stage& previous, const std::map<std::string, Tensor>& known) const;
+  void forget_other_paths();
+
+  std::string model_path_;
+  std::shared_ptr<WeightStore> weights_;
+  std::unique_ptr<Stream> transfers_;
+  std::unique_ptr<Stage> first_;
+  std::vector<Stage*> path_;  ///< The stages of the last run.
+  size_t spare_bytes_;        ///< What stages may still take before those off the path are dropped.
+};
+
+}  // namespace anyfer

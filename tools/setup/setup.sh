@@ -8,7 +8,7 @@ build_lock=$toolchain/.build-lock
 
 # The last release that runs on Python 3.8.
 rattler_version=0.25.0
-onnx_tests_version=1.20.1
+onnx_tests_version=1.22.0
 
 fill_folder() {
   local folder=$1

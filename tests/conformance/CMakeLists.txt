@@ -1,0 +1,1 @@
+anyfer_tests(conformance anyfer_runtime anyfer_import anyfer_operators)

@@ -1,0 +1,128 @@
+// Real detectors against their own tools, on every usable device and in each of its precisions.
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "core/error.hpp"
+#include "core/files.hpp"
+#include "support/corpus.hpp"
+#include "support/devices.hpp"
+#include "support/scratch.hpp"
+#include "vision/detector.hpp"
+#include "vision/image_file.hpp"
+
+namespace anyfer::testing {
+namespace {
+
+struct Tolerance {
+  float pixels, score;
+};
+
+/// In the input's pixels.
+Tolerance tolerance_of(const Plan& plan) {
+  // The reference of a model that is stored as f16 was computed in f16.
+  const bool is_half = plan.precision() == Precision::f16 || plan.inputs()[0].type.dtype == DType::f16;
+  return is_half ? Tolerance{2, 0.02} : Tolerance{1, 0.01};
+}
+
+void for_each_detector(const std::string& path, const DetectorOptions& options,
+                       const std::function<void(Detector&)>& check) {
+  Model model(path);
+  ASSERT_FALSE(usable_devices().empty());
+  for (const std::shared_ptr<Device>& device : usable_devices()) {
+    for (const Precision precision : device->precisions()) {
+      SCOPED_TRACE(text("{} {}", device->info().id, name_of(precision)));
+      Detector detector(model, device, {.precision = precision}, options);
+      check(detector);
+    }
+  }
+}
+
+bool agree(const Detection& a, const Detection& b, Tolerance tolerance) {
+  const float distance = std::max({std::abs(a.box.x1 - b.box.x1), std::abs(a.box.y1 - b.box.y1),
+                                   std::abs(a.box.x2 - b.box.x2), std::abs(a.box.y2 - b.box.y2)});
+  return a.class_index == b.class_index && distance <= tolerance.pixels &&
+         std::abs(a.score - b.score) <= tolerance.score;
+}
+
+std::string describe(const Detection& detection) {
+  const auto& [box, class_index, score] = detection;
+  return text("{:.2f} {:.2f} {:.2f} {:.2f}: class {} {:.4f}", box.x1, box.y1, box.x2, box.y2, class_index, score);
+}
+
+std::string describe(const std::vector<Detection>& detections) {
+  std::string lines;
+  for (const Detection& detection : detections) lines += "\n  " + describe(detection);
+  return lines;
+}
+
+/// Each box has its like among `others`, unless its score is a near-tie with the threshold.
+void expect_among(const std::vector<Detection>& boxes, const std::vector<Detection>& others, Tolerance tolerance,
+                  float confidence) {
+  for (const Detection& box : boxes) {
+    if (box.score <= confidence + tolerance.score) continue;
+    EXPECT_TRUE(std::ranges::any_of(others, [&](const Detection& other) { return agree(box, other, tolerance); }))
+        << describe(box) << " is not among" << describe(others);
+  }
+}
+
+std::vector<Detection> parse_detections(const nlohmann::json& list, const Labels& labels) {
+  std::vector<Detection> detections;
+  for (const nlohmann::json& item : list) {
+    const nlohmann::json& corners = item.at("xyxy");
+    detections.push_back({{corners[0], corners[1], corners[2], corners[3]}, item.at("class"), item.at("score")});
+    EXPECT_EQ(labels.at(detections.back().class_index), item.at("name").get<std::string>());
+  }
+  return detections;
+}
+
+class CorpusDetections : public ::testing::TestWithParam<std::string> {};
+
+TEST_P(CorpusDetections, MatchBoxForBox) {
+  SKIP_WITHOUT_CORPUS();
+  const auto reference = nlohmann::json::parse(contents_of(corpus_path("expected/detections/" + GetParam() + ".json")));
+  ASSERT_GE(reference.at("detections").size(), 2);
+  for_each_detector(corpus_path(reference.at("model")), {}, [&](Detector& detector) {
+    for (const auto& [source, list] : reference.at("detections").items()) {
+      SCOPED_TRACE(source);
+      const Image image = read_image(corpus_path(source));
+      Tolerance tolerance = tolerance_of(detector.plan());
+      tolerance.pixels *= std::max<float>(image.width(), image.height()) / detector.plan().inputs()[0].type.shape[3];
+      const std::vector<Detection> found = detector.detect(image), expected = parse_detections(list, detector.labels());
+      expect_among(expected, found, tolerance, reference.at("conf"));
+      expect_among(found, expected, tolerance, reference.at("conf"));
+    }
+  });
+}
+
+INSTANTIATE_TEST_SUITE_P(, CorpusDetections, ::testing::Values("yolov8n", "yolov5n_fp16", "yolox_nano"),
+                         [](const auto& info) { return info.param; });
+
+TEST(Detections, MatchThePublishedResultForTheWolf) {
+  SKIP_WITHOUT_CORPUS();
+  const DetectorOptions options{.iou = 0.4, .agnostic_nms = true, .fit = Fit::corner, .pad_value = 0};
+  for_each_detector(corpus_path("models/onnx/yolov8n.onnx"), options, [](Detector& detector) {
+    const std::vector<Detection> found = detector.detect(read_image(corpus_path("images/wolf.jpg")));
+    const bool is_exact = detector.plan().precision() == Precision::f32;
+    const Tolerance tolerance = is_exact ? Tolerance{0.5, 0.005} : Tolerance{2 * 1152.0 / 640, 0.02};
+    EXPECT_TRUE(found.size() == 1 && agree(found[0], {{292.3, 245.5, 767.7, 613.9}, 16, 0.596}, tolerance))
+        << describe(found);
+  });
+}
+
+TEST(Detections, OfTheDefaultModelMatchOnnxRuntime) {
+  const std::string path = cache_folder() + "/models/detr-resnet-50.onnx";
+  if (!std::filesystem::exists(path)) GTEST_SKIP() << "no default model: run ./dev test";
+  const std::vector<Detection> expected{{{172.6, 18.0, 412.5, 287.6}, 47, 0.997},
+                                        {{0, 1.2, 599.8, 395.8}, 67, 0.991},
+                                        {{327.1, 65.3, 424.4, 327.1}, 50, 0.981}};
+  for_each_detector(path, {}, [&](Detector& detector) {
+    const std::vector<Detection> found = detector.detect(read_image("samples/coffee.png"));
+    EXPECT_EQ(found.size(), expected.size()) << describe(found);
+    expect_among(expected, found, tolerance_of(detector.plan()), 0);
+    EXPECT_EQ(detector.labels().at(47), "cup");
+  });
+}
+
+}  // namespace
+}  // namespace anyfer::testing

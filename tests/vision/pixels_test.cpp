@@ -1,0 +1,106 @@
+// Decoding, encoding and resizing. opencv.json holds OpenCV's results, and make_images.py wrote it.
+
+#include <gmock/gmock.h>
+#include <zlib.h>
+
+#include <nlohmann/json.hpp>
+
+#include "support/corpus.hpp"
+#include "support/scratch.hpp"
+#include "support/tensors.hpp"
+#include "vision/image_file.hpp"
+#include "vision/resize.hpp"
+
+namespace anyfer::testing {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+using ::testing::StartsWith;
+
+const std::string kFolder = "tests/vision/";
+
+nlohmann::json opencv(const char* section) {
+  return nlohmann::json::parse(contents_of(kFolder + "opencv.json")).at(section);
+}
+
+int64_t checksum(const Image& image) { return crc32(0, image.bytes().data(), image.bytes().size()); }
+
+Image noise(int width, int height) {
+  Image image(width, height);
+  for (uint64_t i = 0; i < image.bytes().size(); ++i) image.row(0)[i] = i * i * 2654435761 >> 13;
+  return image;
+}
+
+void expect_opencv_pixels(const char* section, const std::string& folder) {
+  const std::map<std::string, std::vector<int64_t>> files = opencv(section);
+  ASSERT_GE(files.size(), 8);
+  for (const auto& [name, expected] : files) {
+    const Image image = read_image(folder + name);
+    EXPECT_EQ((std::vector<int64_t>{image.width(), image.height(), checksum(image)}), expected) << name;
+  }
+}
+
+TEST(ImageFile, DecodesGreyCmykAlphaAndTurnedFilesAsOpenCv) { expect_opencv_pixels("own", kFolder); }
+
+TEST(ImageFile, DecodesPngSuiteAndEveryOrientationAsOpenCv) {
+  SKIP_WITHOUT_CORPUS();
+  expect_opencv_pixels("corpus", corpus_path(""));
+}
+
+TEST(ImageFile, RefusesEveryTruncation) {
+  const Scratch scratch;
+  for (const char* name : {"progressive.jpg", "cmyk.jpg", "turned.png", "lossy.webp", "alpha.webp"}) {
+    const std::string file = contents_of(kFolder + "images/" + name);
+    for (size_t size = 0; size < file.size(); size += 7) {
+      const std::string path = scratch.write(name, file.substr(0, size));
+      EXPECT_THAT(error_of([&] { read_image(path); }), StartsWith(path + ": ")) << size << " bytes";
+    }
+  }
+}
+
+TEST(ImageFile, NamesTheCause) {
+  const Scratch scratch;
+  const auto error_for = [](const std::string& path) { return error_of([&] { read_image(path); }); };
+  EXPECT_THAT(error_for(scratch.path("none.jpg")), AllOf(HasSubstr("none.jpg"), HasSubstr("No such file")));
+  EXPECT_THAT(error_for(scratch.write("empty.jpg", "")), HasSubstr("empty.jpg: the file is empty"));
+  EXPECT_THAT(error_for(scratch.write("text.jpg", "<html>")), HasSubstr("not a JPEG, PNG or WebP"));
+
+  std::string huge = contents_of(kFolder + "images/grey.jpg");
+  huge.replace(huge.find("\xFF\xC0") + 5, 4, "\xF0\xF0\xF0\xF0");  // The height and the width.
+  EXPECT_THAT(error_for(scratch.write("huge.jpg", huge)), HasSubstr("61680x61680 exceeds the limit"));
+}
+
+TEST(ImageFile, TellsTheFormatFromTheContent) {
+  const Scratch scratch;
+  const std::string png = kFolder + "images/turned.png";
+  EXPECT_EQ(read_image(scratch.write("misnamed.jpg", contents_of(png))), read_image(png));
+}
+
+TEST(ImageFile, WritesWhatItReads) {
+  const Scratch scratch;
+  const Image photo = read_image("samples/coffee.png");
+  for (const auto& [name, tolerance] : {std::pair{"a.png", 0}, {"b.JPG", 3}, {"c.jpeg", 3}, {"d.webp", 3}}) {
+    write_image(scratch.path(name), photo);
+    const Image copy = read_image(scratch.path(name));
+    ASSERT_EQ(copy.size(), photo.size());
+    double error = 0;
+    for (size_t i = 0; i < photo.bytes().size(); ++i) error += std::abs(copy.bytes()[i] - photo.bytes()[i]);
+    EXPECT_LE(error / photo.bytes().size(), tolerance) << name;
+  }
+  EXPECT_THAT(error_of([&] { write_image(scratch.path("e.gif"), photo); }), HasSubstr("must end in .jpg"));
+  EXPECT_EQ(scratch.names().size(), 4);
+}
+
+TEST(Resize, IsBitExactWithOpenCv) {
+  const std::vector<std::array<int64_t, 5>> cases = opencv("resized");
+  ASSERT_GE(cases.size(), 40);
+  for (const auto& [width, height, new_width, new_height, expected] : cases) {
+    const Size size{static_cast<int>(new_width), static_cast<int>(new_height)};
+    EXPECT_EQ(checksum(resize(noise(width, height), size)), expected)
+        << width << "x" << height << " to " << new_width << "x" << new_height;
+  }
+}
+
+}  // namespace
+}  // namespace anyfer::testing

@@ -26,7 +26,7 @@ CLI::Validator between(double low, double high) {
 /// From "1x3x640x640"; empty if it has another form.
 Shape parse_dimensions(const std::string& dimensions) {
   Shape shape;
-  for (const std::string& side : CLI::detail::split(CLI::detail::to_lower(dimensions) + "x", 'x')) {
+  for (const std::string& side : CLI::detail::split(CLI::detail::to_lower(dimensions), 'x')) {
     const auto [end, error] = std::from_chars(side.data(), side.data() + side.size(), shape.emplace_back());
     if (error != std::errc{} || end != side.data() + side.size() || shape.back() < 1) return {};
   }

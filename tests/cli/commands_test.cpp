@@ -149,9 +149,9 @@ TEST_F(RunCommand, WritesEachOutputUnderItsName) {
 }
 
 TEST_F(Bench, ReportsLatencyAndThroughput) {
-  expect_refusal({"bench", model("yunet_n_dynamic")}, 1, "--shape input=");
+  expect_refusal({"bench", model("ppocr_mobile_v2_cls")}, 1, "--shape x=");
   for (const std::string& device : usable_devices()) {
-    const nlohmann::json result = run_json({"bench", model("yunet_n_dynamic"), "--shape", "input=1x3x64x96", "--batch",
+    const nlohmann::json result = run_json({"bench", model("ppocr_mobile_v2_cls"), "--shape", "x=1x3x48x96", "--batch",
                                             "3", "-t", "0.05", "--with-transfers", "-d", device});
     EXPECT_EQ(result["device"], device);
     EXPECT_EQ(result["precision"], device == "cpu" ? "f32" : "f16");

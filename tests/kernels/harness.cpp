@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "core/error.hpp"
-#include "runtime/devices.hpp"
 #include "runtime/request.hpp"
+#include "support/devices.hpp"
 
 namespace anyfer::testing {
 namespace {
@@ -16,18 +16,6 @@ constexpr size_t kGuardBytes = 256;
 double tolerance_of(Precision precision, DType dtype) {
   if (precision == Precision::f16) return 6e-3;
   return dtype == DType::f16 ? 1e-3 : 5e-5;
-}
-
-const std::vector<std::shared_ptr<Device>>& usable_devices() {
-  static const auto devices = [] {
-    std::vector<std::shared_ptr<Device>> found;
-    for (const DeviceReport& report : survey_devices()) {
-      std::printf("%s: %s\n", report.info.id.c_str(), report.problem.empty() ? "tested" : report.problem.c_str());
-      if (report.problem.empty()) found.push_back(open_device(report.info.id).device);
-    }
-    return found;
-  }();
-  return devices;
 }
 
 /// A tensor's place on the device, between guards.

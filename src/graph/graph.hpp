@@ -38,11 +38,18 @@ class Value {
   std::shared_ptr<const Node> node_;
 };
 
+/// What a node stands for in the network. The passes keep it up to date: see passes/origins.hpp.
+struct Origin {
+  std::vector<std::string> layers;  ///< All that are fused into the node, in their order. Empty until a pass meets it.
+  bool keeps_f32 = false;
+};
+
 struct Node {
   Primitive op;
   std::vector<Value> inputs;
   TensorType type;
   mutable std::string layer;  ///< The network's layer that it came from. Set once, by name_new_nodes.
+  mutable Origin origin;
 
   Node(Primitive op, std::vector<Value> inputs, TensorType type);
   Node(const Node&) = delete;

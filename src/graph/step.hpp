@@ -12,6 +12,13 @@ enum class Precision : uint8_t { f32, f16 };
 
 inline const char* name_of(Precision precision) { return precision == Precision::f32 ? "f32" : "f16"; }
 
+inline std::optional<Precision> precision_named(std::string_view name) {
+  for (const Precision precision : {Precision::f32, Precision::f16}) {
+    if (name == name_of(precision)) return precision;
+  }
+  return std::nullopt;
+}
+
 /// A tensor as a kernel sees it: a view into a storage, which is a block of device memory aligned to 64 bytes or more.
 struct Operand {
   DType dtype = DType::f32;
@@ -36,6 +43,7 @@ struct Step {
   Operand output;
   Precision precision = Precision::f32;
   std::string layer;
+  std::vector<std::string> fused_layers;  ///< All that it computes. A copy that the layout needs has none.
 
   template <class Op>
   const Op* as() const {

@@ -3,6 +3,7 @@
 
 #include "passes/layout.hpp"
 
+#include <map>
 #include <ranges>
 #include <set>
 
@@ -66,6 +67,8 @@ class Layout {
     return with_view(add_dense(Storage::Kind::arena, 0, {dtype, dense.shape}), dense);
   }
 
+  Precision precision_of(const Value& value) const { return value->origin.keeps_f32 ? Precision::f32 : precision_; }
+
   /// A copy between equal types, which a cast becomes when both of its sides are stored alike.
   bool is_alias(const Value& value) const {
     const auto* pointwise = value.as<Pointwise>();
@@ -124,7 +127,7 @@ class Layout {
   }
 
   Placed add_step(const Primitive& op, const std::vector<Placed>& inputs, const Operand& output, const Value& origin) {
-    Step step{op, {}, output, precision_, origin->layer};
+    Step step{op, {}, output, precision_of(origin), origin->layer};
     std::set<int> after;
     for (const Placed& input : inputs) {
       step.inputs.push_back(input.operand);
@@ -153,14 +156,13 @@ class Layout {
   }
 
   /// The value channels-last, and in the type that the fast kernels read. Its readers share one copy.
-  Placed as_image(const Value& value, bool feeds_product) {
+  Placed as_image(const Value& value, const Value& reader) {
     const Placed& source = located(value);
-    const DType dtype = feeds_product && precision_ == Precision::f16 ? DType::f16 : source.operand.dtype;
+    const DType dtype = reader.as<Conv>() && precision_of(reader) == Precision::f16 ? DType::f16 : source.operand.dtype;
     if (is_channels_last(source.operand.view) && dtype == source.operand.dtype) return source;
-    if (!images_.contains(value.node())) {
-      images_[value.node()] = move_to(value, add_temporary(dtype, channels_last(value.shape())));
-    }
-    return images_.at(value.node());
+    const std::pair key{value.node(), dtype};
+    if (!images_.contains(key)) images_[key] = move_to(value, add_temporary(dtype, channels_last(value.shape())));
+    return images_.at(key);
   }
 
   Placed place_view(const Value& value) {
@@ -188,11 +190,13 @@ class Layout {
     std::vector<Placed> inputs;
     for (size_t i = 0; i < value->inputs.size(); ++i) {
       const Value& input = value->inputs[i];
-      inputs.push_back(needs_channels_last(value, i) ? as_image(input, value.as<Conv>()) : located(input));
+      inputs.push_back(needs_channels_last(value, i) ? as_image(input, value) : located(input));
       View& view = inputs.back().operand.view;
       view = view.broadcast_to(broadcast_input_shape(value, i));
     }
-    return add_step(value->op, inputs, destination(value), value);
+    Placed placed = add_step(value->op, inputs, destination(value), value);
+    schedule_.steps.back().fused_layers = value->origin.layers;
+    return placed;
   }
 
   void place(const Value& value) {
@@ -208,7 +212,8 @@ class Layout {
   std::unordered_map<const Node*, DType> types_;
   std::unordered_map<const Node*, View> natural_;
   std::unordered_map<const Node*, Operand> wishes_;
-  std::unordered_map<const Node*, Placed> placed_, images_;
+  std::unordered_map<const Node*, Placed> placed_;
+  std::map<std::pair<const Node*, DType>, Placed> images_;
   Schedule schedule_;
 };
 

@@ -7,6 +7,7 @@
 
 #include "core/error.hpp"
 #include "graph/builder.hpp"
+#include "passes/origins.hpp"
 
 namespace anyfer {
 namespace {
@@ -85,6 +86,7 @@ Graph rebatch(const Graph& graph, int64_t batch) {
     for (Value& input : inputs) input = batched.at(input.node());
     if (!value.as<Input>()) batched[value.node()] = rebatch_node(value, std::move(inputs));
     name_new_nodes(batched.at(value.node()), value->layer);
+    copy_origin(batched.at(value.node()), value);
   }
   for (const NamedValue& output : graph.outputs) {
     const Value whole = with_batch(batched.at(output.value.node()), batch);

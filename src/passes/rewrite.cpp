@@ -1,5 +1,7 @@
 #include "passes/rewrite.hpp"
 
+#include "passes/origins.hpp"
+
 namespace anyfer {
 namespace {
 
@@ -8,6 +10,7 @@ Value apply_rules(Value value, std::initializer_list<Rule> rules, Uses& uses) {
     const Value better = (*rule++)(value, uses);
     if (!better) continue;
     name_new_nodes(better, value->layer);
+    merge_origins(better, value);
     uses.set(better, uses.of(better) - 1 + uses.of(value));
     value = better;
     rule = rules.begin();
@@ -37,6 +40,7 @@ Graph rewrite(const Graph& graph, std::initializer_list<Rule> rules) {
     for (Value& input : inputs) input = rewritten.at(input.node());
     const Value current = inputs == value->inputs ? value : make_node(value->op, std::move(inputs));
     name_new_nodes(current, value->layer);
+    copy_origin(current, value);
     uses.set(current, readers[value.node()]);
     rewritten[value.node()] = apply_rules(current, rules, uses);
   }

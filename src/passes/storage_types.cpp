@@ -16,11 +16,15 @@ bool only_moves_data(const Value& value) { return is_view(value->op) || value.as
 std::unordered_map<const Node*, DType> choose_storage_types(const Graph& graph, Precision precision) {
   const std::vector<Value> values = sorted_values(graph);
   std::unordered_set<const Node*> body, exported;  // An exported value's elements appear unchanged in an output.
+  std::unordered_set<const Node*> wide;            // Written or read by a node that keeps f32.
   for (const NamedValue& output : graph.outputs) exported.insert(output.value.node());
   for (const Value& value : std::views::reverse(values)) {
     // Floats that turn into integers are indices, coordinates or quantised values: rounding would change the result.
     const bool needs_exact_inputs = !is_float(value.dtype());
+    if (value->origin.keeps_f32) wide.insert(value.node());
+    const bool passes_on_width = wide.contains(value.node()) && (only_moves_data(value) || value.as<Gather>());
     for (const Value& input : value->inputs) {
+      if (value->origin.keeps_f32 || passes_on_width) wide.insert(input.node());
       if ((is_product(value) || body.contains(value.node())) && !needs_exact_inputs) body.insert(input.node());
       if (only_moves_data(value) && exported.contains(value.node())) exported.insert(input.node());
     }
@@ -29,7 +33,7 @@ std::unordered_map<const Node*, DType> choose_storage_types(const Graph& graph, 
   std::unordered_map<const Node*, DType> types;
   const auto is_half = [&](const Value& value) { return types.at(value.node()) == DType::f16; };
   const auto stores_half = [&](const Value& value) {
-    if (value.as<Input>() || value.as<Constant>()) return false;
+    if (value.as<Input>() || value.as<Constant>() || wide.contains(value.node())) return false;
     if (is_view(value->op) || value.as<Gather>()) return is_half(value->inputs[0]);
     if (body.contains(value.node())) return true;
     if (exported.contains(value.node())) return false;

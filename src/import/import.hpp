@@ -8,5 +8,7 @@ namespace anyfer {
 
 /// Reads a model file, telling its format from its content. Errors name the file.
 Network import_network(const std::string& path);
+/// The same for a file that has been read already.
+Network import_network(const std::string& path, std::span<const std::byte> bytes);
 
 }  // namespace anyfer

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "engine/fields.hpp"
+#include "graph/network.hpp"
+
+namespace anyfer {
+
+/// Writes all but the metadata: the structure to `graph`, and the tensors' elements to `weights`.
+void write_network(const Network& network, FieldWriter& graph, FieldWriter& weights);
+
+/// The result is as well-formed as an importer's.
+Network read_network(FieldReader& graph, FieldReader& weights);
+
+}  // namespace anyfer

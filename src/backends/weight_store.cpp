@@ -28,4 +28,13 @@ std::shared_ptr<Buffer> WeightStore::plain(const Tensor& tensor) {
   return packed(tensor, "plain", [&] { return tensor; });
 }
 
+size_t WeightStore::bytes() {
+  const std::scoped_lock lock(mutex_);
+  size_t total = 0;
+  for (const auto& [key, copy] : buffers_) {
+    if (const std::shared_ptr<Buffer> buffer = copy.lock()) total += buffer->size();
+  }
+  return total;
+}
+
 }  // namespace anyfer

@@ -18,6 +18,9 @@ class WeightStore {
   /// The device's copy of the tensor as it is.
   std::shared_ptr<Buffer> plain(const Tensor& tensor);
 
+  /// The size of all copies that are alive.
+  size_t bytes();
+
   const std::shared_ptr<Device>& device() const { return device_; }
 
  private:

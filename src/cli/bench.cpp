@@ -2,13 +2,13 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <numeric>
-#include <random>
 
 #include "cli/console.hpp"
 #include "cli/setup.hpp"
 #include "core/error.hpp"
+#include "core/stopwatch.hpp"
 #include "runtime/runner.hpp"
-#include "vision/stopwatch.hpp"
+#include "runtime/step_runner.hpp"
 
 namespace anyfer::cli {
 namespace {
@@ -16,21 +16,11 @@ namespace {
 constexpr double kWarmUpSeconds = 0.2;   ///< Long enough for a GPU to raise its clock.
 constexpr size_t kMaxRuns = 20'000'000;  ///< Bounds the memory for their times.
 
-/// Floats in [0, 1) and bytes in 0..255, like images. Other integers may be indices, so they are zero.
-Tensor random_input(const TensorType& type, std::mt19937& generator) {
-  if (!is_float(type.dtype) && type.dtype != DType::u8) return Tensor(type);
-  Tensor floats({DType::f32, type.shape});
-  std::uniform_real_distribution<float> distribution(0, type.dtype == DType::u8 ? 256 : 1);
-  std::ranges::generate(floats.values<float>(), [&] { return distribution(generator); });
-  return floats.converted(type.dtype);
-}
-
 /// A runner with random inputs on the device.
 class Workload {
  public:
-  Workload(Runner& runner, bool with_transfers) : runner_(runner), with_transfers_(with_transfers) {
-    std::mt19937 generator(1);
-    for (const Port& port : runner_.plan().inputs()) inputs_.push_back(random_input(port.type, generator));
+  Workload(Runner& runner, bool with_transfers)
+      : runner_(runner), with_transfers_(with_transfers), inputs_(random_inputs(runner.plan())) {
     upload();
   }
 
@@ -91,8 +81,7 @@ void report(std::vector<double> times, const Plan& plan, bool as_json) {
 }  // namespace
 
 int bench(const BenchArguments& arguments) {
-  Setup setup = set_up(arguments.model, arguments);
-  setup.plan_options.batch = arguments.batch;
+  const Setup setup = set_up(arguments.model, arguments);
   Runner runner(*setup.model, setup.opened.device, setup.plan_options);
   setup.announce(runner.plan());
 

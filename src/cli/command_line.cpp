@@ -78,7 +78,30 @@ void add_shared_options(CLI::App& app, SharedArguments& arguments) {
   app.add_option("--threads", arguments.threads, "CPU threads (default: all that the process may use)")
       ->option_text("N")
       ->check(between(1, 1024));
+  app.add_option("--keep-f32", arguments.f32_layers, "Keep a layer in f32; * stands for any characters; repeatable")
+      ->option_text("LAYER")
+      ->allow_extra_args(false);
+  CLI::Option* tune = app.add_flag("--tune", arguments.tune, "Time the candidate kernels, and remember the results");
+  app.add_option("--tune-time", arguments.tune_seconds, "How long --tune may take (default: 20)")
+      ->option_text("SECONDS")
+      ->check(between(0, 86400))
+      ->needs(tune);
   app.add_flag("--json", arguments.json, "Print the results as JSON");
+}
+
+void add_model(CLI::App& app, std::string& model) {
+  app.add_option("MODEL", model, "An ONNX file or an engine file")->option_text(" ")->required();
+}
+
+CLI::Option* add_batch(CLI::App& app, int& batch) {
+  return app.add_option("--batch", batch, "The first dimension of every input (default: the model's, or 1)")
+      ->option_text("N")
+      ->check(between(1, 1 << 20));
+}
+
+CLI::Option* add_input_files(CLI::App& app, std::map<std::string, std::string>& files, const std::string& help) {
+  const auto parse = [&](const Words& words) { files = parse_assignments("--input", words); };
+  return app.add_option_function<Words>("-i,--input", parse, help)->option_text("NAME=FILE.npy ...");
 }
 
 void add_detector_options(CLI::App& app, DetectorOptions& options) {
@@ -121,11 +144,8 @@ CLI::App* add_detect(CLI::App& parent, DetectArguments& arguments) {
 
 CLI::App* add_run(CLI::App& parent, RunArguments& arguments) {
   CLI::App& app = *parent.add_subcommand("run", "Run a model on tensors in NumPy files");
-  app.add_option("MODEL", arguments.model, "An ONNX file")->option_text(" ")->required();
-  app.add_option_function<Words>(
-         "-i,--input", [&](const Words& words) { arguments.input_files = parse_assignments("--input", words); },
-         "The tensor for each input, in the input's own element type")
-      ->option_text("NAME=FILE.npy ...");
+  add_model(app, arguments.model);
+  add_input_files(app, arguments.input_files, "The tensor for each input, in the input's own element type");
   app.add_option("-o,--output", arguments.output, "Receives every output, under its name (required)")
       ->option_text("OUT.npz")
       ->required();
@@ -135,10 +155,8 @@ CLI::App* add_run(CLI::App& parent, RunArguments& arguments) {
 
 CLI::App* add_bench(CLI::App& parent, BenchArguments& arguments) {
   CLI::App& app = *parent.add_subcommand("bench", "Measure a model's latency and throughput");
-  app.add_option("MODEL", arguments.model, "An ONNX file")->option_text(" ")->required();
-  app.add_option("--batch", arguments.batch, "The first dimension of every input (default: the model's, or 1)")
-      ->option_text("N")
-      ->check(between(1, 1 << 20));
+  add_model(app, arguments.model);
+  add_batch(app, arguments.batch);
   app.add_option("-t,--time", arguments.seconds, "How long to measure, after warming up (default: 3)")
       ->option_text("SECONDS")
       ->check(between(0, 86400));
@@ -150,6 +168,48 @@ CLI::App* add_bench(CLI::App& parent, BenchArguments& arguments) {
       "  anyfer bench yunet.onnx -d cpu --threads 4 --shape input=1x3x480x640 -t 10 --json");
 }
 
+CLI::App* add_compile(CLI::App& parent, CompileArguments& arguments) {
+  CLI::App& app = *parent.add_subcommand("compile", "Write an engine file, which opens on any device");
+  add_model(app, arguments.model);
+  app.add_option("-o,--output", arguments.output, "The engine file (required)")->option_text("FILE.afe")->required();
+  add_batch(app, arguments.batch);
+  add_shared_options(app, arguments);
+  return app.footer(
+      "The shapes, --precision and --keep-f32 become the engine's defaults.\n\n"
+      "Example:\n  anyfer compile yolov8n.onnx -o yolov8n.afe -d cuda --tune");
+}
+
+CLI::App* add_inspect(CLI::App& parent, InspectArguments& arguments) {
+  CLI::App& app = *parent.add_subcommand("inspect", "Show a model, and where and how each of its layers runs");
+  add_model(app, arguments.model);
+  app.add_flag("--profile", arguments.profile, "Time each step");
+  app.add_flag("--candidates", arguments.candidates, "List every kernel that could run a step; --profile times them");
+  app.add_option("--trace", arguments.trace, "Profile, and write a timeline for Perfetto")->option_text("FILE.json");
+  add_batch(app, arguments.batch);
+  add_shared_options(app, arguments);
+  return app.footer(
+      "Examples:\n"
+      "  anyfer inspect yolov8n.onnx\n"
+      "  anyfer inspect yolov8n.afe -d cuda --profile --trace timeline.json");
+}
+
+CLI::App* add_verify(CLI::App& parent, VerifyArguments& arguments) {
+  CLI::App& app = *parent.add_subcommand("verify", "Check a device against the plain reference, layer by layer");
+  add_model(app, arguments.model);
+  CLI::Option* inputs = add_input_files(app, arguments.input_files, "The tensor for each input (default: random)");
+  app.add_option(
+         "--tolerance", arguments.tolerance,
+         "The relative L2 error allowed (default: f32 1e-4, f16 1e-2, and 5e-2 for the outputs of a quantised model)")
+      ->option_text("ERROR")
+      ->check(between(0, 1000));
+  add_batch(app, arguments.batch)->excludes(inputs);
+  add_shared_options(app, arguments);
+  return app.footer(
+      "Examples:\n"
+      "  anyfer verify yolov8n.onnx -d cuda\n"
+      "  anyfer verify yolov8n.onnx -d cuda -i images=batch.npy --keep-f32 '/model.22/*'");
+}
+
 int parse_and_run(int argc, const char* const* argv) {
   CLI::App app("Runs vision models on the GPU or the CPU, with nothing installed but the driver.", "anyfer");
   app.set_version_flag("--version", "anyfer " ANYFER_VERSION, "Print the version and exit");
@@ -159,10 +219,16 @@ int parse_and_run(int argc, const char* const* argv) {
   DetectArguments detect_arguments;
   RunArguments run_arguments;
   BenchArguments bench_arguments;
+  CompileArguments compile_arguments;
+  InspectArguments inspect_arguments;
+  VerifyArguments verify_arguments;
   bool devices_as_json = false;
   const CLI::App* detect_command = add_detect(app, detect_arguments);
   const CLI::App* run_command = add_run(app, run_arguments);
   const CLI::App* bench_command = add_bench(app, bench_arguments);
+  const CLI::App* compile_command = add_compile(app, compile_arguments);
+  const CLI::App* inspect_command = add_inspect(app, inspect_arguments);
+  const CLI::App* verify_command = add_verify(app, verify_arguments);
   CLI::App* devices_command = app.add_subcommand("devices", "List the devices, and try a kernel on each");
   devices_command->add_flag("--json", devices_as_json, "Print the results as JSON");
   app.footer(
@@ -182,6 +248,9 @@ int parse_and_run(int argc, const char* const* argv) {
   if (*detect_command) return detect(detect_arguments);
   if (*run_command) return run(run_arguments);
   if (*bench_command) return bench(bench_arguments);
+  if (*compile_command) return compile(compile_arguments);
+  if (*inspect_command) return inspect(inspect_arguments);
+  if (*verify_command) return verify(verify_arguments);
   if (*devices_command) return devices(devices_as_json);
   std::cerr << app.help();
   return kExitUsage;

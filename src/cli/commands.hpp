@@ -17,7 +17,11 @@ struct SharedArguments {
   std::string device = "auto";
   std::string precision = "auto";
   std::map<std::string, Shape> shapes;
+  int batch = 0;
+  std::vector<std::string> f32_layers;
   int threads = 0;
+  bool tune = false;
+  double tune_seconds = 20;
   bool json = false;
 };
 
@@ -37,14 +41,34 @@ struct RunArguments : SharedArguments {
 
 struct BenchArguments : SharedArguments {
   std::string model;
-  int batch = 0;
   double seconds = 3;
   bool with_transfers = false;
+};
+
+struct CompileArguments : SharedArguments {
+  std::string model;
+  std::string output;
+};
+
+struct InspectArguments : SharedArguments {
+  std::string model;
+  bool profile = false;
+  bool candidates = false;
+  std::optional<std::string> trace;
+};
+
+struct VerifyArguments : SharedArguments {
+  std::string model;
+  std::map<std::string, std::string> input_files;
+  std::optional<double> tolerance;
 };
 
 int detect(const DetectArguments& arguments);
 int run(const RunArguments& arguments);
 int bench(const BenchArguments& arguments);
+int compile(const CompileArguments& arguments);
+int inspect(const InspectArguments& arguments);
+int verify(const VerifyArguments& arguments);
 int devices(bool json);
 
 }  // namespace anyfer::cli

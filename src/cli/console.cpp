@@ -1,5 +1,7 @@
 #include "cli/console.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <cmath>
@@ -24,11 +26,21 @@ void print_result(std::string line) {
   if (!print_line(std::move(line), stdout)) fail("cannot write to standard output: {}", std::strerror(errno));
 }
 
-void print_json(const Json& value) { print_result(value.dump(-1, ' ', false, Json::error_handler_t::replace)); }
+void print_json(const Json& value) { print_result(to_text(value)); }
 
 void print_note(std::string line) { print_line(std::move(line), stderr); }
 
 void print_error(const std::string& message) { print_note("error: " + message); }
+
+void print_progress(const std::string& activity, size_t done, size_t total, bool is_last) {
+  constexpr size_t kWidth = 30;
+  const std::string line =
+      text("{} [{:<{}}] {} of {}", activity, std::string(kWidth * done / total, '#'), kWidth, done, total);
+  if (isatty(STDERR_FILENO)) std::fputs(is_last ? "\r" : ("\r" + line).c_str(), stderr);
+  if (is_last) print_note(line);
+}
+
+std::string to_text(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
 double rounded(double value, int decimals) {
   const double scale = std::pow(10.0, decimals);

@@ -11,11 +11,16 @@ using Json = nlohmann::ordered_json;
 
 /// To standard output, at once. They fail if it cannot be written.
 void print_result(std::string line);
-void print_json(const Json& value);  ///< Invalid UTF-8 becomes U+FFFD.
+void print_json(const Json& value);
 
 /// To standard error.
 void print_note(std::string line);
 void print_error(const std::string& message);
+/// A terminal gets a bar that is redrawn in place, and anything else only the last state.
+void print_progress(const std::string& activity, size_t done, size_t total, bool is_last);
+
+/// One line; invalid UTF-8 becomes U+FFFD.
+std::string to_text(const Json& value);
 
 /// For JSON, which would otherwise show digits that mean nothing.
 double rounded(double value, int decimals);

@@ -6,10 +6,10 @@
 #include "cli/setup.hpp"
 #include "core/error.hpp"
 #include "core/files.hpp"
+#include "core/stopwatch.hpp"
 #include "vision/detector.hpp"
 #include "vision/image_file.hpp"
 #include "vision/paint.hpp"
-#include "vision/stopwatch.hpp"
 
 namespace anyfer::cli {
 namespace {

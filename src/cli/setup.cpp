@@ -1,5 +1,6 @@
 #include "cli/setup.hpp"
 
+#include <algorithm>
 #include <future>
 
 #include "cli/console.hpp"
@@ -10,13 +11,22 @@ namespace {
 
 std::optional<Precision> parse_precision(const std::string& word) {
   if (word == "auto") return {};
-  for (const Precision precision : {Precision::f32, Precision::f16}) {
-    if (word == name_of(precision)) return precision;
-  }
-  fail("no device supports the precision {}; use f32 or f16", word);
+  const std::optional<Precision> precision = precision_named(word);
+  if (!precision) fail("no device supports the precision {}; use f32 or f16", word);
+  return precision;
+}
+
+void report_tuning(size_t timed, size_t total, bool is_last) {
+  print_progress("timing kernels", timed, total, is_last);
+  if (is_last && timed < total) print_note("the time is up; another --tune goes on from here");
 }
 
 }  // namespace
+
+bool Setup::has_shapes() const {
+  return std::ranges::all_of(model->input_shapes(plan_options),
+                             [](const Shape& shape) { return std::ranges::count(shape, kUnknownDim) == 0; });
+}
 
 void Setup::announce(const Plan& plan) const {
   if (!opened.notice.empty()) print_note(opened.notice);
@@ -25,7 +35,8 @@ void Setup::announce(const Plan& plan) const {
 }
 
 Setup set_up(const std::string& model_path, const SharedArguments& arguments) {
-  PlanOptions options{.shapes = arguments.shapes, .precision = parse_precision(arguments.precision)};
+  PlanOptions options{arguments.shapes, arguments.batch, parse_precision(arguments.precision), arguments.f32_layers};
+  if (arguments.tune) options.tune = {arguments.tune_seconds, report_tuning};
   auto device = std::async(std::launch::async, [&] { return open_device(arguments.device, arguments.threads); });
   auto model = std::make_unique<Model>(model_path);
   return {std::move(model), device.get(), std::move(options)};

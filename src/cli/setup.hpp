@@ -12,7 +12,8 @@ struct Setup {
   OpenedDevice opened;
   PlanOptions plan_options;
 
-  std::shared_ptr<const Plan> plan() const { return model->plan(opened.device, plan_options); }
+  /// Whether the options and the model between them fix every input's shape.
+  bool has_shapes() const;
   /// Says on standard error where and how the plan runs.
   void announce(const Plan& plan) const;
 };

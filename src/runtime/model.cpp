@@ -3,14 +3,25 @@
 #include <algorithm>
 
 #include "core/error.hpp"
+#include "core/files.hpp"
+#include "engine/container.hpp"
 #include "import/import.hpp"
 #include "operators/segment.hpp"
 #include "operators/specialise.hpp"
 #include "passes/optimise.hpp"
+#include "passes/origins.hpp"
 #include "passes/rebatch.hpp"
 
 namespace anyfer {
 namespace {
+
+constexpr size_t kMaxFileBytes = size_t{16} << 30;
+
+Engine load(const std::string& path) {
+  const std::vector<std::byte> file = read_file(path, kMaxFileBytes);
+  if (has_engine_magic(file)) return in_context(path, [&] { return decode_engine(file); });
+  return {import_network(path, file)};
+}
 
 void check_names(const Network& network, const PlanOptions& options) {
   for (const auto& [name, shape] : options.shapes) {
@@ -21,15 +32,12 @@ void check_names(const Network& network, const PlanOptions& options) {
   }
 }
 
-/// The shape that the caller wants an input to have.
-Shape wanted_shape(const Port& input, const PlanOptions& options) {
-  const auto given = options.shapes.find(input.name);
-  Shape shape = given == options.shapes.end() ? input.type.shape : given->second;
-  if (!shape.empty() && (options.batch > 0 || shape[0] == kUnknownDim)) shape[0] = std::max<int64_t>(options.batch, 1);
-  if (std::ranges::count(shape, kUnknownDim) > 0) {
+void require_known(const Network& network, const std::vector<Shape>& shapes) {
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    if (std::ranges::count(shapes[i], kUnknownDim) == 0) continue;
+    const Port& input = network.inputs[i];
     fail("input \"{0}\" is {1}: give its size with --shape {0}=...", input.name, to_string(input.type));
   }
-  return shape;
 }
 
 /// The batch that is wanted of a network which was exported for a single item; else 0.
@@ -41,26 +49,71 @@ int64_t forced_batch(const Network& network, const std::vector<Shape>& shapes) {
   return !shapes.empty() && shapes[0][0] > 1 ? shapes[0][0] : 0;
 }
 
+bool has_layer(const Network& network, const std::string& pattern) {
+  for (const Layer& layer : network.layers) {
+    if (name_matches(pattern, layer.name)) return true;
+    for (const auto& [name, attribute] : layer.attributes) {
+      const auto* subgraph = std::get_if<std::shared_ptr<const Network>>(&attribute);
+      if (subgraph && has_layer(**subgraph, pattern)) return true;
+    }
+  }
+  return false;
+}
+
 /// The graph of the first segment. If others follow, that segment is left in `segment`.
-Graph specialise_for(const Network& network, const PlanOptions& options, std::shared_ptr<const Segment>& segment) {
-  check_names(network, options);
-  std::vector<Shape> shapes;
-  shapes.reserve(network.inputs.size());
-  for (const Port& input : network.inputs) shapes.push_back(wanted_shape(input, options));
+Graph specialise_for(const Network& network, std::vector<Shape> shapes, const std::vector<std::string>& f32_layers,
+                     std::shared_ptr<const Segment>& segment) {
+  require_known(network, shapes);
+  for (const std::string& pattern : f32_layers) {
+    if (!has_layer(network, pattern)) fail("no layer is named \"{}\"; `anyfer inspect` lists the names", pattern);
+  }
   const int64_t batch = forced_batch(network, shapes);
   if (batch == 0) {
     const auto first = std::make_shared<const Segment>(network, shapes);
     if (!first->is_last()) segment = first;
+    keep_in_f32(first->graph(), f32_layers);
     return first->graph();
   }
   for (Shape& shape : shapes) shape[0] = 1;
-  return rebatch(optimise(specialise(network, shapes)), batch);  // Its reshapes would hide patterns from the passes.
+  const Graph single = specialise(network, shapes);
+  keep_in_f32(single, f32_layers);
+  return rebatch(optimise(single), batch);  // Its reshapes would hide patterns from the passes.
 }
 
 }  // namespace
 
-Model::Model(const std::string& path) : path_(path), network_(import_network(path)) {
-  in_context(path_, [&] { check_operators(network_); });
+Model::Model(const std::string& path) : path_(path), engine_(load(path)) {
+  in_context(path_, [&] { check_operators(network()); });
+}
+
+Model::Model(std::string name, Bytes engine_file)
+    : path_(std::move(name)), engine_(in_context(path_, [&] { return decode_engine(engine_file); })) {
+  in_context(path_, [&] { check_operators(network()); });
+}
+
+size_t Model::quantised_layers() const {
+  return std::ranges::count_if(network().layers, [](const Layer& layer) {
+    return name_matches("*uantizeLinear", layer.type) || name_matches("*QLinear*", layer.type) ||
+           layer.type.ends_with("Integer");
+  });
+}
+
+std::vector<Shape> Model::input_shapes(const PlanOptions& options) const {
+  in_context(path_, [&] { check_names(network(), options); });
+  std::vector<Shape> shapes;
+  for (const auto& [name, declared] : network().inputs) {
+    const auto& given = options.shapes.contains(name) ? options.shapes : engine_.defaults.shapes;
+    Shape& shape = shapes.emplace_back(given.contains(name) ? given.at(name) : declared.shape);
+    if (!shape.empty() && (options.batch > 0 || shape[0] == kUnknownDim))
+      shape[0] = std::max<int64_t>(options.batch, 1);
+  }
+  return shapes;
+}
+
+Graph Model::graph(const PlanOptions& options) const {
+  const std::vector<Shape> shapes = input_shapes(options);
+  std::shared_ptr<const Segment> segment;
+  return in_context(path_, [&] { return specialise_for(network(), shapes, f32_layers(options), segment); });
 }
 
 std::shared_ptr<const Plan> Model::plan(const std::shared_ptr<Device>& device, const PlanOptions& options) {
@@ -70,12 +123,40 @@ std::shared_ptr<const Plan> Model::plan(const std::shared_ptr<Device>& device, c
 }
 
 SegmentPlan Model::plan_first_segment(const std::shared_ptr<Device>& device, const PlanOptions& options) {
-  return in_context(path_, [&] {
-    SegmentPlan first;
-    const Graph graph = specialise_for(network_, options, first.segment);
-    first.plan = std::make_shared<const Plan>(graph, weights_on(device), options.precision);
-    return first;
+  PlanKey key{device.get(), input_shapes(options), options.precision, f32_layers(options), options.tune.has_value()};
+  SegmentPlan first{find_cached(key)};
+  if (first.plan) return first;
+
+  in_context(path_, [&] {
+    const Graph graph = specialise_for(network(), key.shapes, key.f32_layers, first.segment);
+    first.plan = planner(device, options).plan(graph);
+    if (!options.tune) return;
+    add_timings(tune(*first.plan, timings(), *options.tune));
+    first.plan = planner(device, options).plan(graph);
   });
+  if (first.segment) return first;  // Planning its successors writes to its nodes, so threads must not share it.
+  const std::scoped_lock lock(mutex_);
+  plans_.emplace_front(std::move(key), first.plan);
+  if (plans_.size() > kCachedPlans) plans_.pop_back();
+  return first;
+}
+
+Planner Model::planner(const std::shared_ptr<Device>& device, const PlanOptions& options) {
+  std::optional<Precision> precision = options.precision;
+  const std::optional<Precision> compiled_for = engine_.defaults.precision;
+  if (!precision && std::ranges::count(device->precisions(), compiled_for) > 0) precision = compiled_for;
+  return {weights_on(device), precision, f32_layers(options), timings()};
+}
+
+std::vector<std::byte> Model::serialise(const PlanOptions& options) const {
+  EngineDefaults defaults{{}, options.precision ? options.precision : engine_.defaults.precision, f32_layers(options)};
+  const std::vector<Shape> shapes = input_shapes(options);
+  for (size_t i = 0; i < shapes.size(); ++i) defaults.shapes[network().inputs[i].name] = shapes[i];
+  return in_context(path_, [&] { return encode_engine(network(), defaults, timings()); });
+}
+
+const std::vector<std::string>& Model::f32_layers(const PlanOptions& options) const {
+  return options.f32_layers.empty() ? engine_.defaults.f32_layers : options.f32_layers;
 }
 
 std::shared_ptr<WeightStore> Model::weights_on(const std::shared_ptr<Device>& device) {
@@ -83,6 +164,24 @@ std::shared_ptr<WeightStore> Model::weights_on(const std::shared_ptr<Device>& de
   std::shared_ptr<WeightStore> weights = weights_[device.get()].lock();
   if (!weights) weights_[device.get()] = weights = std::make_shared<WeightStore>(device);
   return weights;
+}
+
+void Model::add_timings(const Timings& measured) {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [problem, times] : measured) engine_.timings[problem] = times;
+}
+
+Timings Model::timings() const {
+  const std::scoped_lock lock(mutex_);
+  return engine_.timings;
+}
+
+std::shared_ptr<const Plan> Model::find_cached(const PlanKey& key) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = std::ranges::find_if(plans_, [&](const auto& entry) { return entry.first == key; });
+  if (found == plans_.end()) return nullptr;
+  plans_.splice(plans_.begin(), plans_, found);
+  return found->second;
 }
 
 }  // namespace anyfer

@@ -1,18 +1,22 @@
 #pragma once
 
+#include <list>
 #include <map>
 #include <mutex>
 
-#include "runtime/plan.hpp"
+#include "runtime/planner.hpp"
 
 namespace anyfer {
 
 class Segment;
 
+/// What is left unset follows the options that an engine file was compiled with.
 struct PlanOptions {
   std::map<std::string, Shape> shapes;  ///< By input name. Needed for inputs with unknown dimensions past the first.
   int64_t batch = 0;                    ///< The first dimension of every input; 0 leaves it as declared, or 1.
   std::optional<Precision> precision;   ///< Without one, the device's default.
+  std::vector<std::string> f32_layers;  ///< Names of layers that stay in f32. `*` stands for any characters.
+  std::optional<TuneOptions> tune;      ///< Without it, the only timings used are those that the model already has.
 };
 
 /// The plan for as much of a network as its inputs' shapes decide.
@@ -24,23 +28,56 @@ struct SegmentPlan {
 /// A network and its packed weights. Its functions may be called from any thread, and errors name its file.
 class Model {
  public:
+  static constexpr size_t kCachedPlans = 8;
+
+  /// From an engine file, or any format that can be imported.
   explicit Model(const std::string& path);
+  /// From an engine file in memory, which may be freed afterwards. `name` stands for the path.
+  Model(std::string name, Bytes engine_file);
 
   const std::string& path() const { return path_; }
-  const Network& network() const { return network_; }
+  const Network& network() const { return engine_.network; }
+  /// How many of its layers convert to or from quantised values, or compute on them.
+  size_t quantised_layers() const;
 
-  /// Specialises the model for a device and a set of shapes. Its plans for one device share their weights.
-  /// Fails if a shape depends on the data; a Runner takes those models too.
+  /// The shape that each input gets. Dimensions that the options leave open are kUnknownDim.
+  std::vector<Shape> input_shapes(const PlanOptions& options) const;
+  /// The graph that a plan with these options is made from: the first segment's, if there are several.
+  Graph graph(const PlanOptions& options) const;
+
+  /// Specialises the model for a device and a set of shapes. Its plans for one device share their weights, and the
+  /// kCachedPlans that were last asked for are kept. Fails if a shape depends on the data; a Runner takes those models
+  /// too.
   std::shared_ptr<const Plan> plan(const std::shared_ptr<Device>& device, const PlanOptions& options = {});
   SegmentPlan plan_first_segment(const std::shared_ptr<Device>& device, const PlanOptions& options);
+  /// For the later segments. They use the timings that the model has, but are not tuned themselves.
+  Planner planner(const std::shared_ptr<Device>& device, const PlanOptions& options);
 
-  std::shared_ptr<WeightStore> weights_on(const std::shared_ptr<Device>& device);
+  /// An engine file with these options as its defaults, and with the timings of every plan that was tuned.
+  std::vector<std::byte> serialise(const PlanOptions& options = {}) const;
 
  private:
+  struct PlanKey {
+    const Device* device;  ///< The plan keeps it alive.
+    std::vector<Shape> shapes;
+    std::optional<Precision> precision;
+    std::vector<std::string> f32_layers;
+    bool is_tuned;
+
+    bool operator==(const PlanKey&) const = default;
+  };
+
+  const std::vector<std::string>& f32_layers(const PlanOptions& options) const;
+  std::shared_ptr<WeightStore> weights_on(const std::shared_ptr<Device>& device);
+  void add_timings(const Timings& measured);
+  Timings timings() const;
+  std::shared_ptr<const Plan> find_cached(const PlanKey& key);
+
   std::string path_;
-  Network network_;
-  std::mutex mutex_;
+  Engine engine_;
+  mutable std::mutex mutex_;  // Guards the engine's timings and what follows, but is not held while a plan is made.
   std::map<const Device*, std::weak_ptr<WeightStore>> weights_;
+  std::list<std::pair<PlanKey, std::shared_ptr<const Plan>>> plans_;  // The last to be asked for comes first.
 };
 
 }  // namespace anyfer

@@ -24,7 +24,7 @@ std::vector<Port> ports_of(const std::vector<NamedValue>& values) {
 
 }  // namespace
 
-size_t choose_cheapest(size_t, const std::vector<Candidate>& candidates) {
+size_t choose_cheapest(const Step&, const std::vector<Candidate>& candidates) {
   return std::ranges::min_element(candidates, {}, &Candidate::estimated_us) - candidates.begin();
 }
 
@@ -40,7 +40,7 @@ Plan::Plan(const Graph& graph, std::shared_ptr<WeightStore> weights, std::option
     in_context(text("layer \"{}\"", step.layer), [&] {
       const std::vector<Candidate> candidates = device().candidates(step);
       if (candidates.empty()) fail("{} has no kernel for this {}", device().info().id, name_of(step.op));
-      const Candidate& chosen = candidates.at(choose(kernels_.size(), candidates));
+      const Candidate& chosen = candidates.at(choose(step, candidates));
       kernels_.push_back(chosen.prepare(*weights_));
       kernel_names_.push_back(chosen.name);
     });
@@ -49,6 +49,16 @@ Plan::Plan(const Graph& graph, std::shared_ptr<WeightStore> weights, std::option
 
 std::unique_ptr<Recording> Plan::record(Buffer& arena, std::span<const Address> inputs,
                                         std::span<const Address> outputs) const {
+  const std::unique_ptr<Encoder> encoder = device().create_encoder();
+  for (size_t step = 0; step < kernels_.size(); ++step) {
+    encoder->begin_step(schedule_.after[step]);
+    kernels_[step]->record(*encoder, bindings(step, arena, inputs, outputs));
+  }
+  return encoder->finish();
+}
+
+Bindings Plan::bindings(size_t step, Buffer& arena, std::span<const Address> inputs,
+                        std::span<const Address> outputs) const {
   const auto address_of = [&](const Operand& operand) {
     const Storage& storage = schedule_.storages[operand.storage];
     Address address{&arena, storage.arena_offset};
@@ -58,14 +68,9 @@ std::unique_ptr<Recording> Plan::record(Buffer& arena, std::span<const Address> 
     address.offset += operand.view.offset * size_of(operand.dtype);
     return address;
   };
-  const std::unique_ptr<Encoder> encoder = device().create_encoder();
-  for (size_t i = 0; i < kernels_.size(); ++i) {
-    Bindings bindings{.output = address_of(schedule_.steps[i].output)};
-    for (const Operand& input : schedule_.steps[i].inputs) bindings.inputs.push_back(address_of(input));
-    encoder->begin_step(schedule_.after[i]);
-    kernels_[i]->record(*encoder, bindings);
-  }
-  return encoder->finish();
+  Bindings found{.output = address_of(schedule_.steps[step].output)};
+  for (const Operand& input : schedule_.steps[step].inputs) found.inputs.push_back(address_of(input));
+  return found;
 }
 
 }  // namespace anyfer

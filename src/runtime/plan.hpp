@@ -10,10 +10,10 @@
 
 namespace anyfer {
 
-/// Picks one of the candidates for the step with the given index.
-using KernelChooser = std::function<size_t(size_t step, const std::vector<Candidate>& candidates)>;
+/// Picks one of the step's candidates.
+using KernelChooser = std::function<size_t(const Step& step, const std::vector<Candidate>& candidates)>;
 
-size_t choose_cheapest(size_t step, const std::vector<Candidate>& candidates);
+size_t choose_cheapest(const Step& step, const std::vector<Candidate>& candidates);
 
 /// A graph made ready for one device: a kernel for each step, and a place for each tensor. It never changes, so
 /// requests on many threads share it.
@@ -28,11 +28,16 @@ class Plan {
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
   const Schedule& schedule() const { return schedule_; }
+  WeightStore& weights() const { return *weights_; }
+  const Kernel& kernel(size_t step) const { return *kernels_[step]; }
   const std::string& kernel_name(size_t step) const { return kernel_names_[step]; }
 
   /// Records a run on the given memory: an arena of the schedule's size, and a dense tensor for each port.
   std::unique_ptr<Recording> record(Buffer& arena, std::span<const Address> inputs,
                                     std::span<const Address> outputs) const;
+  /// Where a step's operands are in such memory.
+  Bindings bindings(size_t step, Buffer& arena, std::span<const Address> inputs,
+                    std::span<const Address> outputs) const;
 
  private:
   std::shared_ptr<WeightStore> weights_;

@@ -13,6 +13,7 @@ class Request {
   ~Request();
 
   const Plan& plan() const { return *plan_; }
+  const std::shared_ptr<const Plan>& shared_plan() const { return plan_; }
 
   /// Copies a tensor to the device. Fails unless it has the input's type and shape.
   void set_input(size_t index, const Tensor& tensor);

@@ -46,11 +46,9 @@ struct Runner::Stage {
 };
 
 Runner::Runner(Model& model, const std::shared_ptr<Device>& device, const PlanOptions& options)
-    : model_path_(model.path()),
-      weights_(model.weights_on(device)),
-      transfers_(device->create_stream()),
-      spare_bytes_(kMaxKeptBytes) {
+    : model_path_(model.path()), transfers_(device->create_stream()), spare_bytes_(kMaxKeptBytes) {
   auto [plan, segment] = model.plan_first_segment(device, options);
+  if (segment) planner_ = model.planner(device, options);
   first_ = std::make_unique<Stage>(plan, std::move(segment));
   for (size_t i = 0; i < plan->inputs().size(); ++i) {
     first_->addresses[plan->inputs()[i].name] = first_->request.input_address(i);
@@ -78,6 +76,11 @@ void Runner::run() {
   }
 }
 
+void Runner::run(const std::vector<Tensor>& inputs) {
+  for (size_t index = 0; index < inputs.size(); ++index) set_input(index, inputs[index]);
+  run();
+}
+
 Runner::Stage& Runner::advance(Stage& stage) {
   TensorsByName known;
   for (const auto& [name, type] : stage.segment->fetched()) {
@@ -100,7 +103,7 @@ Runner::Stage& Runner::advance(Stage& stage) {
 
 std::unique_ptr<Runner::Stage> Runner::plan_after(const Stage& previous, const TensorsByName& known) const {
   const auto segment = std::make_shared<const Segment>(*previous.segment, known);
-  const auto next_plan = std::make_shared<const Plan>(segment->graph(), weights_, plan().precision());
+  const auto next_plan = planner_.plan(segment->graph());
   auto stage = std::make_unique<Stage>(next_plan, segment);
   stage->previous = &previous;
   for (const HostStep& step : previous.segment->host_steps()) {
@@ -141,11 +144,21 @@ Tensor Runner::output(size_t index) { return last_stage().request.output(index);
 std::vector<Runner::Placement> Runner::placement() const {
   std::vector<Placement> places;
   for (const Stage* stage : path_) {
-    places.push_back({&stage->request.plan()});
+    places.push_back({stage->request.shared_plan(), stage->segment ? &stage->segment->graph() : nullptr});
     if (stage->is_last()) break;
     for (const HostStep& step : stage->segment->host_steps()) places.back().host_layers.push_back(step.layer);
   }
   return places;
+}
+
+std::vector<Tensor> Runner::inputs_of(size_t segment) const {
+  const Request& request = path_.at(segment)->request;
+  std::vector<Tensor> inputs;
+  for (const Port& port : request.plan().inputs()) {
+    const Address address = request.input_address(inputs.size());
+    transfers_->download(inputs.emplace_back(port.type).bytes(), address);
+  }
+  return inputs;
 }
 
 }  // namespace anyfer

@@ -25,6 +25,7 @@ class Runner {
   void set_input(size_t index, const Tensor& tensor);
   /// Returns when the outputs are ready on the device.
   void run();
+  void run(const std::vector<Tensor>& inputs);
 
   /// Those of the last run.
   const std::vector<Port>& outputs() const;
@@ -34,11 +35,14 @@ class Runner {
 
   /// A segment's plan, and the layers that run on the host after it.
   struct Placement {
-    const Plan* plan;
+    std::shared_ptr<const Plan> plan;
+    const Graph* graph;  ///< Null if the model is not segmented.
     std::vector<const Layer*> host_layers;
   };
   /// Where the last run took place. It is valid until the next.
   std::vector<Placement> placement() const;
+  /// What one of those segments read.
+  std::vector<Tensor> inputs_of(size_t segment) const;
 
  private:
   struct Stage;
@@ -49,7 +53,7 @@ class Runner {
   void forget_other_paths();
 
   std::string model_path_;
-  std::shared_ptr<WeightStore> weights_;
+  Planner planner_;
   std::unique_ptr<Stream> transfers_;
   std::unique_ptr<Stage> first_;
   std::vector<Stage*> path_;  ///< The stages of the last run.

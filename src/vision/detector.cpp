@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "core/error.hpp"
+#include "core/stopwatch.hpp"
 #include "vision/nms.hpp"
-#include "vision/stopwatch.hpp"
 
 namespace anyfer {
 namespace {
@@ -47,9 +47,12 @@ PlanOptions options_for_images(const Model& model, PlanOptions options) {
   in_context(model.path(), [&] { require_one_image(model.network().inputs); });
   const Port& input = model.network().inputs[0];
   const Size size = exported_size(model.network().metadata);
-  Shape shape{1, Image::kChannels, size.height, size.width};
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (input.type.shape[axis] != kUnknownDim) shape[axis] = input.type.shape[axis];
+  const Shape fallback{1, Image::kChannels, size.height, size.width};
+  Shape shape = model.input_shapes({})[0];
+  for (size_t axis = 0; axis < std::min(shape.size(), fallback.size()); ++axis) {
+    // An engine that was compiled for a batch still gets one image at a time.
+    if (axis == 0) shape[axis] = input.type.shape[axis];
+    if (shape[axis] == kUnknownDim) shape[axis] = fallback[axis];
   }
   options.shapes.try_emplace(input.name, shape);
   return options;

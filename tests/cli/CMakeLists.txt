@@ -1,2 +1,2 @@
-anyfer_tests(cli nlohmann_json::nlohmann_json)
+anyfer_tests(cli anyfer_engine nlohmann_json::nlohmann_json)
 add_dependencies(cli_tests anyfer)

@@ -18,16 +18,12 @@ const std::string kNoGpu = "CUDA_VISIBLE_DEVICES=";
 
 using Usage = ProgramTest;
 using Devices = ProgramTest;
-
-class WithCorpus : public ProgramTest {
-  void SetUp() override { SKIP_WITHOUT_CORPUS(); }
-};
-using Detect = WithCorpus;
-using RunCommand = WithCorpus;
-using Bench = WithCorpus;
+using Detect = CorpusProgramTest;
+using RunCommand = CorpusProgramTest;
+using Bench = CorpusProgramTest;
 
 TEST_F(Usage, EveryCommandHasHelpWithAnExample) {
-  for (const std::string command : {"detect", "run", "bench"}) {
+  for (const std::string command : {"detect", "run", "bench", "compile", "inspect", "verify"}) {
     const Outcome outcome = run({command, "--help"});
     EXPECT_EQ(outcome.exit_code, 0);
     EXPECT_THAT(outcome.out, AllOf(HasSubstr("--device"), HasSubstr("\n  anyfer " + command + " ")));
@@ -137,7 +133,8 @@ TEST_F(RunCommand, WritesEachOutputUnderItsName) {
   EXPECT_THAT(scratch.names(), ElementsAre("x.npy"));
 
   for (const std::string& device : usable_devices()) {
-    const Outcome outcome = run({"run", classifier, "-i", save({DType::f32, {3, 3, 48, 64}}), "-o", output, "-d", device});
+    const Outcome outcome =
+        run({"run", classifier, "-i", save({DType::f32, {3, 3, 48, 64}}), "-o", output, "-d", device});
     EXPECT_EQ(outcome.out, "softmax_0.tmp_0: f32[3, 2]\n") << outcome.err;
     const std::string archive = contents_of(output);
     ASSERT_THAT(archive, AllOf(StartsWith("PK"), HasSubstr("softmax_0.tmp_0.npy")));

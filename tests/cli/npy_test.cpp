@@ -37,7 +37,8 @@ TEST(Npy, ReadsBigEndianColumnMajorArrays) {
 
 TEST(Npy, NamesWhatItCannotRead) {
   const auto error_for = [](const std::string& type, const std::string& shape) {
-    return error_of([&] { decode(file_with("{'descr': " + type + ", 'fortran_order': False, 'shape': " + shape, "")); });
+    return error_of(
+        [&] { decode(file_with("{'descr': " + type + ", 'fortran_order': False, 'shape': " + shape, "")); });
   };
   EXPECT_THAT(error_for("'|O'", "(1,)}"), HasSubstr("'|O' is not supported"));
   EXPECT_THAT(error_for("[('a', '<f4')]", "(1,)}"), HasSubstr("structured"));

@@ -33,4 +33,8 @@ class ProgramTest : public ::testing::Test {
   Scratch scratch;
 };
 
+class CorpusProgramTest : public ProgramTest {
+  void SetUp() override { SKIP_WITHOUT_CORPUS(); }
+};
+
 }  // namespace anyfer::testing

@@ -99,7 +99,7 @@ void KernelTest::expect_matches_reference(const std::vector<Value>& outputs) {
     for (Precision precision : device->precisions()) {
       // In round r, every step takes its candidate number r, until the longest list is used up.
       for (size_t round = 0, rounds = 1; round < rounds; ++round) {
-        const auto choose = [&](size_t, const std::vector<Candidate>& candidates) {
+        const auto choose = [&](const Step&, const std::vector<Candidate>& candidates) {
           rounds = std::max(rounds, candidates.size());
           return round % candidates.size();
         };

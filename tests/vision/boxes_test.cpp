@@ -112,8 +112,9 @@ TEST(Heads, RefuseWhatTheyWouldMisread) {
 
 TEST(Labels, AreTheSameHoweverTheFileWasSaved) {
   const Scratch scratch;
-  for (const char* file : {"cat\nhot dog", "\xEF\xBB\xBF"
-                                           "cat\r\nhot dog\r\n",
+  for (const char* file : {"cat\nhot dog",
+                           "\xEF\xBB\xBF"
+                           "cat\r\nhot dog\r\n",
                            "\n cat \n\n\thot dog\n\n", "cat\rhot dog\r"}) {
     EXPECT_THAT(read_labels(scratch.write("labels.txt", file)), ElementsAre("cat", "hot dog"));
   }

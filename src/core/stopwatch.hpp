@@ -13,6 +13,9 @@ class Stopwatch {
     return std::chrono::duration<double, std::milli>(start_ - previous).count();
   }
 
+  /// The same, without starting a new lap.
+  double elapsed() const { return std::chrono::duration<double, std::milli>(Clock::now() - start_).count(); }
+
  private:
   using Clock = std::chrono::steady_clock;
   Clock::time_point start_ = Clock::now();

@@ -1,0 +1,37 @@
+#include <nlohmann/json.hpp>
+
+#include "cli/console.hpp"
+#include "cli/output_paths.hpp"
+#include "cli/setup.hpp"
+#include "core/files.hpp"
+
+namespace anyfer::cli {
+
+int compile(const CompileArguments& arguments) {
+  refuse_to_overwrite({arguments.model}, {arguments.output});
+  const Setup setup = set_up(arguments.model, arguments);
+
+  // Planning proves that the model runs. It needs shapes, which an engine may leave open unless an option depends on
+  // it.
+  Json result = {{"device", nullptr}, {"precision", nullptr}};
+  if (setup.has_shapes() || arguments.tune || !arguments.f32_layers.empty()) {
+    const std::shared_ptr<const Plan> plan =
+        setup.model->plan_first_segment(setup.opened.device, setup.plan_options).plan;
+    setup.announce(*plan);
+    result = {{"device", plan->device().info().id}, {"precision", name_of(plan->precision())}};
+  } else {
+    print_note("the engine leaves the input's size open, so it was tried on no device; --shape would fix a default");
+  }
+
+  const std::vector<std::byte> file = setup.model->serialise(setup.plan_options);
+  write_file(arguments.output, file);
+  result.update({{"output", arguments.output}, {"bytes", file.size()}});
+  if (arguments.json) {
+    print_json(result);
+  } else {
+    print_result(text("{}: {:.1f} MB", arguments.output, file.size() / 1e6));
+  }
+  return kExitDone;
+}
+
+}  // namespace anyfer::cli

@@ -1,0 +1,94 @@
+#include "runtime/step_facts.hpp"
+
+#include <algorithm>
+
+#include "core/error.hpp"
+
+namespace anyfer {
+namespace {
+
+std::vector<Operand> operands_of(const Step& step) {
+  std::vector<Operand> operands = step.inputs;
+  operands.push_back(step.output);
+  return operands;
+}
+
+std::string describe_windows(const Window& y, const Window& x) {
+  std::string words = text("{}x{}", y.size, x.size);
+  if (y.stride * x.stride > 1) words += text(", stride {}x{}", y.stride, x.stride);
+  if (y.dilation * x.dilation > 1) words += text(", dilation {}x{}", y.dilation, x.dilation);
+  return words;
+}
+
+std::string describe_conv(const Conv& conv) {
+  constexpr const char* kActivations[] = {"",       ", clamp", ", leaky_relu", ", sigmoid",
+                                          ", silu", ", gelu",  ", hard_swish"};
+  const auto residual_if = [&](Residual where) { return conv.residual == where ? ", residual" : ""; };
+  return text("conv {}{}{}{}{}", describe_windows(conv.y, conv.x),
+              conv.groups > 1 ? text(", {} groups", conv.groups) : "", residual_if(Residual::before_activation),
+              kActivations[static_cast<int>(conv.activation.kind)], residual_if(Residual::after_activation));
+}
+
+/// Elements that are repeated by broadcasting count once.
+double distinct_bytes(const Operand& operand) {
+  double bytes = size_of(operand.dtype);
+  for (size_t axis = 0; axis < operand.shape().size(); ++axis) {
+    if (operand.view.strides[axis] != 0) bytes *= operand.shape()[axis];
+  }
+  return bytes;
+}
+
+}  // namespace
+
+std::string describe_operation(const Step& step) {
+  if (const auto* conv = step.as<Conv>()) return describe_conv(*conv);
+  if (const auto* pool = step.as<Pool>()) {
+    return text("{} pool {}", pool->kind == Pool::Kind::max ? "max" : "mean", describe_windows(pool->y, pool->x));
+  }
+  if (step.as<Pointwise>() && step.as<Pointwise>()->is_copy()) return "copy";
+  std::string words(name_of(step.op));
+  std::visit(
+      [&](const auto& primitive) {
+        if constexpr (requires { primitive.axis; }) words += text(" along axis {}", primitive.axis);
+      },
+      step.op);
+  return words;
+}
+
+std::string describe_problem(const Step& step) {
+  std::string words = text("{} {}", describe_operation(step), name_of(step.precision));
+  if (const auto* pointwise = step.as<Pointwise>()) {
+    for (const Instruction& instruction : pointwise->program) words += text(" {}", static_cast<int>(instruction.op));
+  }
+  constexpr int64_t kWidestVectorBytes = 16;  // Kernels ask no more of an address.
+  for (const auto& [dtype, view, storage] : operands_of(step)) {
+    words += text(" {}{}{}+{}", name_of(dtype), to_string(view.shape), to_string(view.strides),
+                  view.offset * size_of(dtype) % kWidestVectorBytes);
+  }
+  return words;
+}
+
+bool is_product(const Step& step) { return step.as<Conv>() || step.as<MatMul>(); }
+
+DType working_type(const Step& step) {
+  const std::vector<Operand> operands = operands_of(step);
+  const auto has = [&](DType dtype) { return std::ranges::count(operands, dtype, &Operand::dtype) > 0; };
+  if (step.precision == Precision::f16 && (is_product(step) || has(DType::f16))) return DType::f16;
+  return has(DType::f32) || has(DType::f16) || has(DType::f64) ? DType::f32 : step.output.dtype;
+}
+
+double flops_of(const Step& step) {
+  int64_t elements = element_count(step.output.shape());
+  if (const auto* conv = step.as<Conv>()) return 2.0 * elements * conv->weights.count() / conv->output_channels();
+  if (step.as<MatMul>()) return 2.0 * elements * step.inputs[0].shape().back();
+  for (const Operand& input : step.inputs) elements = std::max(elements, element_count(input.shape()));
+  return elements;
+}
+
+double bytes_of(const Step& step) {
+  double bytes = step.as<Conv>() ? step.as<Conv>()->weights.count() * size_of(working_type(step)) : 0;
+  for (const Operand& operand : operands_of(step)) bytes += distinct_bytes(operand);
+  return bytes;
+}
+
+}  // namespace anyfer

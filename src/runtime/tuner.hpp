@@ -1,0 +1,21 @@
+#pragma once
+
+#include "engine/engine.hpp"
+#include "runtime/plan.hpp"
+
+namespace anyfer {
+
+struct TuneOptions {
+  double seconds = 20;  ///< No candidate is started after this time.
+  /// Told how many candidates have been timed, of those that had no timing. The last call has `is_last` set.
+  std::function<void(size_t timed, size_t total, bool is_last)> report_progress;
+};
+
+/// Timings for the plan's steps. It starts from those in `known` and in the user's cache, times the candidates that
+/// these lack, the most promising first, and updates the cache. A cache that cannot be read or written is done without.
+Timings tune(const Plan& plan, const Timings& known, const TuneOptions& options);
+
+/// Picks the candidate that was fastest on such a device, or else the cheapest. Both arguments must outlive it.
+KernelChooser choose_by_timings(const Timings& timings, const Device& device);
+
+}  // namespace anyfer

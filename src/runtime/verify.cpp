@@ -1,0 +1,126 @@
+#include "runtime/verify.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <future>
+
+#include "runtime/request.hpp"
+#include "runtime/step_runner.hpp"
+
+namespace anyfer {
+namespace {
+
+double relative_error(const Tensor& actual, const Tensor& expected) {
+  const Tensor found = actual.converted(DType::f64), wanted = expected.converted(DType::f64);
+  double difference = 0, norm = 0;
+  for (int64_t i = 0; i < found.count(); ++i) {
+    const double a = found.values<double>()[i], b = wanted.values<double>()[i];
+    if (std::isfinite(a) && std::isfinite(b)) {
+      difference += (a - b) * (a - b);
+      norm += b * b;
+    } else if (a != b && !(std::isnan(a) && std::isnan(b))) {
+      return INFINITY;
+    }
+  }
+  return std::sqrt(norm > 0 ? difference / norm : difference);
+}
+
+/// The type in which the reference computes what a device stores as `dtype`.
+DType widened(DType dtype) { return is_float(dtype) ? DType::f32 : dtype; }
+
+/// A schedule's storages on the host, with every float as f32.
+class HostStorages {
+ public:
+  HostStorages(const Schedule& schedule, const std::vector<Tensor>& inputs) : schedule_(schedule), inputs_(inputs) {
+    for (size_t step = 0; step < schedule.steps.size(); ++step) {
+      for (const Operand& input : schedule.steps[step].inputs) last_reader_[input.storage] = step;
+    }
+  }
+
+  /// The reference's result for the step. Steps come in their order, since what no later one reads is freed.
+  Tensor compute(size_t index) {
+    const Step& step = schedule_.steps[index];
+    std::vector<Tensor> operands;
+    operands.reserve(step.inputs.size());
+    for (const Operand& input : step.inputs) operands.push_back(read_view(storage_of(input), input.view));
+    for (const Operand& input : step.inputs) {
+      if (last_reader_.at(input.storage) == index) tensors_.erase(input.storage);
+    }
+    return run_reference(step.op, std::move(operands), {widened(step.output.dtype), step.output.shape()});
+  }
+
+  void store(const Operand& operand, const Tensor& values) {
+    write_view(storage_of(operand), operand.view, values.converted(widened(operand.dtype)));
+  }
+
+ private:
+  Tensor& storage_of(const Operand& operand) {
+    if (!tensors_.contains(operand.storage)) tensors_[operand.storage] = initial_contents(operand);
+    return tensors_.at(operand.storage);
+  }
+
+  Tensor initial_contents(const Operand& operand) const {
+    const Storage& storage = schedule_.storages[operand.storage];
+    const DType dtype = widened(operand.dtype);
+    if (storage.kind == Storage::Kind::input) return inputs_[storage.index].converted(dtype);
+    if (storage.kind == Storage::Kind::constant) return schedule_.constants[storage.index].converted(dtype);
+    return Tensor({dtype, {static_cast<int64_t>(storage.bytes / size_of(operand.dtype))}});
+  }
+
+  const Schedule& schedule_;
+  const std::vector<Tensor>& inputs_;
+  std::map<int, size_t> last_reader_;
+  std::map<int, Tensor> tensors_;
+};
+
+struct Verifier {
+  const Plan& plan;
+  const std::vector<Tensor>& inputs;
+  const Tolerances& tolerances;
+
+  Distance distance(const Tensor& actual, const Tensor& expected, bool accumulates) const {
+    const std::optional<double> tolerance = accumulates ? tolerances.accumulated : tolerances.step;
+    const bool is_half = plan.precision() == Precision::f16 || actual.dtype() == DType::f16;
+    return {relative_error(actual, expected), tolerance.value_or(is_half ? 1e-2 : 1e-4)};
+  }
+
+  /// With `accumulates` the reference goes on from its own results, and otherwise from the device's.
+  void compare_steps(bool accumulates, Verdict& verdict) const {
+    const std::vector<Step>& steps = plan.schedule().steps;
+    StepRunner runner(plan, inputs);
+    HostStorages host(plan.schedule(), inputs);
+    for (size_t step = 0; step < steps.size() && !verdict.departure; ++step) {
+      runner.run(step);
+      const Tensor actual = runner.read_output(step), expected = host.compute(step);
+      host.store(steps[step].output, accumulates ? expected : actual);
+      const Distance found = distance(actual, expected, accumulates);
+      if (!accumulates) verdict.worst_step_error = std::max(verdict.worst_step_error, found.error);
+      if (!found.is_within()) verdict.departure = {step, found, accumulates};
+    }
+  }
+};
+
+}  // namespace
+
+bool Verdict::agrees() const { return !departure && std::ranges::all_of(outputs, &Distance::is_within); }
+
+Verdict verify(const Graph& graph, const std::shared_ptr<const Plan>& plan, const std::vector<Tensor>& inputs,
+               const Tolerances& tolerances) {
+  Request request(plan);
+  for (size_t index = 0; index < inputs.size(); ++index) request.set_input(index, inputs[index]);
+  request.submit();
+  request.wait();
+
+  // The outputs alone would not do: a detector's coordinates drown any error in its scores.
+  auto reference = std::async(std::launch::async, [&] { return run_reference(graph, inputs); });
+  const Verifier verifier{*plan, inputs, tolerances};
+  Verdict verdict;
+  verifier.compare_steps(false, verdict);
+  for (const Tensor& expected : reference.get()) {
+    verdict.outputs.push_back(verifier.distance(request.output(verdict.outputs.size()), expected, true));
+  }
+  if (!verdict.agrees() && !verdict.departure) verifier.compare_steps(true, verdict);
+  return verdict;
+}
+
+}  // namespace anyfer

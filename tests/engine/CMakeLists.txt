@@ -1,0 +1,1 @@
+anyfer_tests(engine anyfer_runtime)

@@ -1,0 +1,84 @@
+// What a model does with its options: cached plans, an engine's defaults, and layers that stay in f32.
+
+#include <gmock/gmock.h>
+
+#include "networks.hpp"
+#include "runtime/devices.hpp"
+#include "runtime/step_facts.hpp"
+
+namespace anyfer::testing {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using Names = std::vector<std::string>;
+
+std::vector<Step> products_in_f16(const PlanOptions& options) {
+  std::vector<Step> steps = make_schedule(model_of(two_convolutions()).graph(options), Precision::f16, 1).steps;
+  std::erase_if(steps, [](const Step& step) { return !is_product(step); });
+  return steps;
+}
+
+TEST(PlanCache, KeepsThePlansThatWereLastAskedFor) {
+  const std::shared_ptr<Device> device = open_device("cpu", 1).device;
+  Model model = model_of(two_convolutions());
+  const std::weak_ptr<const Plan> first = model.plan(device, with_side(1)), second = model.plan(device, with_side(2));
+  for (size_t side = 3; side <= Model::kCachedPlans + 1; ++side) {
+    EXPECT_EQ(model.plan(device, with_side(1)), first.lock());
+    EXPECT_EQ(&model.plan(device, with_side(side))->weights(), &first.lock()->weights());
+  }
+  EXPECT_TRUE(second.expired());
+  EXPECT_NE(model.plan(open_device("cpu", 1).device, with_side(1)), first.lock());
+}
+
+TEST(EngineDefaults, YieldToTheCallerAndToTheDevice) {
+  const std::shared_ptr<Device> cpu = open_device("cpu", 1).device;
+  Model model("", model_of(two_convolutions()).serialise({with_side(5).shapes, 2, Precision::f16}));
+  EXPECT_THAT(model.input_shapes({}), ElementsAre(Shape{2, 8, 5, 5}));
+  EXPECT_THAT(model.input_shapes({.batch = 3}), ElementsAre(Shape{3, 8, 5, 5}));
+  EXPECT_THAT(model.input_shapes(with_side(7)), ElementsAre(Shape{1, 8, 7, 7}));
+  EXPECT_EQ(model.plan(cpu)->precision(), Precision::f32);
+  EXPECT_THAT(error_of([&] { model.plan(cpu, {.precision = Precision::f16}); }), HasSubstr("cannot run in f16"));
+}
+
+TEST(Steps, ListTheLayersThatWereFusedIntoThem) {
+  Network network = two_convolutions();
+  network.inputs[0].type.shape = {1, 8, 6, 6};
+  for (const int64_t batch : {1, 3}) {
+    std::vector<Names> layers;
+    for (const Step& step : make_schedule(model_of(network).graph({.batch = batch}), Precision::f32, 1).steps) {
+      if (!step.fused_layers.empty()) layers.push_back(step.fused_layers);
+    }
+    EXPECT_THAT(layers, ElementsAre(Names{"first", "gate", "silu"}, Names{"second", "relu[0]"}));
+  }
+}
+
+TEST(Steps, CountTheirWork) {
+  const Step first = products_in_f16(with_side(4)).at(0);
+  EXPECT_EQ(describe_operation(first), "conv 3x3, silu");
+  EXPECT_EQ(flops_of(first), 2 * (8 * 16) * (8 * 9));
+  EXPECT_EQ(bytes_of(first), 2 * (8 * 16 + 8 * 16 + 8 * 8 * 9));
+}
+
+TEST(KeptLayers, ReadComputeAndWriteF32) {
+  const auto is_all_f32 = [](const Step& step) {
+    return step.precision == Precision::f32 && step.inputs[0].dtype == DType::f32 && step.output.dtype == DType::f32;
+  };
+  const std::vector<std::pair<Names, std::array<bool, 2>>> cases{
+      {{}, {false, false}},      {{"gate"}, {true, false}},    {{"relu[0]"}, {false, true}},
+      {{"s*n*"}, {false, true}}, {{"*t", "*d"}, {true, true}}, {{"*"}, {true, true}}};
+  for (const auto& [patterns, is_kept] : cases) {
+    const std::vector<Step> steps = products_in_f16({.shapes = with_side(4).shapes, .f32_layers = patterns});
+    for (const int index : {0, 1}) {
+      EXPECT_EQ(is_all_f32(steps.at(index)), is_kept[index]) << ::testing::PrintToString(patterns);
+      EXPECT_EQ(working_type(steps[index]), is_kept[index] ? DType::f32 : DType::f16);
+    }
+  }
+  for (const char* pattern : {"firs", "first*t", "x", ""}) {
+    EXPECT_THAT(error_of([&] { products_in_f16({.shapes = with_side(4).shapes, .f32_layers = {pattern}}); }),
+                HasSubstr("no layer is named"));
+  }
+}
+
+}  // namespace
+}  // namespace anyfer::testing

@@ -12,6 +12,12 @@ TEST_F(Indexing, TopKOnEveryAxisWithTies) {
                             make_node(TopK{1, 3000}, {slice(x, 1, 2999, 3000, -1)})});
 }
 
+TEST_F(Indexing, LongLanes) {
+  const Value x = input({9000});
+  expect_matches_reference({make_node(TopK{0, 8500}, {x}),
+                            make_node(Scatter{0, ScalarOp::add}, {x, input({70}, DType::i64), input({70})})});
+}
+
 TEST_F(Indexing, TopKOfSpecialValues) {
   const Tensor values = Tensor::from_floats({8}, {-0.0F, -INFINITY, NAN, 0, -1, INFINITY, -NAN, 1e-30F});
   EXPECT_EQ(make_node(TopK{0, 8}, {constant(values)}).constant()->to_ints(),

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "backends/cuda/gpu.hpp"
 #include "core/error.hpp"
 
 namespace anyfer::cuda {

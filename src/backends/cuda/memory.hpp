@@ -1,14 +1,18 @@
 #pragma once
 
-#include "backends/cuda/gpu.hpp"
+#include "backends/device.hpp"
+
+struct CUstream_st;  // NOLINT(readability-identifier-naming): the driver's name, which spares most files its header.
 
 namespace anyfer::cuda {
+
+class Gpu;
 
 std::unique_ptr<Buffer> allocate_on(const Gpu& gpu, size_t bytes);
 std::unique_ptr<Stream> create_stream_on(const Gpu& gpu);
 
 /// For kernels' parameters: the host cannot read through it.
 void* pointer_to(Address address);
-CUstream handle_of(const Stream& stream);
+CUstream_st* handle_of(const Stream& stream);
 
 }  // namespace anyfer::cuda

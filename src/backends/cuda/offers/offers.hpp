@@ -33,9 +33,26 @@ struct Offer {
   std::function<Binder(WeightStore&)> prepare;  ///< Called while the step is alive.
 };
 
+inline std::function<Binder(WeightStore&)> without_weights(Binder bind) {
+  return [bind = std::move(bind)](WeightStore&) { return bind; };
+}
+
 using Offers = std::vector<Offer>;
 
 /// Every way to run the step.
 Offers offers_for(const Step& step, const Limits& limits);
+
+// Each family gives no offer for a step that it does not suit.
+Offers offer_tiled_convs(const Step& step, const Limits& limits);
+Offers offer_stem_conv(const Step& step, const Limits& limits);
+Offers offer_plain_conv(const Step& step, const Limits& limits);
+Offers offer_plain_matmul(const Step& step, const Limits& limits);
+Offers offer_windows(const Step& step, const Limits& limits);
+Offers offer_pointwise(const Step& step, const Limits& limits);
+Offers offer_indexing(const Step& step, const Limits& limits);
+Offers offer_lanes(const Step& step, const Limits& limits);
+
+/// The time of a kernel that only moves the step's operands, at a fraction of the memory's speed.
+double streaming_us(const Step& step, double efficiency);
 
 }  // namespace anyfer::cuda

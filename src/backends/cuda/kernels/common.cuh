@@ -1,0 +1,111 @@
+#pragma once
+
+#include <cuda_fp16.h>
+
+#include "backends/cuda/params/loops.hpp"
+
+// Kernels take their one parameter in place, so that indexing it at run time does not copy it to local memory.
+#if __CUDA_ARCH__ >= 700
+#define ANYFER_PARAMS const __grid_constant__
+#else
+#define ANYFER_PARAMS const
+#endif
+#define ANYFER_KERNEL(...) extern "C" __global__ void __launch_bounds__(__VA_ARGS__)
+#define ANYFER_INLINE __device__ __forceinline__
+
+namespace anyfer::cuda {
+
+constexpr unsigned kWholeWarp = 0xFFFFFFFF;
+
+/// The block's shared memory from a byte offset on. No kernel has any other.
+template <class T>
+ANYFER_INLINE T* shared(int offset = 0) {
+  extern __shared__ __align__(1024) unsigned char shared_memory[];
+  return reinterpret_cast<T*>(shared_memory + offset);
+}
+
+ANYFER_INLINE uint32_t shared_address(int offset = 0) { return __cvta_generic_to_shared(shared<char>()) + offset; }
+
+/// Waits until the kernels before this one are done, and lets the next ones start to fetch their weights. Every block
+/// calls it before it reads an input, writes an output or leaves. As inputs can change after a kernel has started, they
+/// are never read through __ldg or __restrict__.
+ANYFER_INLINE void wait_for_inputs() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;\ngriddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+/// Saturates, so that the spare threads of the largest grid stay beyond every count.
+ANYFER_INLINE int thread_number() { return min(blockIdx.x * blockDim.x + threadIdx.x, unsigned{INT32_MAX}); }
+
+/// An element that is f32 or f16.
+ANYFER_INLINE float load_float(const void* data, DType dtype, int offset) {
+  return dtype == DType::f32 ? static_cast<const float*>(data)[offset]
+                             : __half2float(static_cast<const __half*>(data)[offset]);
+}
+
+ANYFER_INLINE void store_float(void* data, DType dtype, int offset, float value) {
+  if (dtype == DType::f32) {
+    static_cast<float*>(data)[offset] = value;
+  } else {
+    static_cast<__half*>(data)[offset] = __float2half(value);
+  }
+}
+
+/// Neighbouring halves that are loaded and stored at once.
+template <int kCount>
+struct alignas(2 * kCount) Halves {
+  uint32_t pairs[kCount / 2];
+
+  ANYFER_INLINE static Halves load(const void* data, int offset) {
+    return *reinterpret_cast<const Halves*>(static_cast<const __half*>(data) + offset);
+  }
+  ANYFER_INLINE void store(void* data, int offset) const {
+    *reinterpret_cast<Halves*>(static_cast<__half*>(data) + offset) = *this;
+  }
+
+  /// A predicate instead of a branch lets the compiler interleave the work for several stores.
+  ANYFER_INLINE void store_if(bool condition, __half* to) const {
+    if constexpr (kCount == kVectorHalves) {
+      asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %0, 0;\n@p st.global.v4.b32 [%1], {%2, %3, %4, %5};\n}" ::"r"(int{condition}),
+                   "l"(to), "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3]));
+    } else {
+      asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %0, 0;\n@p st.global.v2.b32 [%1], {%2, %3};\n}" ::"r"(int{condition}),
+                   "l"(to), "r"(pairs[0]), "r"(pairs[1]));
+    }
+  }
+
+  ANYFER_INLINE __half2 pair(int index) const { return reinterpret_cast<const __half2&>(pairs[index]); }
+  ANYFER_INLINE float operator[](int index) const {
+    return index % 2 == 0 ? __low2float(pair(index / 2)) : __high2float(pair(index / 2));
+  }
+  ANYFER_INLINE void set_pair(int index, __half2 both) { pairs[index] = reinterpret_cast<const uint32_t&>(both); }
+  ANYFER_INLINE void set_pair(int index, float low, float high) { set_pair(index, __floats2half2_rn(low, high)); }
+
+  ANYFER_INLINE void operator+=(const Halves& other) {
+    for (int i = 0; i < kCount / 2; ++i) set_pair(i, __hadd2(pair(i), other.pair(i)));
+  }
+
+  ANYFER_INLINE static Halves of(const float (&values)[kCount]) {
+    Halves packed;
+    for (int i = 0; i < kCount / 2; ++i) packed.set_pair(i, values[2 * i], values[2 * i + 1]);
+    return packed;
+  }
+};
+
+using Vector = Halves<kVectorHalves>;
+
+/// Reads constant floats from an address aligned to 16 bytes, or a single one.
+template <int kCount>
+ANYFER_INLINE void load_constants(float (&values)[kCount], const float* from) {
+  if constexpr (kCount == 1) {
+    values[0] = __ldg(from);
+  } else {
+    for (int i = 0; i < kCount; i += 4) {
+      const float4 four = __ldg(reinterpret_cast<const float4*>(from + i));
+      values[i] = four.x, values[i + 1] = four.y, values[i + 2] = four.z, values[i + 3] = four.w;
+    }
+  }
+}
+
+}  // namespace anyfer::cuda

@@ -1,0 +1,196 @@
+// Reductions, softmax and normalisation. One routine serves two ways to reach a lane: reading it anew for each sweep,
+// whatever its strides, or holding it in registers.
+
+#include "backends/cuda/kernels/common.cuh"
+#include "backends/cuda/params/lanes.hpp"
+
+namespace anyfer::cuda {
+namespace {
+
+using Kind = Lanes::Kind;
+
+/// A thread's part of a lane. Threads beyond the last lane repeat it without storing, so that all reach the barriers.
+struct Part {
+  const Lanes& params;
+  int number, input, output;
+  bool stores;
+
+  ANYFER_INLINE explicit Part(const Lanes& lanes) : params(lanes), number(lanes.part_of(threadIdx.x)) {
+    const int lane = params.lane_of(blockIdx.x, threadIdx.x);
+    const Index index = params.lanes.index(min(lane, params.lanes.count - 1));
+    input = params.input.offset(index);
+    output = params.output.offset(index);
+    stores = lane < params.lanes.count;
+  }
+
+  /// Joins a value from every part of the lane, and gives all of them the result.
+  template <class T, class Join>
+  ANYFER_INLINE T join_parts(T value, const Join& join) const {
+    for (int distance = params.part_distance; distance < params.part_distance * params.parts; distance *= 2) {
+      if (distance < kWarpThreads) {
+        value = join(value, __shfl_xor_sync(kWholeWarp, value, distance));
+        continue;
+      }
+      __syncthreads();
+      shared<T>()[threadIdx.x] = value;
+      __syncthreads();
+      value = join(value, shared<T>()[threadIdx.x ^ distance]);
+    }
+    return value;
+  }
+
+  template <int kRun>
+  ANYFER_INLINE void store(int position, const float (&run)[kRun]) const {
+    if (!stores) return;
+    if constexpr (kRun == kVectorHalves) {
+      if (params.has_vector_output) return Vector::of(run).store(params.output.data, output + position);
+    }
+    for (int i = 0; i < kRun; ++i) {
+      store_float(params.output.data, params.output.dtype, output + (position + i) * params.output_stride, run[i]);
+    }
+  }
+};
+
+struct StreamedPart : Part {
+  static constexpr int kRun = 1;
+  using Part::Part;
+
+  ANYFER_INLINE void load() {}
+
+  /// Calls visit(position in the lane, the elements from there on) for each of the part's runs.
+  template <class Visit>
+  ANYFER_INLINE void sweep(const Visit& visit) const {
+#pragma unroll 4
+    for (int position = number; position < params.length; position += params.parts) {
+      float run[kRun] = {load_float(params.input.data, params.input.dtype, input + position * params.input_stride)};
+      visit(position, run);
+    }
+  }
+};
+
+/// For f16 lanes of whole, aligned vectors.
+template <int kVectors>
+struct HeldPart : Part {
+  static constexpr int kRun = kVectorHalves;
+  Vector vectors[kVectors];
+  using Part::Part;
+
+  ANYFER_INLINE int position_of(int vector) const { return (vector * params.parts + number) * kRun; }
+
+  ANYFER_INLINE void load() {
+    for (int i = 0; i < kVectors; ++i) {
+      if (position_of(i) < params.length) vectors[i] = Vector::load(params.input.data, input + position_of(i));
+    }
+  }
+
+  template <class Visit>
+  ANYFER_INLINE void sweep(const Visit& visit) const {
+#pragma unroll
+    for (int i = 0; i < kVectors; ++i) {
+      float run[kRun];
+      for (int k = 0; k < kRun; ++k) run[k] = vectors[i][k];
+      if (position_of(i) < params.length) visit(position_of(i), run);
+    }
+  }
+};
+
+/// Joins term(element, position) over the whole lane.
+template <class AnyPart, class T, class Join, class Term>
+ANYFER_INLINE T fold(const AnyPart& part, T start, const Join& join, const Term& term) {
+  part.sweep([&](int position, const auto& run) {
+    for (int i = 0; i < AnyPart::kRun; ++i) start = join(start, term(run[i], position + i));
+  });
+  return part.join_parts(start, join);
+}
+
+struct Add {
+  ANYFER_INLINE float operator()(float a, float b) const { return a + b; }
+};
+struct Larger {
+  ANYFER_INLINE float operator()(float a, float b) const { return fmaxf(a, b); }
+};
+struct Itself {
+  ANYFER_INLINE float operator()(float x, int) const { return x; }
+};
+
+template <class AnyPart>
+ANYFER_INLINE void store_single(const AnyPart& part, float value) {
+  const float run[] = {value};
+  if (part.number == 0) part.store(0, run);
+}
+
+template <class AnyPart>
+ANYFER_INLINE void normalise(const AnyPart& part) {
+  const Lanes& params = part.params;
+  const float mean = fold(part, 0.0F, Add(), Itself()) / params.length;
+  const float squares = fold(part, 0.0F, Add(), [&](float x, int) { return (x - mean) * (x - mean); });
+  const float factor = rsqrtf(squares / params.length + params.epsilon);
+  part.sweep([&](int position, auto& run) {
+    float scale[AnyPart::kRun], shift[AnyPart::kRun];
+    load_constants(scale, params.scale + position);
+    load_constants(shift, params.shift + position);
+    for (int i = 0; i < AnyPart::kRun; ++i) run[i] = (run[i] - mean) * factor * scale[i] + shift[i];
+    part.store(position, run);
+  });
+}
+
+template <class AnyPart>
+ANYFER_INLINE void softmax(const AnyPart& part) {
+  const float largest = fold(part, -INFINITY, Larger(), Itself());
+  const float factor = 1 / fold(part, 0.0F, Add(), [&](float x, int) { return __expf(x - largest); });
+  part.sweep([&](int position, auto& run) {
+    for (float& x : run) x = __expf(x - largest) * factor;
+    part.store(position, run);
+  });
+}
+
+template <class AnyPart>
+ANYFER_INLINE void expectation(const AnyPart& part) {
+  const float largest = fold(part, -INFINITY, Larger(), Itself());
+  float total = 0, weighted = 0;
+  part.sweep([&](int position, const auto& run) {
+    float values[AnyPart::kRun];
+    load_constants(values, part.params.scale + position);
+    for (int i = 0; i < AnyPart::kRun; ++i) {
+      const float weight = __expf(run[i] - largest);
+      total += weight;
+      weighted += weight * values[i];
+    }
+  });
+  store_single(part, part.join_parts(weighted, Add()) / part.join_parts(total, Add()));
+}
+
+template <class AnyPart>
+ANYFER_INLINE void reduce(const AnyPart& part) {
+  const Lanes& params = part.params;
+  const Kind kind = params.kind;
+  if (kind == Kind::sum || kind == Kind::mean) {
+    return store_single(part, fold(part, 0.0F, Add(), Itself()) / (kind == Kind::mean ? params.length : 1));
+  }
+  if (kind == Kind::product) return store_single(part, fold(part, 1.0F, [](float a, float b) { return a * b; }, Itself()));
+  const float sign = kind == Kind::max || kind == Kind::argmax ? 1 : -1;
+  const float best = sign * fold(part, -INFINITY, Larger(), [&](float x, int) { return sign * x; });
+  if (kind == Kind::max || kind == Kind::min) return store_single(part, best);
+  const int first = fold(part, params.length, [](int a, int b) { return min(a, b); },
+                         [&](float x, int position) { return x == best ? position : INT32_MAX; });
+  if (part.number == 0 && part.stores) static_cast<int64_t*>(params.output.data)[part.output] = first % params.length;
+}
+
+template <class AnyPart>
+ANYFER_INLINE void run_on(const Lanes& params) {
+  AnyPart part(params);
+  wait_for_inputs();
+  part.load();
+  if (params.kind == Kind::expectation) return expectation(part);
+  if (params.kind == Kind::normalise) return normalise(part);
+  if (params.kind == Kind::softmax) return softmax(part);
+  reduce(part);
+}
+
+}  // namespace
+
+ANYFER_KERNEL(kLaneThreads) lanes_streamed(ANYFER_PARAMS Lanes params) { run_on<StreamedPart>(params); }
+ANYFER_KERNEL(kLaneThreads) lanes_held_2(ANYFER_PARAMS Lanes params) { run_on<HeldPart<2>>(params); }
+ANYFER_KERNEL(kLaneThreads) lanes_held_4(ANYFER_PARAMS Lanes params) { run_on<HeldPart<kMaxHeldVectors>>(params); }
+
+}  // namespace anyfer::cuda

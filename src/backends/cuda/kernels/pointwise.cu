@@ -1,0 +1,139 @@
+// Interpreters for elementwise programs, and copies.
+
+#include "backends/cuda/kernels/elements.cuh"
+#include "backends/cuda/params/elementwise.hpp"
+
+namespace anyfer::cuda {
+namespace {
+
+struct alignas(16) Run {
+  float values[kFloatRun];
+};
+
+/// Reads `count` elements that are `stride` apart, or a whole vector.
+ANYFER_INLINE Run load_run(const Strided& operand, int offset, int stride, int count, bool is_vector) {
+  if (is_vector && operand.dtype == DType::f32) return *reinterpret_cast<const Run*>(static_cast<float*>(operand.data) + offset);
+  if (is_vector) {
+    const auto halves = Halves<kFloatRun>::load(operand.data, offset);
+    return {halves[0], halves[1], halves[2], halves[3]};
+  }
+  Run run{};
+  for (int i = 0; i < kFloatRun; ++i) {
+    if (i < count) run.values[i] = load_float(operand.data, operand.dtype, offset + i * stride);
+  }
+  return run;
+}
+
+ANYFER_INLINE void store_run(const Elementwise& params, int offset, int count, const Run& run) {
+  const Strided& output = params.output;
+  if ((params.vector_mask & 1) == 0) {
+    for (int i = 0; i < kFloatRun; ++i) {
+      if (i < count) store_float(output.data, output.dtype, offset + i * output.strides[0], run.values[i]);
+    }
+  } else if (output.dtype == DType::f32) {
+    *reinterpret_cast<Run*>(static_cast<float*>(output.data) + offset) = run;
+  } else {
+    Halves<kFloatRun>::of(run.values).store(output.data, offset);
+  }
+}
+
+/// Registers cannot be indexed at run time, so a thread's slots are in shared memory.
+ANYFER_INLINE Run& slot(int index) { return shared<Run>()[index * kElementwiseThreads + threadIdx.x]; }
+
+__device__ __noinline__ float evaluate_rare(ScalarOp op, float a, float b) { return evaluate_float(op, a, b); }
+
+/// Runs a program of floats whose inputs are in their slots.
+ANYFER_INLINE Run interpret(const Program& program) {
+  Run result{};
+#pragma unroll 1
+  for (int index = 0; index < program.length; ++index) {
+    const Instruction& instruction = program.instructions[index];
+    const Run a = slot(instruction.operands[0]), b = slot(instruction.operands[1]);
+    const auto each = [&](auto function) {
+      for (int i = 0; i < kFloatRun; ++i) result.values[i] = function(a.values[i], b.values[i]);
+    };
+    // clang-format off
+    switch (instruction.op) {
+      case ScalarOp::literal: each([&](float, float) { return instruction.literal; }); break;
+      case ScalarOp::cast: result = a; break;
+      case ScalarOp::add: each([](float x, float y) { return x + y; }); break;
+      case ScalarOp::sub: each([](float x, float y) { return x - y; }); break;
+      case ScalarOp::mul: each([](float x, float y) { return x * y; }); break;
+      case ScalarOp::div: each([](float x, float y) { return x / y; }); break;
+      case ScalarOp::sigmoid: each([](float x, float) { return __fdividef(1, 1 + __expf(-x)); }); break;
+      default: each([&](float x, float y) { return evaluate_rare(instruction.op, x, y); });
+    }
+    // clang-format on
+    slot(program.inputs + index) = result;
+  }
+  return result;
+}
+
+}  // namespace
+
+ANYFER_KERNEL(kElementwiseThreads) pointwise_floats(ANYFER_PARAMS Elementwise params) {
+  Index index = params.loop.index(thread_number());
+  index.at[0] *= kFloatRun;
+  const int count = params.extents[0] - index.at[0];
+  wait_for_inputs();
+  if (thread_number() >= params.loop.count) return;
+  Run inputs[kProgramInputs];
+#pragma unroll
+  for (int i = 0; i < kProgramInputs; ++i) {
+    if (i >= params.program.inputs) break;
+    const Strided& input = params.inputs[i];
+    inputs[i] = load_run(input, input.offset(index), input.strides[0], count, params.vector_mask >> (1 + i) & 1);
+  }
+#pragma unroll
+  for (int i = 0; i < kProgramInputs; ++i) {
+    if (i < params.program.inputs) slot(i) = inputs[i];
+  }
+  store_run(params, params.output.offset(index), count, interpret(params.program));
+}
+
+/// For one input that is contiguous along another axis than the output: a thread turns a 4x4 block over.
+ANYFER_KERNEL(kElementwiseThreads) pointwise_transposing(ANYFER_PARAMS Elementwise params) {
+  Index index = params.loop.index(thread_number() / 4);
+  index.at[0] *= kFloatRun;
+  index.at[1] = (index.at[1] * 4 + threadIdx.x % 4) * kFloatRun;
+  const int width = params.extents[0] - index.at[0], height = params.extents[1] - index.at[1];
+  const Strided& input = params.inputs[0];
+  const int from = input.offset(index), to = params.output.offset(index);
+  wait_for_inputs();
+  if (thread_number() / 4 >= params.loop.count || height <= 0) return;
+  Run columns[kFloatRun] = {};
+#pragma unroll
+  for (int x = 0; x < kFloatRun; ++x) {
+    if (x < width) columns[x] = load_run(input, from + x * input.strides[0], 1, height, params.vector_mask & 2);
+  }
+#pragma unroll
+  for (int y = 0; y < kFloatRun; ++y) {
+    slot(0) = {columns[0].values[y], columns[1].values[y], columns[2].values[y], columns[3].values[y]};
+    if (y < height) store_run(params, to + y * params.output.strides[1], width, interpret(params.program));
+  }
+}
+
+/// For any program and element types, one element a thread.
+ANYFER_KERNEL(kElementwiseThreads) pointwise_scalars(ANYFER_PARAMS Elementwise params) {
+  const Index index = params.loop.index(thread_number());
+  wait_for_inputs();
+  if (thread_number() >= params.loop.count) return;
+  Scalar slots[kProgramInputs + kProgramInstructions];
+  int used = 0;
+  for (; used < params.program.inputs; ++used) slots[used] = load_scalar(params.inputs[used], params.inputs[used].offset(index));
+  for (int i = 0; i < params.program.length; ++i) {
+    const Instruction& step = params.program.instructions[i];
+    slots[used++] = evaluate(step, slots[step.operands[0]], slots[step.operands[1]], slots[step.operands[2]]);
+  }
+  store_scalar(params.output, params.output.offset(index), slots[used - 1]);
+}
+
+ANYFER_KERNEL(kElementwiseThreads) copy_vectors(ANYFER_PARAMS VectorCopy params) {
+  const Index index = params.loop.index(thread_number());
+  const int from = params.input.offset(index), to = params.output.offset(index);
+  wait_for_inputs();
+  if (thread_number() >= params.loop.count) return;
+  static_cast<uint4*>(params.output.data)[to] = static_cast<const uint4*>(params.input.data)[from];
+}
+
+}  // namespace anyfer::cuda

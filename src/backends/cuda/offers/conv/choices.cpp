@@ -1,0 +1,136 @@
+#include "backends/cuda/offers/conv/choices.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "backends/cuda/offers/conv/weights.hpp"
+#include "core/error.hpp"
+
+namespace anyfer::cuda {
+namespace {
+
+constexpr int kRegisters = 1 << 16;
+constexpr int kReservedSharedBytes = 1024;  // The driver's part of each block's.
+constexpr int kMaxTurns = 64;               // Keeps the table of tiles small.
+
+std::string function_of(const ConvChoice& choice) {
+  if (!choice.is_wgmma) return text("conv_mma_{}x{}", choice.warp_rows, choice.warp_columns);
+  return text("conv_wgmma_{}{}", choice.conv.tiling.taps > 1 ? "halo_" : "", choice.warp_columns);
+}
+
+std::string details_of(const ConvChoice& choice) {
+  const ConvTiling& tiling = choice.conv.tiling;
+  const Pixel tile = tiling.tile.size();
+  return text(" tile={}x{}x{}{} warps={}x{}x{} chunk={} stages={}{} blocks={}", tile.image, tile.y, tile.x,
+              tiling.taps > 1 ? "+halo" : "", choice.row_warps, choice.column_warps, choice.depth_warps,
+              tiling.chunk_slices * kStepChannels, choice.ring.stages, choice.ring.has_resident_weights ? "+resident" : "",
+              choice.blocks());
+}
+
+}  // namespace
+
+void add_with_rings(ConvChoices& choices, ConvChoice base, const RingNeeds& needs, const Limits& limits) {
+  TiledConv& conv = base.conv;
+  const ConvTiling& tiling = conv.tiling;
+  // Registers are split four ways, and a warp's must lie in one quarter.
+  const int register_warps = kRegisters / 4 / (needs.registers * kWarpThreads) * 4;
+  const int most_blocks = std::min(register_warps, limits.has_wgmma() ? 64 : 32) / (base.threads() / kWarpThreads);
+  const int64_t all_weights = int64_t{tiling.steps} * base.step_bytes();
+  const int64_t stage_weights = int64_t{std::min(tiling.chunk_slices, tiling.slices)} * tiling.taps * base.step_bytes();
+  for (bool is_resident : {true, false}) {
+    int previous_stride = 0, previous_stages = 0;
+    for (int blocks : {1, 2, 3, 4, 6, 8}) {
+      if (blocks > most_blocks) break;
+      const int64_t tiles = tiling.tiles.count();
+      const int64_t wanted = std::max(blocks * limits.multiprocessors / conv.column_tiles.value, 1);
+      const int64_t turns = std::min<int64_t>(ceil_div(tiles, wanted), kMaxTurns), stride = ceil_div(tiles, turns);
+      const int64_t iterations = turns * tiling.iterations;
+      const int64_t stage_bytes = needs.patch_bytes + (is_resident ? 0 : stage_weights);
+      const int64_t fixed_bytes = needs.other_bytes + conv.rows * sizeof(Spot) + turns * sizeof(TileEntry) +
+                                  (is_resident ? all_weights : 0);
+      const int64_t room = (limits.shared_bytes + kReservedSharedBytes) / blocks - kReservedSharedBytes - fixed_bytes;
+      const int stages = std::min({room / stage_bytes, iterations, int64_t{needs.max_stages}});
+      // Streaming weights gains nothing where a ring of them would hold them all.
+      if (stages < std::min<int64_t>(iterations, 2) || (!is_resident && stages >= tiling.iterations)) continue;
+      if (stride == previous_stride && stages == previous_stages) continue;
+      previous_stride = stride, previous_stages = stages;
+
+      conv.tile_stride = Divisor::of(stride);
+      base.ring = {.stages = stages,
+                   .has_resident_weights = is_resident,
+                   .patch_bytes = static_cast<int>(needs.patch_bytes),
+                   .weight_bytes = is_resident ? 0 : static_cast<int>(stage_weights)};
+      base.shared_bytes = fixed_bytes + stages * stage_bytes;
+      base.blocks_per_multiprocessor = blocks;
+      base.estimated_us = estimate_us(base, limits);
+      choices.push_back(base);
+    }
+  }
+}
+
+SharedLayout lay_out_ring(TiledConv& conv, Ring& ring, int step_bytes) {
+  SharedLayout layout;
+  ring.patches_at = layout.add(ring.stages * ring.patch_bytes);
+  ring.weights_at = layout.add(ring.has_resident_weights ? conv.tiling.steps * step_bytes : ring.stages * ring.weight_bytes);
+  layout.add_tables(conv);
+  return layout;
+}
+
+ConvChoices conv_choices(const Step& step, const Limits& limits) {
+  const auto* conv = step.as<Conv>();
+  ConvChoices choices;
+  if (!conv || conv->is_depthwise() || conv->has_thin_input() || step.precision != Precision::f16 ||
+      step.inputs[0].dtype != DType::f16 || !limits.has_tensor_cores()) {
+    return choices;
+  }
+  add_mma_choices(choices, step, limits);
+  if (limits.has_wgmma()) add_wgmma_choices(choices, step, limits);
+  return choices;
+}
+
+Offer offer_of(const Step& step, const ConvChoice& choice) {
+  const auto prepare = [&step, choice](WeightStore& store) -> Binder {
+    const ConvWeights weights(store, *step.as<Conv>(),
+                              packing_of(choice.conv.tiling, choice.tile_columns(), choice.warp_columns));
+    if (choice.is_wgmma) {
+      return [weights, choice](const Bindings& bindings) {
+        WgmmaConv bound = wgmma_params(choice);
+        weights.bind(bound.conv, bindings);
+        encode_input_map(bound);
+        return bytes_of(bound);
+      };
+    }
+    return [weights, params = mma_params(step, choice)](const Bindings& bindings) {
+      MmaConv bound = params;
+      weights.bind(bound.conv, bindings);
+      return bytes_of(bound);
+    };
+  };
+  return {{choice.is_wgmma ? "conv_wgmma" : "conv_mma", function_of(choice), choice.blocks(), choice.threads(),
+           choice.shared_bytes},
+          details_of(choice),
+          choice.estimated_us,
+          prepare};
+}
+
+/// Of thousands of choices, the cheapest few are offered, and the cheapest of every function.
+Offers offer_tiled_convs(const Step& step, const Limits& limits) {
+  constexpr size_t kCheapest = 24;
+  constexpr int kMostOfAFunction = 5;
+  const ConvChoices choices = conv_choices(step, limits);
+  std::vector<const ConvChoice*> ranked;
+  ranked.reserve(choices.size());
+  for (const ConvChoice& choice : choices) ranked.push_back(&choice);
+  std::ranges::stable_sort(ranked, {}, &ConvChoice::estimated_us);
+
+  Offers offers;
+  std::map<std::tuple<bool, int, int, bool>, int> counts;
+  for (const ConvChoice* choice : ranked) {
+    const bool has_halo = choice->is_wgmma && choice->conv.tiling.taps > 1;
+    const int count = ++counts[{choice->is_wgmma, choice->warp_rows, choice->warp_columns, has_halo}];
+    if (count == 1 || (count <= kMostOfAFunction && offers.size() < kCheapest)) offers.push_back(offer_of(step, *choice));
+  }
+  return offers;
+}
+
+}  // namespace anyfer::cuda

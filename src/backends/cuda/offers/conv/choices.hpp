@@ -1,0 +1,56 @@
+#pragma once
+
+#include <vector>
+
+#include "backends/cuda/offers/conv/tiles.hpp"
+#include "backends/cuda/offers/offers.hpp"
+
+namespace anyfer::cuda {
+
+/// One way to run a convolution on conv_mma or conv_wgmma.
+struct ConvChoice {
+  bool is_wgmma = false;
+  int warp_rows = 16, warp_columns = 0;
+  int row_warps = 1, column_warps = 1, depth_warps = 1;
+  TiledConv conv;
+  Ring ring;
+  int blocks_per_multiprocessor = 1;  ///< That the grid is sized for.
+  int shared_bytes = 0;
+  double estimated_us = 0;
+
+  int tile_columns() const { return warp_columns * column_warps; }
+  int threads() const { return (row_warps * column_warps * depth_warps + int{is_wgmma}) * kWarpThreads; }
+  int64_t blocks() const { return int64_t{conv.column_tiles.value} * conv.tile_stride.value; }
+  int step_bytes() const { return tile_columns() * kColumnStepBytes; }
+};
+
+using ConvChoices = std::vector<ConvChoice>;
+
+/// What a kernel needs to have its ring sized.
+struct RingNeeds {
+  int registers = 0;        ///< For each thread.
+  int64_t patch_bytes = 0;  ///< For each stage.
+  int64_t other_bytes = 0;  ///< Beside the ring and the tables of rows and tiles.
+  int max_stages = 0;
+};
+
+/// Adds `base`, whose tiling and warps are set, with each ring and grid that is worth trying.
+void add_with_rings(ConvChoices& choices, ConvChoice base, const RingNeeds& needs, const Limits& limits);
+
+/// Places the ring and the tables.
+SharedLayout lay_out_ring(TiledConv& conv, Ring& ring, int step_bytes);
+
+void add_mma_choices(ConvChoices& choices, const Step& step, const Limits& limits);
+void add_wgmma_choices(ConvChoices& choices, const Step& step, const Limits& limits);
+MmaConv mma_params(const Step& step, const ConvChoice& choice);
+WgmmaConv wgmma_params(const ConvChoice& choice);
+/// Needs the input's address, and the driver.
+void encode_input_map(WgmmaConv& params);
+
+double estimate_us(const ConvChoice& choice, const Limits& limits);
+
+/// All the choices for a step, each with its estimate.
+ConvChoices conv_choices(const Step& step, const Limits& limits);
+Offer offer_of(const Step& step, const ConvChoice& choice);
+
+}  // namespace anyfer::cuda

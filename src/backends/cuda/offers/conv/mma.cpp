@@ -1,0 +1,115 @@
+#include <algorithm>
+#include <map>
+
+#include "backends/cuda/offers/conv/choices.hpp"
+#include "backends/cuda/offers/operands.hpp"
+
+namespace anyfer::cuda {
+namespace {
+
+#define ANYFER_LIST(rows, columns) {rows, columns},
+constexpr std::pair<int, int> kWarpTiles[] = {ANYFER_MMA_CONVS(ANYFER_LIST)};
+constexpr int kMaxChunkSlices = 32;  // A pixel's vectors must not outnumber a block's threads.
+
+int pixel_bytes(const ConvTiling& tiling) { return tiling.chunk_slices * kColumnStepBytes + kVectorBytes; }
+int patch_pixels(const ConvTiling& tiling) { return tiling.phases * tiling.patch.count(); }
+
+/// The sizes of the tables of sources and of steps' places, and of the partial sums.
+std::array<int64_t, 3> extra_bytes(const ConvChoice& choice) {
+  const ConvTiling& tiling = choice.conv.tiling;
+  return {round_up(patch_pixels(tiling) * sizeof(PatchSource), kVectorBytes),
+          round_up(tiling.chunk_slices * tiling.taps * sizeof(int), kVectorBytes),
+          static_cast<int64_t>((choice.depth_warps - 1) * choice.conv.rows * choice.tile_columns() * sizeof(float))};
+}
+
+bool fits_source_table(const ConvTiling& tiling) {
+  const Pixel size = tiling.patch.size();
+  return size.image <= PatchSource::kMaxImage && int64_t{size.y} * tiling.patch_spacing.y <= PatchSource::kMaxDistance &&
+         int64_t{size.x} * tiling.patch_spacing.x <= PatchSource::kMaxDistance;
+}
+
+int registers_of(int rows, int columns) {
+  return mma_min_blocks(rows, columns) == 1 ? 255 : rows * columns <= 512 ? 80 : 128;
+}
+
+void add_with_chunks(ConvChoices& choices, ConvChoice choice, const Limits& limits) {
+  ConvTiling& tiling = choice.conv.tiling;
+  int previous = 0;
+  for (int most : {kMaxChunkSlices, 8, 4, 2, 1}) {
+    const int chunk = ceil_div(tiling.slices, ceil_div(tiling.slices, most)), steps = chunk * tiling.taps;
+    // A barrier for every step or two is too many, unless the layer has no more.
+    if (chunk == previous || steps < choice.depth_warps || (steps < 2 * choice.depth_warps && chunk < tiling.slices)) continue;
+    previous = chunk;
+    set_chunk(tiling, chunk);
+    const auto [sources, places, partial_sums] = extra_bytes(choice);
+    add_with_rings(choices, choice,
+                   {registers_of(choice.warp_rows, choice.warp_columns), patch_pixels(tiling) * pixel_bytes(tiling),
+                    sources + places + partial_sums, kMmaMaxStages - 1},
+                   limits);
+  }
+}
+
+/// Every way to share a tile among 4 or 8 warps without leaving any idle.
+std::vector<ConvChoice> arrangements(const TiledConv& conv, int64_t groups, const Limits& limits) {
+  const int64_t pixels = Box::of(conv.epilogue.output.size).count();
+  std::vector<ConvChoice> found;
+  for (const auto& [warp_rows, warp_columns] : kWarpTiles) {
+    for (int row_warps : {1, 2, 4, 8}) {
+      for (int column_warps : {1, 2, 4}) {
+        const int rows = warp_rows * row_warps, columns = warp_columns * column_warps;
+        const int64_t column_tiles = groups * ceil_div(conv.outputs, columns);
+        if (round_up(conv.outputs, columns) > round_up(conv.outputs, 16) * 4 / 3) continue;
+        for (int warps : {4, 8}) {
+          const int depth_warps = warps / (row_warps * column_warps);
+          const bool fills_gpu = ceil_div(pixels, rows) * column_tiles > 4 * limits.multiprocessors;
+          if (depth_warps == 0 || (depth_warps > 1 && (fills_gpu || warp_rows * warp_columns > 32 * 48))) continue;
+          found.push_back({false, warp_rows, warp_columns, row_warps, column_warps, depth_warps, conv});
+          found.back().conv.rows = rows;
+          found.back().conv.column_tiles = Divisor::of(column_tiles);
+        }
+      }
+    }
+  }
+  return found;
+}
+
+}  // namespace
+
+void add_mma_choices(ConvChoices& choices, const Step& step, const Limits& limits) {
+  const TiledConv conv = untiled_conv(step);
+  const std::vector<ConvChoice> shared_out = arrangements(conv, step.as<Conv>()->groups, limits);
+  for (Patching patching : {Patching::tap_by_tap, Patching::halo}) {
+    if (patching == Patching::halo && conv.tiling.sliding.window.count() == 1) continue;
+    std::map<int, std::optional<ConvTiling>> tilings;
+    for (ConvChoice choice : shared_out) {
+      const auto [tiling, is_new] = tilings.try_emplace(choice.conv.rows);
+      if (is_new) tiling->second = best_tiling(conv, choice.conv.rows, patching, fits_source_table);
+      if (!tiling->second) continue;
+      choice.conv.tiling = *tiling->second;
+      add_with_chunks(choices, choice, limits);
+    }
+  }
+}
+
+MmaConv mma_params(const Step& step, const ConvChoice& choice) {
+  const ConvTiling& tiling = choice.conv.tiling;
+  MmaConv params{.conv = choice.conv,
+                 .ring = choice.ring,
+                 .row_warps = Divisor::of(choice.row_warps),
+                 .column_warps = Divisor::of(choice.column_warps),
+                 .depth_warps = choice.depth_warps,
+                 .group_column_tiles = Divisor::of(ceil_div(choice.conv.outputs, choice.tile_columns())),
+                 .pixel_vectors = Divisor::of(tiling.chunk_slices * kStepChannels / kVectorHalves),
+                 .pixel_bytes = pixel_bytes(tiling),
+                 .has_vector_input = has_channel_vectors(step.inputs[0]) && choice.conv.inputs % kVectorHalves == 0};
+  SharedLayout layout = lay_out_ring(params.conv, params.ring, choice.step_bytes());
+  const auto [sources, places, partial_sums] = extra_bytes(choice);
+  params.sources_at = layout.add(sources);
+  params.step_places_at = layout.add(places);
+  params.partial_sums_at = layout.add(partial_sums);
+  // The kernel keeps one stage free to refill. Where the ring holds all of a block's work, that one is never touched.
+  if (params.ring.stages == params.conv.tiles_from(0) * tiling.iterations) ++params.ring.stages;
+  return params;
+}
+
+}  // namespace anyfer::cuda

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+
+#include "backends/cuda/params/tensor_convs.hpp"
+#include "graph/step.hpp"
+
+namespace anyfer::cuda {
+
+/// A Conv step with its tiles still to be chosen. Where each output reads one input pixel, strides are moved into the
+/// input's view, and axes that all operands can merge are merged, so that tiles run on from one row into the next.
+TiledConv untiled_conv(const Step& step);
+
+enum class Patching : uint8_t {
+  tap_by_tap,
+  halo,           ///< With a phase for each column of the stride.
+  unphased_halo,  ///< For a kernel that reads pixels one by one.
+};
+
+/// The tiling with the given tile, and one chunk of all the channels.
+ConvTiling tiling_with(const TiledConv& conv, Pixel tile, Patching patching);
+void set_chunk(ConvTiling& tiling, int chunk_slices);
+
+/// Of the tiles with at most `rows` pixels that `is_allowed`, that which computes and loads least over the whole image.
+std::optional<ConvTiling> best_tiling(const TiledConv& conv, int rows, Patching patching,
+                                      bool (*is_allowed)(const ConvTiling&));
+
+/// Hands out a block's shared memory.
+class SharedLayout {
+ public:
+  int add(int64_t bytes, int alignment = kVectorBytes) {
+    const int64_t start = round_up(end_, alignment);
+    end_ = start + bytes;
+    return static_cast<int>(start);
+  }
+  /// Adds the tables of rows and tiles.
+  void add_tables(TiledConv& conv);
+  int64_t bytes() const { return end_; }
+
+ private:
+  int64_t end_ = 0;
+};
+
+}  // namespace anyfer::cuda

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "backends/cuda/params/tensor_convs.hpp"
+#include "backends/weight_store.hpp"
+
+namespace anyfer::cuda {
+
+/// How a kernel orders the weights of a convolution. Every column tile, and every step, is filled up with zeros.
+struct Packing {
+  enum class Steps : uint8_t { by_tap, by_slice, stem };  ///< The first two name the outer of taps and slices.
+  Steps steps = Steps::by_tap;
+  int tile_columns = 0, warp_columns = 0;
+};
+
+Packing packing_of(const ConvTiling& tiling, int tile_columns, int warp_columns);
+
+/// f16 [group][column tile][step][weight_place]
+Tensor pack_weights(const Conv& conv, const Packing& packing);
+/// f32 [group][column tile][channel]
+Tensor pack_bias(const Conv& conv, int tile_columns);
+
+/// A convolution's packed weights on the device.
+class ConvWeights {
+ public:
+  ConvWeights(WeightStore& store, const Conv& conv, const Packing& packing);
+
+  /// Sets every address of the parameters.
+  void bind(TiledConv& conv, const Bindings& bindings) const;
+
+ private:
+  std::shared_ptr<Buffer> weights_, bias_;
+};
+
+}  // namespace anyfer::cuda

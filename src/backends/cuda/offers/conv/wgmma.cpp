@@ -1,0 +1,115 @@
+#include <algorithm>
+
+#include "backends/cuda/driver.hpp"
+#include "backends/cuda/offers/conv/choices.hpp"
+#include "backends/cuda/offers/operands.hpp"
+
+namespace anyfer::cuda {
+namespace {
+
+#define ANYFER_LIST(columns) columns,
+constexpr int kColumnCounts[] = {ANYFER_WGMMA_CONVS(ANYFER_LIST)};
+constexpr int kBarrierBytes = round_up((1 + 2 * kWgmmaMaxStages) * 8, kVectorBytes);
+
+int pixel_bytes(const ConvTiling& tiling) { return tiling.chunk_slices * kColumnStepBytes; }
+
+/// Rows beyond the tile's pixels are multiplied too, and thrown away. They read within the phase, or from its start.
+int phase_bytes(const TiledConv& conv) {
+  const ConvTiling& tiling = conv.tiling;
+  return round_up((tiling.taps == 1 ? conv.rows : tiling.patch.count()) * pixel_bytes(tiling), 8 * pixel_bytes(tiling));
+}
+
+bool suits_copy_engine(const ConvTiling& tiling) {
+  constexpr int kMaxBox = 256, kMaxSpacing = 8;
+  const Pixel size = tiling.patch.size(), spacing = tiling.patch_spacing;
+  return std::max(spacing.y, spacing.x) <= kMaxSpacing && std::max({size.image, size.y * spacing.y, size.x * spacing.x}) <= kMaxBox;
+}
+
+bool suits_halo_kernel(const ConvTiling& tiling) {
+  return tiling.tile.width.value == 8 && tiling.tile.height.value % 8 == 0 && suits_copy_engine(tiling);
+}
+
+bool repeats_pixels(const Image& image) {
+  const auto repeats = [&](int Pixel::* axis) { return image.size.*axis > 1 && image.strides.*axis == 0; };
+  return repeats(&Pixel::image) || repeats(&Pixel::y) || repeats(&Pixel::x);
+}
+
+void add_with_tiling(ConvChoices& choices, const TiledConv& conv, const Limits& limits) {
+  const int warpgroups = conv.rows / kWarpgroupRows;
+  for (int columns : kColumnCounts) {
+    const bool is_wasteful = round_up(conv.outputs, columns) > round_up(conv.outputs, 16) * 4 / 3;
+    if (is_wasteful || warpgroups > wgmma_max_warpgroups(columns)) continue;
+    ConvChoice choice{.is_wgmma = true, .warp_columns = columns, .row_warps = conv.rows / 16, .conv = conv};
+    choice.conv.column_tiles = Divisor::of(ceil_div(conv.outputs, columns));
+    const int registers = columns > 128 ? 168 : std::min<int>(96, round_up(20 + columns * 9 / 8, 8));
+    for (int chunk : {4, 2, 1}) {
+      if (chunk >= 2 * conv.tiling.slices || (chunk == 1 && conv.tiling.taps == 1 && conv.tiling.slices > 5)) continue;
+      set_chunk(choice.conv.tiling, chunk);
+      add_with_rings(choices, choice,
+                     {registers, conv.tiling.phases * phase_bytes(choice.conv), kBarrierBytes, kWgmmaMaxStages}, limits);
+    }
+  }
+}
+
+}  // namespace
+
+void add_wgmma_choices(ConvChoices& choices, const Step& step, const Limits& limits) {
+  const TiledConv untiled = untiled_conv(step);
+  if (step.as<Conv>()->groups != 1 || !has_channel_vectors(step.inputs[0]) || !untiled.epilogue.is_vectorised ||
+      repeats_pixels(untiled.input)) {
+    return;
+  }
+  for (int warpgroups : {1, 2, 3, 4}) {
+    TiledConv conv = untiled;
+    conv.rows = warpgroups * kWarpgroupRows;
+    const auto add = [&](Patching patching, bool (*is_allowed)(const ConvTiling&)) {
+      const std::optional<ConvTiling> tiling = best_tiling(untiled, conv.rows, patching, is_allowed);
+      if (!tiling || (warpgroups > 1 && tiling->tile.count() <= conv.rows - kWarpgroupRows)) return;
+      conv.tiling = *tiling;
+      add_with_tiling(choices, conv, limits);
+    };
+    add(Patching::tap_by_tap, suits_copy_engine);
+    if (untiled.tiling.sliding.window.count() == kWgmmaHaloTaps) add(Patching::halo, suits_halo_kernel);
+  }
+}
+
+WgmmaConv wgmma_params(const ConvChoice& choice) {
+  const ConvTiling& tiling = choice.conv.tiling;
+  const int pixel = pixel_bytes(tiling);
+  const int row_pixels = tiling.taps == 1 ? 8 : tiling.tile_spacing.y * tiling.patch.width.value;
+  WgmmaConv params{.conv = choice.conv,
+                   .ring = choice.ring,
+                   .phase_bytes = phase_bytes(choice.conv),
+                   .copied_bytes = tiling.phases * tiling.patch.count() * pixel,
+                   .patch_layout = swizzled_layout(pixel, row_pixels * pixel)};
+  params.barriers_at = lay_out_ring(params.conv, params.ring, choice.step_bytes()).add(kBarrierBytes);
+  for (int tap = 0; tap < tiling.taps; ++tap) {
+    params.tap_vectors[tap] = tiling.tap_distance(tap, params.phase_bytes / pixel) * pixel / kVectorBytes;
+  }
+  for (int row = 0; row < choice.conv.rows; row += kWarpgroupRows) {
+    params.group_bytes[row / kWarpgroupRows] = tiling.patch_place(row) * pixel;
+  }
+  return params;
+}
+
+void encode_input_map(WgmmaConv& params) {
+  const Image& input = params.conv.input;
+  const ConvTiling& tiling = params.conv.tiling;
+  const Pixel spacing = tiling.patch_spacing, box = tiling.patch.size() * spacing;
+  const auto u32 = [](int value) { return static_cast<cuuint32_t>(value); };
+  const auto bytes = [](int stride) { return std::max<cuuint64_t>(stride * sizeof(Half), kVectorBytes); };
+  const cuuint64_t sizes[] = {u32(params.conv.inputs), u32(input.size.x), u32(input.size.y), u32(input.size.image)};
+  const cuuint64_t strides[] = {bytes(input.strides.x), bytes(input.strides.y), bytes(input.strides.image)};
+  const cuuint32_t boxes[] = {u32(tiling.chunk_slices * kStepChannels), u32(box.x), u32(box.y), u32(box.image)};
+  const cuuint32_t spacings[] = {1, u32(spacing.x), u32(spacing.y), 1};
+  const CUtensorMapSwizzle swizzle = tiling.chunk_slices == 4   ? CU_TENSOR_MAP_SWIZZLE_128B
+                                     : tiling.chunk_slices == 2 ? CU_TENSOR_MAP_SWIZZLE_64B
+                                                                : CU_TENSOR_MAP_SWIZZLE_32B;
+  static_assert(sizeof params.input_map == sizeof(CUtensorMap));
+  check(driver().cuTensorMapEncodeTiled(reinterpret_cast<CUtensorMap*>(params.input_map), CU_TENSOR_MAP_DATA_TYPE_FLOAT16, 4,
+                                        input.data, sizes, strides, boxes, spacings, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+                                        CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+        "describe an image to the copy engine");
+}
+
+}  // namespace anyfer::cuda

@@ -1,0 +1,122 @@
+#include "backends/cuda/params/elementwise.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "backends/cuda/offers/offers.hpp"
+#include "backends/cuda/offers/operands.hpp"
+
+namespace anyfer::cuda {
+namespace {
+
+static_assert(kProgramInputs == Pointwise::kMaxInputs && kProgramInstructions == Pointwise::kMaxInstructions);
+
+/// The output's view, and then each input's.
+using Views = std::vector<View>;
+
+Launch launch_of(const char* function, int64_t threads, int shared_bytes = 0) {
+  return {"pointwise", function, ceil_div(threads, kElementwiseThreads), kElementwiseThreads, shared_bytes};
+}
+
+int innermost(const Views& views) { return static_cast<int>(views[0].shape.size()) - 1; }
+
+Elementwise params_of(const Step& step, const Views& views, const Shape& loop) {
+  const std::vector<Instruction>& program = step.as<Pointwise>()->program;
+  Elementwise params{.loop = loop_over(loop), .output = strided(step.output.dtype, views[0])};
+  for (size_t i = 0; i < step.inputs.size(); ++i) params.inputs[i] = strided(step.inputs[i].dtype, views[1 + i]);
+  params.program = {static_cast<int>(step.inputs.size()), static_cast<int>(program.size())};
+  std::ranges::copy(program, params.program.instructions);
+  return params;
+}
+
+Offer program_offer(const Elementwise& params, const Launch& launch, double estimated_us) {
+  return {launch, "", estimated_us, without_weights([=](const Bindings& bindings) {
+            Elementwise bound = params;
+            bound.output.data = pointer_to(bindings.output);
+            for (size_t i = 0; i < bindings.inputs.size(); ++i) bound.inputs[i].data = pointer_to(bindings.inputs[i]);
+            return bytes_of(bound);
+          })};
+}
+
+int slot_bytes(const Program& program) {
+  return (program.inputs + program.length) * kElementwiseThreads * kFloatRun * sizeof(float);
+}
+
+Offer floats_offer(const Step& step, const Views& views) {
+  Shape loop = views[0].shape;
+  loop.back() = ceil_div(loop.back(), kFloatRun);
+  Elementwise params = params_of(step, views, loop);
+  params.extents[0] = views[0].shape.back();
+  for (size_t i = 0; i < views.size(); ++i) params.vector_mask |= has_runs(views[i], innermost(views), kFloatRun) << i;
+  return program_offer(params, launch_of("pointwise_floats", params.loop.count, slot_bytes(params.program)),
+                       streaming_us(step, 0.6));
+}
+
+std::optional<Offer> transposing_offer(const Step& step, Views views) {
+  if (views.size() != 2) return std::nullopt;
+  const int last = innermost(views);
+  const int turned = static_cast<int>(std::ranges::find(views[1].strides, 1) - views[1].strides.begin());
+  if (turned >= last || views[0].shape[turned] < 2 * kFloatRun) return std::nullopt;
+  std::vector<int> order(last + 1);
+  std::iota(order.begin(), order.end(), 0);
+  std::rotate(order.begin() + turned, order.begin() + turned + 1, order.end() - 1);
+  for (View& view : views) view = view.transposed(order);
+
+  const Shape& shape = views[0].shape;
+  Shape loop = shape;
+  loop[last] = ceil_div(shape[last], kFloatRun);
+  loop[last - 1] = ceil_div(shape[last - 1], 4 * kFloatRun);
+  Elementwise params = params_of(step, views, loop);
+  params.extents[0] = shape[last];
+  params.extents[1] = shape[last - 1];
+  params.vector_mask = int{has_runs(views[0], last, kFloatRun)} | has_runs(views[1], last - 1, kFloatRun) << 1;
+  return program_offer(
+      params, launch_of("pointwise_transposing", int64_t{4} * params.loop.count, slot_bytes(params.program)),
+      streaming_us(step, 0.8));
+}
+
+std::optional<Offer> copy_offer(const Step& step, Views views) {
+  const DType dtype = step.output.dtype;
+  if (!step.as<Pointwise>()->is_copy() || step.inputs[0].dtype != dtype) return std::nullopt;
+  const int length = kVectorBytes / size_of(dtype);
+  for (View& view : views) {
+    if (!has_runs(view, innermost(views), length)) return std::nullopt;
+    for (int64_t& stride : view.strides) stride /= length;
+    view.shape.back() /= length;
+    view.strides.back() = 1;
+  }
+  const VectorCopy params{loop_over(views[0].shape), strided(dtype, views[0]), strided(dtype, views[1])};
+  return Offer{launch_of("copy_vectors", params.loop.count), "", streaming_us(step, 1),
+               without_weights([=](const Bindings& bindings) {
+                 VectorCopy bound = params;
+                 bound.output.data = pointer_to(bindings.output);
+                 bound.input.data = pointer_to(bindings.inputs[0]);
+                 return bytes_of(bound);
+               })};
+}
+
+}  // namespace
+
+Offers offer_pointwise(const Step& step, const Limits&) {
+  const auto* pointwise = step.as<Pointwise>();
+  if (!pointwise) return {};
+  Views views{step.output.view};
+  bool has_doubles = step.output.dtype == DType::f64;
+  for (const Operand& input : step.inputs) {
+    views.push_back(input.view);
+    has_doubles |= input.dtype == DType::f64;
+  }
+  views = simplify_together(views);
+
+  Offers offers{program_offer(params_of(step, views, views[0].shape),
+                              launch_of("pointwise_scalars", element_count(views[0].shape)),
+                              streaming_us(step, 0.1))};
+  if (pointwise->is_all_float() && !has_doubles) {
+    offers.push_back(floats_offer(step, views));
+    if (const auto offer = transposing_offer(step, views)) offers.push_back(*offer);
+  }
+  if (const auto offer = copy_offer(step, views)) offers.push_back(*offer);
+  return offers;
+}
+
+}  // namespace anyfer::cuda

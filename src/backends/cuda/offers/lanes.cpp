@@ -1,0 +1,91 @@
+#include "backends/cuda/params/lanes.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "backends/cuda/offers/offers.hpp"
+#include "backends/cuda/offers/operands.hpp"
+#include "core/error.hpp"
+
+namespace anyfer::cuda {
+namespace {
+
+using Kind = Lanes::Kind;
+
+struct LaneWork {
+  Kind kind;
+  int axis;
+  const Tensor *scale = nullptr, *shift = nullptr;
+  float epsilon = 0;
+};
+
+std::optional<LaneWork> work_of(const Step& step) {
+  static_assert(static_cast<int>(Kind::argmin) == static_cast<int>(Reduce::Kind::argmin));
+  if (const auto* op = step.as<Reduce>()) return LaneWork{static_cast<Kind>(op->kind), op->axis};
+  if (const auto* op = step.as<Softmax>()) return LaneWork{Kind::softmax, op->axis};
+  if (const auto* op = step.as<Expectation>()) return LaneWork{Kind::expectation, op->axis, &op->values};
+  if (const auto* op = step.as<Normalise>()) return LaneWork{Kind::normalise, op->axis, &op->scale, &op->shift, op->epsilon};
+  return std::nullopt;
+}
+
+int power_of_two_from(int64_t at_least) { return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(at_least))); }
+
+Offer lanes_offer(const LaneWork& work, Lanes params, const char* function, int parts, bool parts_are_neighbours,
+                  double estimated_us) {
+  params.parts = parts;
+  params.part_distance = parts_are_neighbours ? 1 : kLaneThreads / parts;
+  const auto prepare = [=](WeightStore& store) -> Binder {
+    const auto scale = work.scale ? store.plain(*work.scale) : nullptr;
+    const auto shift = work.shift ? store.plain(*work.shift) : nullptr;
+    return [=](const Bindings& bindings) {
+      Lanes bound = params;
+      bound.input.data = pointer_to(bindings.inputs[0]);
+      bound.output.data = pointer_to(bindings.output);
+      bound.scale = weights_in<float>(scale);
+      bound.shift = weights_in<float>(shift);
+      return bytes_of(bound);
+    };
+  };
+  return {{"lanes", function, ceil_div(params.lanes.count, kLaneThreads / parts), kLaneThreads, kLaneThreads * sizeof(float)},
+          text(" {} {}", parts, parts_are_neighbours ? "along" : "across"),
+          estimated_us,
+          prepare};
+}
+
+}  // namespace
+
+Offers offer_lanes(const Step& step, const Limits& limits) {
+  const std::optional<LaneWork> work = work_of(step);
+  if (!work) return {};
+  const Operand &input = step.inputs[0], &output = step.output;
+  const int axis = work->axis;
+  const std::vector<View> views = simplify_together({without_axis(input.view, axis), without_axis(output.view, axis)});
+  const Lanes params{.kind = work->kind,
+                     .has_vector_output = output.dtype == DType::f16 && has_runs(output.view, axis, kVectorHalves),
+                     .lanes = loop_over(views[0].shape),
+                     .input = strided(input.dtype, views[0]),
+                     .output = strided(output.dtype, views[1]),
+                     .length = static_cast<int>(input.shape()[axis]),
+                     .input_stride = static_cast<int>(input.view.strides[axis]),
+                     .output_stride = static_cast<int>(output.view.strides[axis]),
+                     .epsilon = work->epsilon};
+
+  // A lane is split until the GPU is full, but a thread keeps a few elements, and neighbours read whole sectors.
+  const bool is_contiguous = params.input_stride == 1;
+  const int filling = power_of_two_from(ceil_div(limits.multiprocessors * 1024, params.lanes.count));
+  const int most = std::min(power_of_two_from(ceil_div(params.length, 4)), kLaneThreads);
+  const int widest_across = kLaneThreads / std::min(power_of_two_from(params.lanes.count), 8);
+  Offers offers{lanes_offer(*work, params, "lanes_streamed", std::min(most, std::max(filling, kWarpThreads)), true,
+                            streaming_us(step, is_contiguous ? 0.4 : 0.1)),
+                lanes_offer(*work, params, "lanes_streamed", std::min({most, filling, widest_across}), false,
+                            streaming_us(step, is_contiguous ? 0.1 : 0.4))};
+  if (input.dtype != DType::f16 || !has_runs(input.view, axis, kVectorHalves)) return offers;
+  for (const auto& [function, held] : {std::pair{"lanes_held_2", 2}, {"lanes_held_4", kMaxHeldVectors}}) {
+    const int parts = power_of_two_from(ceil_div(params.length, held * kVectorHalves));
+    const double efficiency = held == 2 && parts <= kWarpThreads ? 0.9 : 0.8 - 0.1 * (parts > kWarpThreads);
+    if (parts <= kLaneThreads) offers.push_back(lanes_offer(*work, params, function, parts, true, streaming_us(step, efficiency)));
+  }
+  return offers;
+}
+
+}  // namespace anyfer::cuda

@@ -1,0 +1,74 @@
+#include "backends/cuda/offers/operands.hpp"
+
+namespace anyfer::cuda {
+namespace {
+
+Pixel pixel_of(int64_t image, int64_t y, int64_t x) {
+  return {static_cast<int>(image), static_cast<int>(y), static_cast<int>(x)};
+}
+
+int stride_of(const View& view, size_t axis) { return view.shape[axis] == 1 ? 0 : view.strides[axis]; }
+
+}  // namespace
+
+bool has_runs(const View& view, int axis, int length) {
+  for (size_t other = 0; other < view.shape.size(); ++other) {
+    if (other != axis && stride_of(view, other) % length != 0) return false;
+  }
+  return view.strides[axis] == 1 && view.shape[axis] % length == 0 && view.offset % length == 0;
+}
+
+bool has_channel_vectors(const Operand& image) {
+  return image.dtype == DType::f16 && has_runs(image.view, 1, kVectorHalves);
+}
+
+Loop loop_over(const Shape& shape) {
+  Loop loop{static_cast<int>(shape.size()), static_cast<int>(element_count(shape))};
+  for (int axis = 0; axis < loop.rank; ++axis) loop.lengths[axis] = Divisor::of(shape[loop.rank - 1 - axis]);
+  return loop;
+}
+
+Strided strided(DType dtype, const View& view) {
+  Strided operand{.dtype = dtype};
+  const size_t rank = view.shape.size();
+  for (size_t axis = 0; axis < rank; ++axis) operand.strides[axis] = stride_of(view, rank - 1 - axis);
+  return operand;
+}
+
+View without_axis(View view, int axis) {
+  view.shape.erase(view.shape.begin() + axis);
+  view.strides.erase(view.strides.begin() + axis);
+  return view;
+}
+
+Image image_of(const Operand& operand) {
+  const View& view = operand.view;
+  return {nullptr, pixel_of(view.shape[0], view.shape[2], view.shape[3]),
+          {stride_of(view, 0), stride_of(view, 2), stride_of(view, 3)}, stride_of(view, 1), operand.dtype};
+}
+
+Sliding sliding_of(const Window& y, const Window& x) {
+  return {Box::of(pixel_of(1, y.size, x.size)), pixel_of(1, y.stride, x.stride), pixel_of(1, y.dilation, x.dilation),
+          pixel_of(0, -y.pad_begin, -x.pad_begin)};
+}
+
+Epilogue epilogue_of(const Step& step) {
+  Epilogue epilogue{.output = image_of(step.output), .is_vectorised = has_channel_vectors(step.output)};
+  if (const auto* conv = step.as<Conv>()) {
+    epilogue.activation = conv->activation;
+    epilogue.residual_kind = conv->residual;
+  }
+  if (epilogue.residual_kind != Residual::none) {
+    epilogue.residual = image_of(step.inputs[1]);
+    epilogue.is_vectorised &= has_channel_vectors(step.inputs[1]);
+  }
+  return epilogue;
+}
+
+void bind_images(Image& input, Epilogue& epilogue, const Bindings& bindings) {
+  input.data = pointer_to(bindings.inputs[0]);
+  epilogue.output.data = pointer_to(bindings.output);
+  if (bindings.inputs.size() > 1) epilogue.residual.data = pointer_to(bindings.inputs[1]);
+}
+
+}  // namespace anyfer::cuda

@@ -1,0 +1,35 @@
+#pragma once
+
+// A step's operands in the form that kernels take.
+
+#include "backends/cuda/memory.hpp"
+#include "backends/cuda/params/images.hpp"
+
+namespace anyfer::cuda {
+
+/// Whether the operand is whole, aligned runs of `length` neighbouring elements along the axis.
+bool has_runs(const View& view, int axis, int length);
+/// Whether an image is f16 with its channels in whole, aligned vectors.
+bool has_channel_vectors(const Operand& image);
+
+/// The last axis of the shape becomes the loop's axis 0.
+Loop loop_over(const Shape& shape);
+Strided strided(DType dtype, const View& view);
+/// The view without one of its axes.
+View without_axis(View view, int axis);
+
+Image image_of(const Operand& operand);
+Sliding sliding_of(const Window& y, const Window& x);
+/// For a Conv or a Pool.
+Epilogue epilogue_of(const Step& step);
+
+/// Sets the addresses of a Conv's or a Pool's operands.
+void bind_images(Image& input, Epilogue& epilogue, const Bindings& bindings);
+
+/// The address of a buffer of weights, or null for none.
+template <class T>
+const T* weights_in(const std::shared_ptr<Buffer>& buffer) {
+  return buffer ? static_cast<const T*>(pointer_to({buffer.get()})) : nullptr;
+}
+
+}  // namespace anyfer::cuda

@@ -1,0 +1,79 @@
+#include "backends/cuda/params/plain_products.hpp"
+
+#include "backends/cuda/offers/offers.hpp"
+#include "backends/cuda/offers/operands.hpp"
+#include "core/error.hpp"
+
+namespace anyfer::cuda {
+namespace {
+
+PlainProduct product_of(int64_t rows, int64_t columns, int64_t depth) {
+  return {static_cast<int>(rows), static_cast<int>(columns), static_cast<int>(depth),
+          Divisor::of(ceil_div(columns, kPlainTile)), Divisor::of(ceil_div(rows, kPlainTile))};
+}
+
+Offer offer_of(const char* function, const PlainProduct& product, int64_t count, const Limits& limits) {
+  constexpr double kLaunchUs = 4, kRoundUs = 0.5;
+  const int64_t blocks = count * product.column_tiles.value * product.row_tiles.value;
+  return {{"plain_products", function, blocks, kPlainThreads, kPlainSharedBytes},
+          "",
+          kLaunchUs + kRoundUs * ceil_div(blocks, limits.multiprocessors) * ceil_div(product.depth, kPlainDepth)};
+}
+
+/// [group][tap][input][output]
+Tensor pack_plain_weights(const Conv& conv) {
+  const Shape split{conv.groups, conv.output_channels() / conv.groups, conv.weights.shape()[1], conv.y.size * conv.x.size};
+  return read_view(conv.weights, View::row_major(split).transposed({0, 3, 2, 1}));
+}
+
+Matrices matrices_of(const Operand& operand) {
+  const int rank = static_cast<int>(operand.shape().size());
+  const Strided whole = strided(operand.dtype, operand.view);
+  return {strided(operand.dtype, without_axis(without_axis(operand.view, rank - 1), rank - 2)), whole.strides[1],
+          whole.strides[0]};
+}
+
+}  // namespace
+
+Offers offer_plain_conv(const Step& step, const Limits& limits) {
+  const auto* conv = step.as<Conv>();
+  if (!conv || conv->is_depthwise()) return {};
+  const Epilogue epilogue = epilogue_of(step);
+  const Box outputs = Box::of(epilogue.output.size);
+  const int64_t inputs = conv->weights.shape()[1];
+  const PlainConv params{
+      product_of(outputs.count(), conv->output_channels() / conv->groups, inputs * conv->y.size * conv->x.size),
+      sliding_of(conv->y, conv->x), outputs, Divisor::of(inputs), image_of(step.inputs[0]), epilogue};
+  Offer offer = offer_of("conv_plain", params.product, conv->groups, limits);
+  offer.prepare = [=](WeightStore& store) -> Binder {
+    const auto weights = store.packed(conv->weights, text("plain {}", conv->groups), [&] { return pack_plain_weights(*conv); });
+    const auto bias = store.plain(conv->bias);
+    return [=](const Bindings& bindings) {
+      PlainConv bound = params;
+      bind_images(bound.input, bound.epilogue, bindings);
+      bound.weights = weights_in<float>(weights);
+      bound.epilogue.bias = weights_in<float>(bias);
+      return bytes_of(bound);
+    };
+  };
+  return {offer};
+}
+
+Offers offer_plain_matmul(const Step& step, const Limits& limits) {
+  if (!step.as<MatMul>()) return {};
+  const Shape& shape = step.output.shape();
+  const PlainMatMul params{product_of(shape.end()[-2], shape.back(), step.inputs[0].shape().back()),
+                           loop_over({shape.begin(), shape.end() - 2}), matrices_of(step.inputs[0]),
+                           matrices_of(step.inputs[1]), matrices_of(step.output)};
+  Offer offer = offer_of("matmul_plain", params.product, params.batch.count, limits);
+  offer.prepare = without_weights([=](const Bindings& bindings) {
+    PlainMatMul bound = params;
+    bound.left.batch.data = pointer_to(bindings.inputs[0]);
+    bound.right.batch.data = pointer_to(bindings.inputs[1]);
+    bound.output.batch.data = pointer_to(bindings.output);
+    return bytes_of(bound);
+  });
+  return {offer};
+}
+
+}  // namespace anyfer::cuda

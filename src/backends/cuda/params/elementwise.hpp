@@ -1,0 +1,33 @@
+#pragma once
+
+#include "backends/cuda/params/loops.hpp"
+#include "core/scalar.hpp"
+
+namespace anyfer::cuda {
+
+constexpr int kElementwiseThreads = 128;
+constexpr int kProgramInputs = 6, kProgramInstructions = 16;
+constexpr int kFloatRun = 4;  ///< The elements that a thread of the float kernels takes along an axis.
+
+struct Program {
+  int inputs = 0, length = 0;
+  Instruction instructions[kProgramInstructions];
+};
+
+/// In the float kernels the loop's axis 0 counts runs. In the transposing one, axis 1, along which the input is
+/// contiguous, counts four runs too, one for each thread of a quad.
+struct Elementwise {
+  Loop loop;
+  int extents[2] = {};        ///< Of axes 0 and 1, in elements.
+  uint32_t vector_mask = 0;  ///< Bit 0 for the output and bit 1 + i for input i: whether its runs are aligned vectors.
+  Strided output, inputs[kProgramInputs];
+  Program program;
+};
+
+/// The loop and the strides count vectors.
+struct VectorCopy {
+  Loop loop;
+  Strided output, input;
+};
+
+}  // namespace anyfer::cuda

@@ -1,0 +1,136 @@
+#pragma once
+
+#include "backends/cuda/params/conv_tiling.hpp"
+
+namespace anyfer::cuda {
+
+// The instantiations. The kernels' files define them from these lists, and the offers choose from them.
+// X(a warp's rows, its columns)
+#define ANYFER_MMA_CONVS(X) X(16, 16) X(16, 32) X(32, 16) X(32, 32) X(32, 48) X(32, 64) X(32, 80) X(64, 32) X(64, 64)
+// X(a block's columns)
+#define ANYFER_WGMMA_CONVS(X) X(16) X(32) X(48) X(64) X(80) X(96) X(128) X(192) X(256)
+#define ANYFER_STEM_CONVS(X) X(16) X(32) X(48) X(64)
+
+constexpr int kMaxTilePixels = 512;
+
+/// Half of the address of an output pixel: that of a tile, or that of a row within any tile.
+struct alignas(16) Spot {
+  static constexpr uint32_t kGuards = 1 << 9 | 1 << 19 | 1 << 29;
+  uint32_t output, residual;  ///< Offsets.
+  uint32_t corner;            ///< A row's position, or a tile's last that exists, in three fields of ten bits.
+
+  ANYFER_HOST_DEVICE static uint32_t pack(Pixel at) { return at.image << 20 | at.y << 10 | at.x; }
+  /// One subtraction compares all three fields: a guard bit stays where nothing is borrowed from it.
+  ANYFER_HOST_DEVICE bool has(const Spot& row) const { return ((corner - row.corner) & kGuards) == kGuards; }
+};
+
+struct TileEntry {
+  Spot spot;
+  alignas(16) Pixel first_tap;
+};
+
+/// What all tensor-core convolutions have. Block b takes column tile b % column_tiles, and every `tile_stride`th tile.
+/// While it waits for its inputs, it fills tables in shared memory with a Spot for each row and an entry for each tile.
+struct TiledConv {
+  ConvTiling tiling;
+  Image input;
+  Epilogue epilogue;
+  const void* weights = nullptr;  ///< f16 [column tile][step][weight_place]
+  Divisor column_tiles, tile_stride;
+  int inputs = 0, outputs = 0;  ///< Channels in a group.
+  int rows = 0;                 ///< Of the product, which may be more than the tile's pixels.
+  int rows_at = 0, tiles_at = 0;
+
+  ANYFER_HOST_DEVICE int tiles_from(int first) const { return tile_stride.divide(tiling.tiles.count() - first - 1) + 1; }
+
+  ANYFER_HOST_DEVICE Spot row_spot(int row) const {
+    const Pixel at = tiling.tile.pixel(row);
+    return {epilogue.output.offset(at), epilogue.residual.offset(at), Spot::pack(at)};
+  }
+
+  ANYFER_HOST_DEVICE TileEntry tile_entry(int tile) const {
+    const Pixel at = tiling.tile_origin(tile), size = tiling.tile.size(), end = epilogue.output.size;
+    const auto last = [](int length, int left) { return (length < left ? length : left) - 1; };
+    const Pixel corner{last(size.image, end.image - at.image), last(size.y, end.y - at.y), last(size.x, end.x - at.x)};
+    return {{epilogue.output.offset(at), epilogue.residual.offset(at), Spot::pack(corner) | Spot::kGuards},
+            tiling.sliding.first_tap(at)};
+  }
+};
+
+/// The ring of stages in shared memory, each of which holds an iteration's patch and, unless they are resident, weights.
+struct Ring {
+  int stages = 0;
+  bool has_resident_weights = false;       ///< Whether all of a block's weights stay in shared memory.
+  int patches_at = 0, patch_bytes = 0;     ///< Offsets and sizes in bytes.
+  int weights_at = 0, weight_bytes = 0;
+};
+
+constexpr int kMmaMaxThreads = 256;
+constexpr int kMmaMaxStages = 5;
+/// Blocks that the register file must hold.
+ANYFER_HOST_DEVICE constexpr int mma_min_blocks(int rows, int columns) { return rows * columns <= 32 * 64 ? 2 : 1; }
+
+struct MmaConv {
+  TiledConv conv;
+  Ring ring;
+  Divisor row_warps, column_warps;  ///< The remaining factor of the block's warps shares the steps.
+  int depth_warps = 1;
+  Divisor group_column_tiles;
+  Divisor pixel_vectors;  ///< In a whole chunk.
+  int pixel_bytes = 0;    ///< One vector more than that, which puts eight neighbouring pixels in different banks.
+  int sources_at = 0, step_places_at = 0, partial_sums_at = 0;
+  bool has_vector_input = false;
+};
+
+/// An entry of a table in conv_mma's shared memory: where a pixel of a patch comes from.
+struct alignas(8) PatchSource {
+  static constexpr int kMaxDistance = 4095, kMaxImage = 255;
+  uint32_t offset;
+  uint32_t position;
+
+  ANYFER_HOST_DEVICE static PatchSource of(Pixel at, const Image& input) {
+    return {input.offset(at), static_cast<uint32_t>(at.image) << 24 | at.y << 12 | at.x};
+  }
+  ANYFER_HOST_DEVICE Pixel pixel() const {
+    return {static_cast<int>(position >> 24), static_cast<int>(position >> 12 & 4095), static_cast<int>(position & 4095)};
+  }
+};
+
+constexpr int kWarpgroupThreads = 128;
+constexpr int kWarpgroupRows = 64;
+constexpr int kWgmmaHaloTaps = 9;
+constexpr int kWgmmaMaxStages = 12;
+constexpr int kSwizzleAlignment = 1024;
+ANYFER_HOST_DEVICE constexpr int wgmma_max_warpgroups(int columns) { return columns <= 128 ? 4 : 2; }
+
+/// The upper half of a wgmma descriptor for pixels of 32, 64 or 128 bytes, swizzled over that width, with `row_bytes` from
+/// one eight of them to the next. The swizzle is a function of the address alone, so a matrix may start at any pixel.
+constexpr uint32_t swizzled_layout(int pixel_bytes, int row_bytes) {
+  return row_bytes / kVectorBytes | (pixel_bytes == 128 ? 1U : pixel_bytes == 64 ? 2U : 3U) << 30;
+}
+
+struct WgmmaConv {
+  alignas(64) unsigned char input_map[128];  ///< A CUtensorMap of [image][y][x][channel].
+  TiledConv conv;
+  Ring ring;
+  int barriers_at = 0;
+  int phase_bytes = 0;
+  int copied_bytes = 0;  ///< Of a patch, without the gaps that align its phases.
+  uint32_t patch_layout = 0;
+  int tap_vectors[kWgmmaHaloTaps] = {};  ///< How far each tap moves the start, in units of 16 bytes.
+  int group_bytes[4] = {};  ///< Where the rows of each warpgroup start.
+};
+
+/// conv_stem pads its pixels to four channels, so a step takes four taps; thread t of a quad holds tap t.
+constexpr int kStemChannels = 4, kStemStepTaps = 4;
+constexpr int kStemThreads = 128, kStemWarpRows = 32;
+ANYFER_HOST_DEVICE constexpr int stem_tap_of_depth(int depth) { return depth % 8 / 2; }
+ANYFER_HOST_DEVICE constexpr int stem_channel_of_depth(int depth) { return depth / 8 * 2 + depth % 2; }
+
+struct StemConv {
+  TiledConv conv;
+  int steps = 0;
+  int patch_at = 0, tap_places_at = 0;
+};
+
+}  // namespace anyfer::cuda

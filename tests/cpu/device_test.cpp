@@ -61,10 +61,14 @@ Conv conv(int64_t inputs, int64_t outputs, Window window, int64_t groups = 1, Re
 /// A step for each family, whose last vector is ragged.
 std::vector<Step> ragged_steps() {
   const Operand picture = image({2, 21, 9, 14}), wider = image({2, 70, 9, 14}), planes = rows({2, 21, 9, 14});
+  const Operand interleaved{DType::f32, View::dense(picture.shape(), {2, 0, 3, 1})};  // Its rows are not adjacent.
   const Tensor per_channel = random_tensor({DType::f32, {21}}, 3);
   const Pointwise copy{{{ScalarOp::cast}}}, sum{{{ScalarOp::add, DType::f32, DType::f32, {0, 1}}}};
   return {{conv(21, 70, kThree, 1, Residual::after_activation), {picture, wider}, wider},
-          {conv(70, 21, {}), {wider}, picture},
+          {conv(70, 21, kThree, 1, Residual::before_activation), {wider, interleaved}, picture},
+          {conv(70, 21, {}), {wider}, interleaved},
+          {conv(3, 21, kThree), {image({2, 3, 9, 1})}, image({2, 21, 9, 1})},
+          {conv(21, 70, kThree), {image({3, 21, 1, 1})}, image({3, 70, 1, 1})},
           {conv(3, 21, kThree), {rows({2, 3, 9, 14})}, picture},
           {conv(21, 21, kThree, 21), {picture}, picture},
           {Pool{Pool::Kind::mean, kThree, kThree}, {picture}, picture},
@@ -180,6 +184,8 @@ TEST(CpuDevice, ChoosesWinogradWhereItPays) {
   const Operand large = image({1, 64, 40, 40}), tiny = image({1, 64, 1, 1});
   EXPECT_EQ(cheapest(*device, {conv(64, 64, kThree), {large}, large}), "winograd " + simd);
   EXPECT_EQ(cheapest(*device, {conv(64, 64, kThree), {tiny}, tiny}), "direct " + simd);
+  const Operand deep = image({1, 256, 14, 14});
+  EXPECT_EQ(cheapest(*device, {conv(256, 256, kThree), {deep}, deep}), "compact_winograd " + simd);
 }
 
 }  // namespace

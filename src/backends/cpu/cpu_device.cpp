@@ -22,6 +22,7 @@ struct Family {
 constexpr Family kFamilies[] = {
     {"direct", offer_direct_conv},
     {"winograd", offer_winograd_conv},
+    {"compact_winograd", offer_compact_winograd_conv},
     {"depthwise", offer_depthwise_conv},
     {"pool", offer_pool},
     {"matmul", offer_matmul},

@@ -7,6 +7,9 @@
 namespace anyfer::cpu {
 namespace {
 
+/// The sums of a stretch of this many pixels and a panel of channels stay in the first-level cache.
+constexpr int64_t kStretchPixels = 4 * kTileRows, kPanelChannels = 64;
+
 /// The taps of an output's window that lie inside the input.
 Span inner_taps(const Window& window, int64_t output, int64_t input_length) {
   const auto taps_before = [&](int64_t index) {
@@ -23,61 +26,63 @@ double estimate_cycles(const Step& step, const Routines& simd) {
   return output.pixels() * ceil_div(output.channels, simd.lanes) * (1.5 * taps + 12);
 }
 
-/// Cuts each row of the output into runs of windows that have the same taps inside the image.
+/// Cuts the output into rows and panels, and each row into stretches of windows that have the same taps in the image.
 template <class Op>
 class ChannelwiseKernel : public TaskKernel {
  public:
   int64_t task_count() const override { return row_parts_.size() * panel_parts_.size(); }
 
  protected:
-  ChannelwiseKernel(const Step& step, const Target& target)
-      : input_(step.inputs[0]),
-        output_(step.output),
-        y_(step.as<Op>()->y),
-        x_(step.as<Op>()->x),
-        panels_(panels_of(output_.channels, target.simd)) {
-    const int64_t tasks = target.tasks_for(estimate_cycles<Op>(step, target.simd));
-    row_parts_ = Partition(output_.batch * output_.height, tasks);
-    panel_parts_ = Partition(panels_.size(), tasks / row_parts_.size());
-    const Span inner = inner_outputs(x_, input_.width);
-    for (int64_t x = 0; x < output_.width; x += stretches_.back().count) {
-      const int64_t count = inner.contains(x) ? std::min<int64_t>(inner.end - x, kTileRows) : 1;
-      stretches_.push_back({x, static_cast<int>(count), inner_taps(x_, x, input_.width)});
-    }
-  }
-
-  /// Calls visit(run, its first output pixel, its first tap's index in the window, panels).
-  template <class Visit>
-  void for_each_run(int64_t task, const float* input, const Visit& visit) const {
-    const Span part = panel_parts_[task % panel_parts_.size()];
-    const auto panels = std::span(panels_).subspan(part.begin, part.size());
-    WindowRun run{.step = x_.stride * input_.x_stride,
-                  .row_step = y_.dilation * input_.y_stride,
-                  .column_step = x_.dilation * input_.x_stride};
-    for (auto [row, end] = row_parts_[task / panel_parts_.size()]; row < end; ++row) {
-      const int64_t image = row / output_.height, y = row % output_.height;
-      const Span rows = inner_taps(y_, y, input_.height);
-      run.rows = rows.size();
-      for (const auto& [x, count, columns] : stretches_) {
-        run.input = input + input_.offset({image, y_.input_index(y, rows.begin), x_.input_index(x, columns.begin)});
-        run.count = count;
-        run.columns = columns.size();
-        visit(run, Position{image, y, x}, rows.begin * x_.size + columns.begin, panels);
-      }
-    }
-  }
-
- private:
   struct Stretch {
-    int64_t x;
-    int count;
+    int64_t x, count;
     Span taps;
   };
 
-  ImageLayout input_, output_;
-  Window y_, x_;
+  ChannelwiseKernel(const Step& step, const Target& target)
+      : simd(target.simd), input(step.inputs[0]), output(step.output), y(step.as<Op>()->y), x(step.as<Op>()->x) {
+    panels_ = panels_of(output.channels, kPanelChannels, simd.lanes);
+    const int64_t tasks = target.tasks_for(estimate_cycles<Op>(step, simd));
+    row_parts_ = Partition(output.batch * output.height, tasks);
+    panel_parts_ = Partition(panels_.size(), tasks / row_parts_.size());
+    const Span inner = inner_outputs(x, input.width);
+    for (int64_t column = 0; column < output.width; column += stretches.back().count) {
+      const int64_t left = inner.contains(column) ? inner.end - column : 1;
+      const int64_t count = left < kStretchPixels + kTileRows ? left : kStretchPixels;
+      stretches.push_back({column, count, inner_taps(x, column, input.width)});
+    }
+  }
+
+  /// Calls visit(a row's first output pixel, its vertical taps, the panel, the first tap's row at the panel's
+  /// channels).
+  template <class Visit>
+  void for_each_row(int64_t task, const TaskMemory& memory, const Visit& visit) const {
+    const Span part = panel_parts_[task % panel_parts_.size()];
+    for (auto [row, end] = row_parts_[task / panel_parts_.size()]; row < end; ++row) {
+      const Position at{row / output.height, row % output.height, 0};
+      const Span taps = inner_taps(y, at.y, input.height);
+      const float* pixels = memory.floats(0) + input.offset({at.image, y.input_index(at.y, taps.begin), 0});
+      for (int64_t i = part.begin; i < part.end; ++i) visit(at, taps, panels_[i], pixels + panels_[i].first);
+    }
+  }
+
+  /// The stretch's windows in `rows` rows that start at `pixels`.
+  WindowRun run_of(const Stretch& stretch, const float* pixels, int64_t x_stride, int64_t rows) const {
+    return {.input = pixels + x.input_index(stretch.x, stretch.taps.begin) * x_stride,
+            .count = stretch.count,
+            .step = x.stride * x_stride,
+            .rows = rows,
+            .columns = stretch.taps.size(),
+            .row_step = y.dilation * input.y_stride,
+            .column_step = x.dilation * x_stride};
+  }
+
+  const Routines& simd;
+  ImageLayout input, output;
+  Window y, x;
+  std::vector<Stretch> stretches;
+
+ private:
   std::vector<Panel> panels_;
-  std::vector<Stretch> stretches_;
   Partition row_parts_, panel_parts_;
 };
 
@@ -93,57 +98,56 @@ class DepthwiseConv final : public ChannelwiseKernel<Conv> {
  public:
   DepthwiseConv(const Step& step, const Target& target, WeightStore& weights)
       : ChannelwiseKernel(step, target),
-        simd_(target.simd),
-        result_(step, simd_, weights),
-        tap_floats_(round_up(result_.layout().channels, kMaxLanes)),
-        row_floats_(step.as<Conv>()->x.size * tap_floats_),
+        result_(step, weights),
+        tap_floats_(round_up(output.channels, kMaxLanes)),
         weights_(weights.packed(step.as<Conv>()->weights, "depthwise",
                                 [&] { return pack_weights(*step.as<Conv>(), tap_floats_); })) {}
 
+  int64_t scratch_floats() const override { return (kStretchPixels + kTileRows) * kPanelChannels; }
+
   void run(int64_t task, const TaskMemory& memory) const override {
-    for_each_run(task, memory.floats(0), [&](WindowRun& run, Position at, int64_t tap, std::span<const Panel> panels) {
-      run.weights = floats_in(weights_) + tap * tap_floats_;
-      run.weight_row_step = row_floats_;
-      run.weight_column_step = tap_floats_;
-      OutputPixel pixels[kTileRows];
-      for (int i = 0; i < run.count; ++i, ++at.x) pixels[i] = result_.pixel(memory, at);
-      for (const Panel& panel : panels) {
-        alignas(64) float sums[kTileRows * kMaxPanelWidth];
-        simd_.window_dot(run, panel, sums);
-        result_.store(sums, std::span(pixels, run.count), panel);
+    for_each_row(task, memory, [&](Position at, Span taps, const Panel& panel, const float* pixels) {
+      for (const Stretch& stretch : stretches) {
+        WindowRun run = run_of(stretch, pixels, input.x_stride, taps.size());
+        run.weights = floats_in(weights_) + (taps.begin * x.size + stretch.taps.begin) * tap_floats_ + panel.first;
+        run.weight_row_step = x.size * tap_floats_;
+        run.weight_column_step = tap_floats_;
+        simd.window_dot(run, panel.count, memory.scratch, panel.width);
+        at.x = stretch.x;
+        simd.finish({memory.scratch, 0, panel.width}, result_.pixels(memory, at, 1, stretch.count), panel,
+                    result_.epilogue());
       }
     });
   }
 
  private:
-  const Routines& simd_;
   ConvOutput result_;
-  int64_t tap_floats_, row_floats_;
+  int64_t tap_floats_;
   std::shared_ptr<Buffer> weights_;
 };
 
+/// Pools down the columns into one row of scratch memory, and then along that row.
 class Pooling final : public ChannelwiseKernel<Pool> {
  public:
   Pooling(const Step& step, const Target& target, WeightStore&)
       : ChannelwiseKernel(step, target),
-        simd_(target.simd),
-        result_(step.output),
-        reduce_(step.as<Pool>()->kind == Pool::Kind::max ? simd_.window_max : simd_.window_mean) {}
+        reduce_(step.as<Pool>()->kind == Pool::Kind::max ? simd.window_max : simd.window_mean) {}
+
+  int64_t scratch_floats() const override { return input.width * kPanelChannels; }
 
   void run(int64_t task, const TaskMemory& memory) const override {
-    for_each_run(task, memory.floats(0), [&](WindowRun& run, Position at, int64_t, std::span<const Panel> panels) {
-      float* output = memory.output_floats() + result_.offset(at);
-      for (const Panel& panel : panels) {
-        alignas(64) float values[kTileRows * kMaxPanelWidth];
-        reduce_(run, panel, values);
-        simd_.copy({values, panel.width, 1}, {output + panel.first, result_.x_stride, 1}, run.count, panel.count);
+    for_each_row(task, memory, [&](Position at, Span taps, const Panel& panel, const float* pixels) {
+      reduce_({pixels, input.width, input.x_stride, taps.size(), 1, y.dilation * input.y_stride}, panel.count,
+              memory.scratch, panel.width);
+      for (const Stretch& stretch : stretches) {
+        at.x = stretch.x;
+        reduce_(run_of(stretch, memory.scratch, panel.width, 1), panel.count,
+                memory.output_floats() + output.offset(at) + panel.first, output.x_stride);
       }
     });
   }
 
  private:
-  const Routines& simd_;
-  ImageLayout result_;
   decltype(Routines::window_max) reduce_;
 };
 

@@ -35,6 +35,7 @@ Offer offer_of(double cycles, const Step& step, const Target& target) {
 // Each is empty if the family cannot run the step.
 std::optional<Offer> offer_direct_conv(const Step& step, const Target& target);
 std::optional<Offer> offer_winograd_conv(const Step& step, const Target& target);
+std::optional<Offer> offer_compact_winograd_conv(const Step& step, const Target& target);
 std::optional<Offer> offer_depthwise_conv(const Step& step, const Target& target);
 std::optional<Offer> offer_pool(const Step& step, const Target& target);
 std::optional<Offer> offer_matmul(const Step& step, const Target& target);

@@ -36,9 +36,9 @@ class BatchedProduct final : public TaskKernel {
         left_(step.inputs[0].view),
         right_(step.inputs[1].view),
         output_(step.output.view),
-        offsets_(even_offsets(left_.columns, left_.column_stride)),
-        panels_(panels_of(output_.columns, simd_)),
+        panels_(panels_of(output_.columns, simd_.panel_width, simd_.lanes)),
         panel_count_(element_count(output_.batch.shape) * panels_.size()) {
+    for (int64_t k = 0; left_.column_stride != 1 && k < left_.columns; ++k) offsets_.push_back(k * left_.column_stride);
     constexpr int64_t kFewestRows = 16 * kTileRows;  // To pay for packing a panel.
     const int64_t parts = ceil_div(target.tasks_for(estimate_cycles(step, simd_)), panel_count_);
     row_parts_ = Partition(output_.rows, std::min(parts, output_.rows / kFewestRows), kTileRows);
@@ -62,7 +62,9 @@ class BatchedProduct final : public TaskKernel {
       const float* rows[kTileRows];
       for (int i = 0; i < count; ++i) rows[i] = left.at(row + i, 0);
       alignas(64) float sums[kTileRows * kMaxPanelWidth];
-      simd_.multiply({rows, count, offsets_.data(), depth, packed, panel.width, sums, packed});
+      Upcoming nothing;
+      simd_.multiply({rows, count, 1, 0, depth, offsets_.empty() ? nullptr : offsets_.data(), packed, panel.width},
+                     nothing, sums);
       simd_.copy({sums, panel.width, 1}, output.starting_at(row, panel.first), count, panel.count);
     }
   }
@@ -70,7 +72,7 @@ class BatchedProduct final : public TaskKernel {
  private:
   const Routines& simd_;
   Matrices left_, right_, output_;
-  std::vector<int32_t> offsets_;
+  std::vector<int64_t> offsets_;  ///< Along a row of the left matrix, unless that is contiguous.
   std::vector<Panel> panels_;
   int64_t panel_count_;  ///< In the whole batch.
   Partition row_parts_;

@@ -14,25 +14,20 @@ int64_t take_axis(View& view, size_t axis) {
 }  // namespace
 
 int64_t Target::tasks_for(double cycles) const {
-  constexpr double kShortestTask = 10'000, kTasksPerThread = 32;
+  constexpr double kShortestTask = 10'000, kTasksPerThread = 8;
+  if (threads == 1) return 1;
   const auto tasks = static_cast<int64_t>(std::clamp(cycles / kShortestTask, 1.0, kTasksPerThread * threads));
   return tasks < threads ? tasks : tasks / threads * threads;
 }
 
-std::vector<Panel> panels_of(int64_t channels, const Routines& simd) {
-  const Partition parts(channels, ceil_div(channels, simd.panel_width), simd.lanes);
+std::vector<Panel> panels_of(int64_t channels, int64_t widest, int lanes) {
+  const Partition parts(channels, ceil_div(channels, widest), lanes);
   std::vector<Panel> panels(parts.size());
   for (int64_t i = 0; i < parts.size(); ++i) {
     const Span part = parts[i];
-    panels[i] = {part.begin, static_cast<int>(part.size()), static_cast<int>(round_up(part.size(), simd.lanes))};
+    panels[i] = {part.begin, static_cast<int>(part.size()), static_cast<int>(round_up(part.size(), lanes))};
   }
   return panels;
-}
-
-std::vector<int32_t> even_offsets(int64_t depth, int64_t stride) {
-  std::vector<int32_t> offsets(depth);
-  for (int64_t k = 0; k < depth; ++k) offsets[k] = static_cast<int32_t>(k * stride);
-  return offsets;
 }
 
 int64_t offset_at(const View& view, int64_t position) {

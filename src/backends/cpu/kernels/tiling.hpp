@@ -34,10 +34,7 @@ class Partition {
 };
 
 /// The fewest panels that cover the channels, of nearly equal widths. Only the last has unused lanes.
-std::vector<Panel> panels_of(int64_t channels, const Routines& simd);
-
-/// 0, stride, 2 * stride, ...: the offsets of a Product whose rows are evenly spaced elements.
-std::vector<int32_t> even_offsets(int64_t depth, int64_t stride);
+std::vector<Panel> panels_of(int64_t channels, int64_t widest, int lanes);
 
 /// The offset of the element that comes at `position` in row-major order of the view's shape, less the view's own.
 int64_t offset_at(const View& view, int64_t position);

@@ -3,8 +3,13 @@
 namespace anyfer::cpu::HWY_NAMESPACE {
 
 inline void copy_elements(Matrix<const float> from, Matrix<float> to, int64_t rows, int64_t columns) {
-  for (; rows > 0; --rows, from.data += from.row_stride, to.data += to.row_stride) {
-    for (int64_t c = 0; c < columns; ++c) to.data[c * to.column_stride] = from.data[c * from.column_stride];
+  if (columns < 8 && rows > columns) return copy_elements(from.transposed(), to.transposed(), columns, rows);
+  for (int64_t r = 0; r < rows; ++r) {
+    const float* source = from.at(r, 0);
+    float* target = to.at(r, 0);
+    HWY_UNROLL(4) for (int64_t c = 0; c < columns; ++c, source += from.column_stride, target += to.column_stride) {
+      *target = *source;
+    }
   }
 }
 

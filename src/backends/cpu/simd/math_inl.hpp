@@ -32,16 +32,20 @@ HWY_INLINE Vector polynomial(Vector x, float highest, Rest... rest) {
 
 constexpr float kLog2E = 1.44269504F;
 
-/// 2^x = 2^n * 2^(x - n), with n the nearest integer. It is 0 below -126.5 and infinite above 127.5.
-HWY_INLINE Vector power_of_two(Vector x) {
+/// 2^x + addend, where 2^x = 2^n * 2^(x - n), with n the nearest integer. It is 0 below -126.5 and infinite above
+/// 127.5.
+HWY_INLINE Vector power_of_two_plus(Vector x, Vector addend) {
   x = hn::Min(splat(128), hn::Max(splat(-127), x));
   // Adding 1.5 * 2^23 rounds, and leaves n in the low bits; the 127 is the bias of a float's exponent.
   const Vector magic = splat(0x1.8p23F + 127), shifted = x + magic;
   const Vector whole = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, shifted)));
   // A minimax fit on [-0.5, 0.5], with a relative error of 1e-7.
-  return whole * polynomial(x - (shifted - magic), 0.00132647352F, 0.00967151753F, 0.0555073377F, 0.24022242F,
-                            0.693146978F, 1.0F);
+  const Vector fraction =
+      polynomial(x - (shifted - magic), 0.00132647352F, 0.00967151753F, 0.0555073377F, 0.24022242F, 0.693146978F, 1.0F);
+  return hn::MulAdd(whole, fraction, addend);
 }
+
+HWY_INLINE Vector power_of_two(Vector x) { return power_of_two_plus(x, splat(0)); }
 
 HWY_INLINE Vector keep_nan(Vector x, Vector result) { return hn::IfThenElse(hn::IsNaN(x), x, result); }
 
@@ -51,9 +55,9 @@ HWY_INLINE Vector exponential(Vector x) {
   return keep_nan(x, root * root);
 }
 
-HWY_INLINE Vector silu(Vector x) { return x / (splat(1) + power_of_two(x * splat(-kLog2E))); }
+HWY_INLINE Vector silu(Vector x) { return x / power_of_two_plus(x * splat(-kLog2E), splat(1)); }
 
-HWY_INLINE Vector sigmoid(Vector x) { return keep_nan(x, splat(1) / (splat(1) + power_of_two(x * splat(-kLog2E)))); }
+HWY_INLINE Vector sigmoid(Vector x) { return keep_nan(x, splat(1) / power_of_two_plus(x * splat(-kLog2E), splat(1))); }
 
 /// 1 - erf(|x|), by formula 7.1.26 of Abramowitz and Stegun.
 HWY_INLINE Vector erf_tail(Vector x) {
@@ -87,6 +91,7 @@ HWY_INLINE Vector hard_swish(Vector x) {
 
 /// Unlike hn::Clamp, it keeps a NaN on every processor.
 HWY_INLINE Vector clamp(Vector x, Vector low, Vector high) {
+  if (HWY_ARCH_X86) return hn::Min(high, hn::Max(low, x));  // These give their second operand if either is a NaN.
   return hn::IfThenElse(x < low, low, hn::IfThenElse(x > high, high, x));
 }
 

@@ -1,79 +1,99 @@
-// The matrix product under every dense convolution and MatMul, and the epilogue of all convolutions.
+// The matrix product under every dense convolution and MatMul.
 
 namespace anyfer::cpu::HWY_NAMESPACE {
 
 /// A tile needs kTileRows + 1 registers for each vector of its panel, and one more.
 constexpr int kPanelVectors = HWY_REGISTERS >= 32 ? 4 : 2;
-constexpr int kCacheLineFloats = 16;
+/// For this many rows of its panel, a tile prefetches as much as one of them.
+constexpr int kUnroll = 4;
 
-template <int kRows, int kVectors>
-void multiply_tile(const Product& product) {
-  const float* rows[kRows];
-  Vector sums[kRows][kVectors];
-  HWY_UNROLL(8) for (int r = 0; r < kRows; ++r) {
-    rows[r] = product.rows[r];
-    HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(kFloats);
-  }
-  const float *panel = product.panel, *upcoming = product.upcoming;
-  const int32_t *offset = product.offsets, *end = offset + product.depth;
+/// Keeps GCC from reordering an unrolled loop's multiplications, which makes it spill sums.
+HWY_INLINE Vector pinned(Vector value) {
+#if HWY_ARCH_X86
+  asm volatile("" : "+v"(value.raw));
+#endif
+  return value;
+}
+
+template <int kRows, int kVectors, bool kGathers>
+void multiply_tile(const Product& product, const float* const* table, float* to, const float* upcoming) {
+  constexpr int kWidth = kVectors * kLanes;
+  Vector sums[kRows * kVectors];
+  HWY_UNROLL(24) for (Vector& sum : sums) sum = hn::Zero(kFloats);
+  const float* panel = product.panel;
+  int64_t segments = product.segments;
   do {
-    hwy::Prefetch(upcoming);
-    Vector weights[kVectors];
-    HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) weights[v] = hn::Load(kFloats, panel + v * kLanes);
-    HWY_UNROLL(8) for (int r = 0; r < kRows; ++r) {
-      const Vector value = splat(rows[r][*offset]);
-      HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(value, weights[v], sums[r][v]);
+    const float* rows[kRows];
+    HWY_UNROLL(8) for (int r = 0; r < kRows; ++r) rows[r] = table[r];
+    const auto add_terms = [&](int64_t k) HWY_ATTR {
+      const int64_t index = kGathers ? product.offsets[k] : k;
+      Vector weights[kVectors];
+      HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) weights[v] = hn::Load(kFloats, panel + v * kLanes);
+      HWY_UNROLL(8) for (int r = 0; r < kRows; ++r) {
+        const Vector value = splat(rows[r][index]);
+        HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) {
+          sums[r * kVectors + v] = pinned(hn::MulAdd(value, weights[v], sums[r * kVectors + v]));
+        }
+      }
+      panel += kWidth;
+    };
+    int64_t k = product.start;
+    const int64_t end = k + product.depth;
+    for (; HWY_UNLIKELY((end - k) % kUnroll != 0); ++k) add_terms(k);
+    for (; k != end; k += kUnroll, upcoming += kWidth) {
+      HWY_UNROLL(4) for (int i = 0; i < kWidth; i += kCacheLineFloats) hwy::Prefetch(upcoming + i);
+      HWY_UNROLL(4) for (int i = 0; i < kUnroll; ++i) add_terms(k + i);
     }
-    panel += kVectors * kLanes;
-    upcoming += kCacheLineFloats;
-  } while (++offset != end);
-  float* to = product.sums;
-  HWY_UNROLL(8) for (int r = 0; r < kRows; ++r) {
-    HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) hn::Store(sums[r][v], kFloats, to + (r * kVectors + v) * kLanes);
+    table += product.row_count;
+  } while (--segments > 0);
+  if (product.accumulates) {
+    HWY_UNROLL(24) for (int i = 0; i < kRows * kVectors; ++i) sums[i] += hn::Load(kFloats, to + i * kLanes);
   }
+  HWY_UNROLL(24) for (int i = 0; i < kRows * kVectors; ++i) hn::Store(sums[i], kFloats, to + i * kLanes);
 }
 
-template <int... kIndex>
+template <bool kGathers, int... kIndex>
 constexpr auto tile_table(std::integer_sequence<int, kIndex...>) {
-  return std::array{multiply_tile<kIndex / kPanelVectors + 1, kIndex % kPanelVectors + 1>...};
+  return std::array{multiply_tile<kIndex % kTileRows + 1, kIndex / kTileRows + 1, kGathers>...};
 }
 
-inline void multiply(const Product& product) {
-  static constexpr auto kTiles = tile_table(std::make_integer_sequence<int, kTileRows * kPanelVectors>());
-  kTiles[(product.row_count - 1) * kPanelVectors + product.width / kLanes - 1](product);
-}
-
-template <class Activate>
-HWY_INLINE void finish_with(const float* sums, std::span<const OutputPixel> pixels, Panel panel, Epilogue epilogue,
-                            const Activate& activate) {
-  for (const OutputPixel pixel : pixels) {
-    for (int64_t channel = panel.first, left = panel.count; left > 0; channel += kLanes, left -= kLanes) {
-      Vector value = hn::Load(kFloats, sums) + hn::LoadU(kFloats, epilogue.bias + channel);
-      if (epilogue.residual == Residual::before_activation) value += load_up_to(pixel.residual + channel, left);
-      value = activate(value);
-      if (epilogue.residual == Residual::after_activation) value += load_up_to(pixel.residual + channel, left);
-      store_up_to(value, pixel.output + channel, left);
-      sums += kLanes;
-    }
+/// Calls visit(first row, rows, a function that sums them into its argument) for each tile.
+template <class Visit>
+HWY_INLINE void for_each_tile(const Product& product, Upcoming& upcoming, const Visit& visit) {
+  constexpr std::make_integer_sequence<int, kTileRows * kPanelVectors> kShapes;
+  static constexpr std::array kTiles{tile_table<false>(kShapes), tile_table<true>(kShapes)};
+  const auto* by_rows = &kTiles[product.offsets != nullptr][(product.width / kLanes - 1) * kTileRows];
+  const int64_t prefetched = product.segments * (product.depth / kUnroll) * product.width;
+  for (int64_t first = 0, count = 0; first < product.row_count; first += count) {
+    // A tile of very few rows waits for its own sums, so the last two share theirs evenly.
+    const int64_t left = product.row_count - first;
+    count = left <= kTileRows ? left : std::min<int64_t>(left / 2, kTileRows);
+    Region& region = upcoming.weights.floats > 0 ? upcoming.weights : upcoming.input;
+    const float* ahead = region.floats > 0 ? region.start : product.panel;
+    region = {ahead + prefetched, region.floats - prefetched};
+    visit(first, count, [&](float* sums) { by_rows[count - 1](product, product.rows + first, sums, ahead); });
   }
 }
 
-inline void finish(const float* sums, std::span<const OutputPixel> pixels, const Panel& panel,
-                   const Epilogue& epilogue) {
-  const Vector alpha = splat(epilogue.activation.alpha), beta = splat(epilogue.activation.beta);
-  const auto with = [&](const auto& activate) HWY_ATTR { finish_with(sums, pixels, panel, epilogue, activate); };
-  using Kind = Activation::Kind;
-  // clang-format off
-  switch (epilogue.activation.kind) {
-    case Kind::none: return with([](Vector x) HWY_ATTR { return x; });
-    case Kind::clamp: return with([&](Vector x) HWY_ATTR { return clamp(x, alpha, beta); });
-    case Kind::leaky_relu: return with([&](Vector x) HWY_ATTR { return hn::IfNegativeThenElse(x, alpha * x, x); });
-    case Kind::sigmoid: return with([](Vector x) HWY_ATTR { return sigmoid(x); });
-    case Kind::silu: return with([](Vector x) HWY_ATTR { return silu(x); });
-    case Kind::gelu: return with([](Vector x) HWY_ATTR { return gelu(x); });
-    case Kind::hard_swish: return with([](Vector x) HWY_ATTR { return hard_swish(x); });
-  }
-  // clang-format on
+inline void multiply(const Product& product, Upcoming& upcoming, float* sums) {
+  for_each_tile(product, upcoming, [&](int64_t first, int64_t, const auto& sum) { sum(sums + first * product.width); });
+}
+
+inline void convolve(const Product& product, Upcoming& upcoming, const OutputPixels& pixels, const Panel& panel,
+                     const Epilogue& epilogue) {
+  for_each_tile(product, upcoming, [&](int64_t first, int64_t count, const auto& sum) HWY_ATTR ANYFER_INLINE_LAMBDA {
+    const OutputPixels tile{pixels.output.starting_at(0, first), pixels.residual.starting_at(0, first), 1, count};
+    const auto prefetch_next_tile = [&](auto rows) HWY_ATTR ANYFER_INLINE_LAMBDA {
+      for (int done = 0; done < panel.count; done += kCacheLineFloats) {
+        HWY_UNROLL(8) for (int i = 0; i < kTileRows; ++i) hwy::Prefetch(rows.at(0, kTileRows + i) + panel.first + done);
+      }
+    };
+    prefetch_next_tile(tile.output);
+    if (epilogue.residual != Residual::none) prefetch_next_tile(tile.residual);
+    alignas(64) float sums[kTileRows * kMaxPanelWidth];
+    sum(sums);
+    finish({sums, 0, panel.width}, tile, panel, epilogue);
+  });
 }
 
 }  // namespace anyfer::cpu::HWY_NAMESPACE

@@ -15,11 +15,14 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#define ANYFER_INLINE_LAMBDA __attribute__((always_inline))
+
 HWY_BEFORE_NAMESPACE();
 
 #include "backends/cpu/simd/math_inl.hpp"
-// The rest build on it.
+// The rest build on it, and the product on the epilogue.
 #include "backends/cpu/simd/elementwise_inl.hpp"
+#include "backends/cpu/simd/epilogue_inl.hpp"
 #include "backends/cpu/simd/lanes_inl.hpp"
 #include "backends/cpu/simd/product_inl.hpp"
 #include "backends/cpu/simd/windows_inl.hpp"
@@ -37,9 +40,11 @@ constexpr Routines kRoutines{
     .panel_width = kPanelVectors * kLanes,
     .multiply = multiply,
     .finish = finish,
+    .convolve = convolve,
     .window_dot = reduce_windows<WindowOp::dot>,
     .window_max = reduce_windows<WindowOp::max>,
     .window_mean = reduce_windows<WindowOp::mean>,
+    .winograd_filters = winograd_filters,
     .winograd_input = winograd_input,
     .winograd_output = winograd_output,
     .copy = copy,

@@ -4,7 +4,6 @@
 // Strides count elements. No routine touches memory beyond the elements that it is given.
 
 #include <cstdint>
-#include <span>
 #include <vector>
 
 #include "core/activation.hpp"
@@ -16,53 +15,7 @@ constexpr int kTileRows = 6;
 /// The most floats in a vector, and in a row of a panel.
 constexpr int kMaxLanes = 16, kMaxPanelWidth = 64;
 
-/// sums[r][c] = the sum over k of rows[r][offsets[k]] * panel[k][c]. Through the offsets, a row can be a window of an
-/// image or lie along any axis of a matrix.
-struct Product {
-  const float* const* rows;
-  int row_count;  ///< Up to kTileRows.
-  const int32_t* offsets;
-  int64_t depth;
-  const float* panel;     ///< [depth][width], aligned.
-  int width;              ///< Whole vectors, up to Routines::panel_width.
-  float* sums;            ///< [row_count][width], aligned.
-  const float* upcoming;  ///< Meanwhile, `depth` cache lines from here on are prefetched. They need not exist.
-};
-
-/// What turns a convolution's sums into its output.
-struct Epilogue {
-  const float* bias;  ///< By channel, and readable for a vector past the last.
-  Activation activation;
-  Residual residual;
-};
-
-/// Channel 0 of one pixel.
-struct OutputPixel {
-  float* output;
-  const float* residual;
-};
-
-/// Consecutive channels, and the row length of a block that holds them.
-struct Panel {
-  int64_t first;
-  int count;
-  int width;  ///< `count`, rounded up to whole vectors.
-};
-
-/// Evenly spaced windows over a channels-last image that have the same taps inside it.
-struct WindowRun {
-  const float* input;  ///< Channel 0 of the first window's first such tap.
-  int count;           ///< Up to kTileRows.
-  int64_t step;        ///< From one window to the next.
-  int64_t rows, columns, row_step, column_step;
-  const float* weights;  ///< Depthwise only: that tap in [row][column][channel], each with whole aligned vectors.
-  int64_t weight_row_step, weight_column_step;
-};
-
-/// Winograd's F(4x4, 3x3) turns 6x6 input pixels into 4x4 output pixels. Its polynomials are evaluated at 0, infinity
-/// and plus and minus these two points, which lose fewer digits than the usual 1 and 2.
-constexpr int kWinogradInput = 6, kWinogradOutput = 4, kWinogradPoints = kWinogradInput * kWinogradInput;
-constexpr float kWinogradA = 0.625F, kWinogradB = 1.5F;
+constexpr int kCacheLineFloats = 16;
 
 template <class T>
 struct Matrix {
@@ -74,6 +27,65 @@ struct Matrix {
   Matrix transposed() const { return {data, column_stride, row_stride}; }
   Matrix<const T> read_only() const { return {data, row_stride, column_stride}; }
 };
+
+/// sums[r][c] = the sum over s and k of rows[s][r][start + k] * panel[s][k][c]. A row comes in segments, so that it can
+/// be a window of an image.
+struct Product {
+  const float* const* rows;  ///< [segments][row_count]
+  int64_t row_count;
+  int64_t segments = 1, start = 0, depth = 0;
+  const int64_t* offsets = nullptr;  ///< If given, element k of a row is at offsets[k].
+  const float* panel = nullptr;      ///< [segments][depth][width], aligned.
+  int width = 0;                     ///< Whole vectors, up to Routines::panel_width.
+  bool accumulates = false;          ///< Whether it adds to the sums that are there.
+};
+
+/// Memory that need not exist.
+struct Region {
+  const float* start = nullptr;
+  int64_t floats = 0;
+};
+
+/// What products prefetch as they go, the weights first. They remove what they have covered.
+struct Upcoming {
+  Region weights, input;
+};
+
+/// What turns a convolution's sums into its output.
+struct Epilogue {
+  const float* bias;  ///< By channel, and readable for a vector past the last.
+  Activation activation;
+  Residual residual;
+};
+
+/// Channel 0 of each pixel of a rectangle.
+struct OutputPixels {
+  Matrix<float> output;
+  Matrix<const float> residual;
+  int64_t rows, columns;
+};
+
+/// Consecutive channels, and the row length of a block that holds them.
+struct Panel {
+  int64_t first;
+  int count;
+  int width;  ///< `count`, rounded up to whole vectors.
+};
+
+/// Evenly spaced windows over a channels-last image that have the same taps inside it.
+struct WindowRun {
+  const float* input;  ///< The first channel of the first window's first such tap.
+  int64_t count;
+  int64_t step;  ///< From one window to the next.
+  int64_t rows, columns, row_step, column_step;
+  const float* weights;  ///< Depthwise only: that tap in [row][column][channel], each with whole aligned vectors.
+  int64_t weight_row_step, weight_column_step;
+};
+
+/// Winograd's F(4x4, 3x3) turns 6x6 input pixels into 4x4 output pixels. Its polynomials are evaluated at 0, infinity
+/// and plus and minus these two points, which lose fewer digits than the usual 1 and 2.
+constexpr int kWinogradInput = 6, kWinogradOutput = 4, kWinogradPoints = kWinogradInput * kWinogradInput;
+constexpr float kWinogradA = 0.625F, kWinogradB = 1.5F;
 
 enum class LaneOp : uint8_t { sum, mean, product, max, min, argmax, argmin, expectation, softmax, normalise };
 
@@ -93,17 +105,23 @@ struct Routines {
   int lanes;        ///< Floats in a vector.
   int panel_width;  ///< The widest panel whose sums stay in registers.
 
-  void (*multiply)(const Product&);
-  /// Stores sums[pixel][panel.width] as the panel's channels of each pixel.
-  void (*finish)(const float* sums, std::span<const OutputPixel> pixels, const Panel& panel, const Epilogue&);
+  /// Gives sums[row][width], aligned.
+  void (*multiply)(const Product&, Upcoming&, float* sums);
+  /// Stores each pixel's aligned sums as the panel's channels of that pixel.
+  void (*finish)(const Matrix<const float>& sums, const OutputPixels&, const Panel&, const Epilogue&);
+  /// Both of those, a tile at a time, for one row of pixels.
+  void (*convolve)(const Product&, Upcoming&, const OutputPixels&, const Panel&, const Epilogue&);
 
-  /// Each gives sums[window][panel.width].
-  void (*window_dot)(const WindowRun&, const Panel& panel, float* sums);
-  void (*window_max)(const WindowRun&, const Panel& panel, float* sums);
-  void (*window_mean)(const WindowRun&, const Panel& panel, float* sums);
+  /// Each gives results[window * result_step + channel].
+  void (*window_dot)(const WindowRun&, int64_t channels, float* results, int64_t result_step);
+  void (*window_max)(const WindowRun&, int64_t channels, float* results, int64_t result_step);
+  void (*window_mean)(const WindowRun&, int64_t channels, float* results, int64_t result_step);
 
-  /// From 6x6 pixels to points[point * point_stride + channel], in whole vectors.
-  void (*winograd_input)(const float* const* pixels, int64_t channels, float* points, int64_t point_stride);
+  /// From taps[filter][3 * 3][width] to points[point * point_stride + filter * width + column].
+  void (*winograd_filters)(const float* taps, int64_t filters, int width, float* points, int64_t point_stride);
+  /// From channels `first` onwards of 6x6 pixels to points[point * point_stride + channel], in whole vectors.
+  void (*winograd_input)(const float* const* pixels, int64_t first, int64_t channels, float* points,
+                         int64_t point_stride);
   /// From points[point * point_stride + channel] to sums[4 * 4][width].
   void (*winograd_output)(const float* points, int64_t point_stride, int width, float* sums);
 

@@ -46,15 +46,42 @@ HWY_INLINE void transform_input(const float* const* pixels, float* points, int64
   }
 }
 
-inline void winograd_input(const float* const* pixels, int64_t channels, float* points, int64_t point_stride) {
+inline void winograd_input(const float* const* pixels, int64_t first, int64_t channels, float* points,
+                           int64_t point_stride) {
   int64_t done = 0;
   for (; done + kLanes <= channels; done += kLanes) {
     transform_input(pixels, points + done, point_stride,
-                    [&](const float* pixel) HWY_ATTR { return hn::LoadU(kFloats, pixel + done); });
+                    [&](const float* pixel) HWY_ATTR { return hn::LoadU(kFloats, pixel + first + done); });
   }
   if (done == channels) return;
-  transform_input(pixels, points + done, point_stride,
-                  [&](const float* pixel) HWY_ATTR { return hn::LoadN(kFloats, pixel + done, channels - done); });
+  transform_input(pixels, points + done, point_stride, [&](const float* pixel) HWY_ATTR {
+    return hn::LoadN(kFloats, pixel + first + done, channels - done);
+  });
+}
+
+/// Three taps as a polynomial at each point p, divided by the product of (p - q) over the other finite points q.
+HWY_INLINE Six filter_points(Vector g0, Vector g1, Vector g2) {
+  constexpr float kA = kWinogradA, kB = kWinogradB, kA2 = kA * kA, kB2 = kB * kB;
+  constexpr float kAtZero = 1 / (kA2 * kB2), kAtA = 1 / (2 * kA2 * (kA2 - kB2)), kAtB = 1 / (2 * kB2 * (kB2 - kA2));
+  const Vector even_a = hn::MulAdd(splat(kA2 * kAtA), g2, splat(kAtA) * g0), a = splat(kA * kAtA);
+  const Vector even_b = hn::MulAdd(splat(kB2 * kAtB), g2, splat(kAtB) * g0), b = splat(kB * kAtB);
+  return {splat(kAtZero) * g0,       hn::MulAdd(a, g1, even_a),    hn::NegMulAdd(a, g1, even_a),
+          hn::MulAdd(b, g1, even_b), hn::NegMulAdd(b, g1, even_b), g2};
+}
+
+inline void winograd_filters(const float* taps, int64_t filters, int width, float* points, int64_t point_stride) {
+  for (int64_t filter = 0; filter < filters; ++filter, taps += 9 * width, points += width) {
+    for (int column = 0; column < width; column += kLanes) {
+      const auto tap = [&](int index) HWY_ATTR { return hn::Load(kFloats, taps + index * width + column); };
+      Six columns[3];
+      HWY_UNROLL(3) for (int x = 0; x < 3; ++x) columns[x] = filter_points(tap(x), tap(3 + x), tap(6 + x));
+      float* to = points + column;
+      for (int y = 0; y < kWinogradInput; ++y) {
+        const Six row = filter_points(columns[0][y], columns[1][y], columns[2][y]);
+        HWY_UNROLL(6) for (int x = 0; x < kWinogradInput; ++x, to += point_stride) hn::Store(row[x], kFloats, to);
+      }
+    }
+  }
 }
 
 inline void winograd_output(const float* points, int64_t point_stride, int width, float* sums) {

@@ -11,6 +11,19 @@ bool is_product(const Value& value) { return value.as<Conv>() || value.as<MatMul
 
 bool only_moves_data(const Value& value) { return is_view(value->op) || value.as<Concat>(); }
 
+/// Squares pass the range of f16 from 256 on, so they and their sums stay wide. Null unless `value` is such a sum.
+const Node* summed_squares(const Value& value) {
+  if (!value.as<Reduce>()) return nullptr;
+  Value terms = value->inputs[0];
+  while (is_view(terms->op)) terms = terms->inputs[0];
+  if (!terms.as<Pointwise>()) return nullptr;
+  const Instruction& last = terms.as<Pointwise>()->program.back();
+  const std::vector<Value>& inputs = terms->inputs;
+  const size_t a = last.operands[0], b = last.operands[1];
+  const bool are_same = a == b || (std::max(a, b) < inputs.size() && inputs[a] == inputs[b]);
+  return last.op == ScalarOp::mul && are_same ? terms.node() : nullptr;
+}
+
 }  // namespace
 
 std::unordered_map<const Node*, DType> choose_storage_types(const Graph& graph, Precision precision) {
@@ -22,6 +35,7 @@ std::unordered_map<const Node*, DType> choose_storage_types(const Graph& graph, 
     // Floats that turn into integers are indices, coordinates or quantised values: rounding would change the result.
     const bool needs_exact_inputs = !is_float(value.dtype());
     if (value->origin.keeps_f32) wide.insert(value.node());
+    if (const Node* squares = summed_squares(value)) wide.insert({squares, value.node()});
     const bool passes_on_width = wide.contains(value.node()) && (only_moves_data(value) || value.as<Gather>());
     for (const Value& input : value->inputs) {
       if (value->origin.keeps_f32 || passes_on_width) wide.insert(input.node());
@@ -35,6 +49,7 @@ std::unordered_map<const Node*, DType> choose_storage_types(const Graph& graph, 
   const auto stores_half = [&](const Value& value) {
     if (value.as<Input>() || value.as<Constant>() || wide.contains(value.node())) return false;
     if (is_view(value->op) || value.as<Gather>()) return is_half(value->inputs[0]);
+    if (value.rank() == 0) return false;  // A scale for a whole tensor may be too small for f16.
     if (body.contains(value.node())) return true;
     if (exported.contains(value.node())) return false;
     return is_product(value) || (value.as<Concat>() && std::ranges::all_of(value->inputs, is_half));

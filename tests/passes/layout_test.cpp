@@ -56,5 +56,14 @@ TEST_F(Layout, HalfPrecisionEndsAtTheLastProduct) {
   EXPECT_EQ(types, "f16 f16 f32 f32 ");
 }
 
+TEST_F(Layout, SumsOfSquaresAndScalarsStayWide) {
+  const Value x = conv(input({1, 3, 4, 4}), 8, 3);
+  const Value scaled = x / reduce(Reduce::Kind::mean, x * x, 1) * pointwise(ScalarOp::exp, {input({})});
+  ASSERT_EQ(steps_of({pixels(conv(scaled, 8))}, Precision::f16), "conv pointwise reduce pointwise pointwise conv");
+  std::string types;
+  for (const Step& step : schedule.steps) types += name_of(step.output.dtype) + std::string(" ");
+  EXPECT_EQ(types, "f16 f32 f32 f32 f16 f32 ");
+}
+
 }  // namespace
 }  // namespace anyfer::testing

@@ -129,7 +129,8 @@ void add_detector_options(CLI::App& app, DetectorOptions& options) {
 CLI::App* add_detect(CLI::App& parent, DetectArguments& arguments) {
   CLI::App& app = *parent.add_subcommand("detect", "Find objects in images, and print 'x1 y1 x2 y2: label score'");
   app.add_option("SOURCE", arguments.sources, "JPEG, PNG or WebP images")->option_text("...")->required();
-  app.add_option("-m,--model", arguments.model, "A YOLOv5, YOLOv8/11, YOLOX or DETR model (default: DETR-ResNet-50)")
+  app.add_option("-m,--model", arguments.model,
+                 "A YOLOv5, v8, v10, 11, 26, YOLOX or DETR model (default: DETR-ResNet-50)")
       ->option_text("MODEL");
   app.add_option("-o,--output", arguments.output, "Paint the boxes: a .jpg, .png or .webp file, or a folder")
       ->option_text("OUT");

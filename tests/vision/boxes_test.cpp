@@ -103,10 +103,25 @@ TEST(Heads, ReadDetr) {
   expect_one_box({logits, boxes}, "DETR", {{24, 8, 40, 24}, 47, 0.5});
 }
 
+TEST(Heads, ReadEndToEndYolo) {
+  Tensor output({DType::f32, {1, 300, 6}});
+  set_row(output, 6, 1, {1, 2, 30, 20, 0.5, 16});
+  for (const auto& [key, value] : {std::pair{"end2end", "True"}, {"args", "{'batch': 1, 'nms': True}"}}) {
+    const std::vector<Detection> found = head_for({output.shape()}, {{key, value}}).decode({&output, 1}, 0.25);
+    ASSERT_EQ(found.size(), 1);
+    EXPECT_EQ(corners(found[0].box), (Corners{1, 2, 30, 20}));
+    EXPECT_EQ(found[0].class_index, 16);
+  }
+  set_row(output, 11, 1, {80});
+  EXPECT_THAT(error_of([&] { head_for({output.shape()}, {{"end2end", "True"}}).decode({&output, 1}, 0.25); }),
+              HasSubstr("class 80, but there are 80 labels"));
+}
+
 TEST(Heads, RefuseWhatTheyWouldMisread) {
   EXPECT_THAT(error_of([] { head_for({{1, 1000}}); }), HasSubstr("its outputs are [1, 1000]"));
   EXPECT_THAT(error_of([] { head_for({{1, 56, 42}}, {{"task", "pose"}}); }), HasSubstr("task is 'pose'"));
-  EXPECT_THAT(error_of([] { head_for({{1, 300, 6}}, {{"end2end", "True"}}); }), HasSubstr("end-to-end"));
+  EXPECT_THAT(error_of([] { head_for({{1, 300, 6}}, {{"end2end", "True"}, {"head", "RTDETRDecoder"}}); }),
+              HasSubstr("end-to-end"));
   EXPECT_THAT(error_of([] { head_for({{1, 300, 80}, {1, 300, 4}}); }), HasSubstr("RT-DETR"));
 }
 

@@ -11,16 +11,14 @@ void refuse_other_tasks(const std::map<std::string, std::string>& metadata) {
   if (const std::string task = value("task"); !task.empty() && task != "detect") {
     fail("the model's task is '{}', but only 'detect' is supported", task);
   }
-  if (value("end2end") == "True" || value("args").find("'nms': True") != std::string::npos) {
-    fail("end-to-end exports are not supported; export the model with nms=False and end2end=False");
-  }
 }
 
 }  // namespace
 
 Head recognise_head(const Signature& signature) {
   refuse_other_tasks(signature.metadata);
-  for (const auto recognise : {recognise_yolo_v8, recognise_yolo_v5, recognise_yolox, recognise_detr}) {
+  for (const auto recognise :
+       {recognise_end_to_end, recognise_yolo_v8, recognise_yolo_v5, recognise_yolox, recognise_detr}) {
     if (std::optional<Head> head = recognise(signature)) return std::move(*head);
   }
   std::string shapes;

@@ -34,6 +34,7 @@ struct Head {
 Head recognise_head(const Signature& signature);
 
 /// Each gives nothing for a model of another family.
+std::optional<Head> recognise_end_to_end(const Signature& signature);
 std::optional<Head> recognise_yolo_v5(const Signature& signature);
 std::optional<Head> recognise_yolo_v8(const Signature& signature);
 std::optional<Head> recognise_yolox(const Signature& signature);

@@ -54,6 +54,10 @@ std::string_view explain_foreign_file(std::string_view content) {
   for (const auto& [offset, bytes, advice] : kSignatures) {
     if (head.size() > offset && head.substr(offset).starts_with(bytes)) return advice;
   }
+  // The keys of its MessagePack map come first.
+  if (head.find("migraphx_version") != std::string_view::npos) {
+    return "this is a MIGraphX program, which only MIGraphX runs; use the ONNX file it was compiled from";
+  }
   if (is_text(head)) return explain_text(head);
   // ONNX writers begin with field 1 as a number, the IR version. In a TensorFlow graph, that field is a node.
   if (head.starts_with('\x08')) return "this ONNX file is truncated or damaged; download or export it again";

@@ -1,1 +1,1 @@
-anyfer_tests(conformance anyfer_runtime anyfer_import anyfer_operators)
+anyfer_tests(conformance anyfer_import anyfer_operators anyfer_vision nlohmann_json::nlohmann_json)

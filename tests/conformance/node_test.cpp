@@ -1,16 +1,12 @@
 // Runs the node tests of the onnx package on every usable device. Each must pass, or be refused by name.
 
-#include <gtest/gtest.h>
-
 #include <algorithm>
 #include <cmath>
-#include <filesystem>
-#include <set>
 
-#include "core/error.hpp"
-#include "import/onnx/model.hpp"
-#include "runtime/devices.hpp"
+#include "node_cases.hpp"
+#include "operators/segment.hpp"
 #include "runtime/runner.hpp"
+#include "support/devices.hpp"
 
 namespace anyfer::testing {
 namespace {
@@ -43,22 +39,41 @@ std::string difference(const Tensor& actual, const Tensor& expected) {
   return is_float(expected.dtype()) ? "" : "the integers differ";
 }
 
-/// Returns whether the device ran a kernel.
+template <class Run>
+void expect_outputs(Run& run, size_t count, const fs::path& folder) {
+  for (size_t i = 0; i < count; ++i) {
+    EXPECT_EQ(difference(run.output(i), read_case_tensor(folder, "output", i)), "") << folder << " output " << i;
+  }
+}
+
+/// Real models have constant weights, for which many operators are lowered another way.
+void run_with_constants(Network network, const std::vector<Tensor>& inputs, const fs::path& folder,
+                        const std::shared_ptr<Device>& device) {
+  SCOPED_TRACE("with constants");
+  for (size_t i = 1; i < inputs.size(); ++i) network.constants[network.inputs[i].name] = inputs[i];
+  network.inputs.resize(1);
+  const Segment segment(network, {inputs[0].shape()});
+  if (!segment.is_last()) return;
+  Request request(std::make_shared<Plan>(segment.graph(), std::make_shared<WeightStore>(device), Precision::f32));
+  request.set_input(0, inputs[0]);
+  request.submit();
+  expect_outputs(request, network.outputs.size(), folder);
+}
+
+/// Returns whether the device ran a kernel when all inputs were fed.
 bool run_case(const fs::path& folder, const std::shared_ptr<Device>& device) {
-  const auto read = [&](const char* kind, size_t index) {
-    return onnx::read_tensor_file(folder / "test_data_set_0" / text("{}_{}.pb", kind, index));
-  };
   Model model(folder / "model.onnx");
   PlanOptions options{.precision = Precision::f32};
   std::vector<Tensor> inputs;
   for (const Port& port : model.network().inputs) {
-    options.shapes[port.name] = inputs.emplace_back(read("input", inputs.size())).shape();
+    options.shapes[port.name] = inputs.emplace_back(read_case_tensor(folder, "input", inputs.size())).shape();
   }
   Runner runner(model, device, options);
   for (size_t i = 0; i < inputs.size(); ++i) runner.set_input(i, inputs[i]);
   runner.run();
-  for (size_t i = 0; i < runner.outputs().size(); ++i) {
-    EXPECT_EQ(difference(runner.output(i), read("output", i)), "") << folder.filename() << " output " << i;
+  expect_outputs(runner, runner.outputs().size(), folder);
+  if (inputs.size() > 1) {
+    EXPECT_NO_THROW(run_with_constants(model.network(), inputs, folder, device)) << folder;
   }
   return std::ranges::any_of(runner.placement(),
                              [](const auto& place) { return !place.plan->schedule().steps.empty(); });
@@ -87,19 +102,10 @@ void run_all(const std::set<fs::path>& cases, const std::shared_ptr<Device>& dev
   EXPECT_GE(with_kernels, kLeastPassed);
 }
 
-TEST(NodeTests, PassOrAreRefusedByName) {
-  const char* root = std::getenv("ANYFER_ONNX_NODE_TESTS");
-  if (!root) {
-    ASSERT_FALSE(std::getenv("CI")) << "ANYFER_ONNX_NODE_TESTS is not set";
-    GTEST_SKIP() << "no node tests: set ANYFER_ONNX_NODE_TESTS";
-  }
-  std::set<fs::path> cases;
-  for (const fs::directory_entry& entry : fs::directory_iterator(root)) {
-    if (entry.is_directory()) cases.insert(entry.path());
-  }
-  for (const DeviceReport& report : survey_devices()) {
-    SCOPED_TRACE(report.info.id);
-    if (report.problem.empty()) run_all(cases, open_device(report.info.id).device);
+TEST_F(NodeTests, PassOrAreRefusedByName) {
+  for (const auto& device : usable_devices()) {
+    SCOPED_TRACE(device->info().id);
+    run_all(cases_, device);
   }
 }
 

@@ -18,7 +18,7 @@ template <class Message>
 using List = google::protobuf::RepeatedPtrField<Message>;
 
 constexpr int kMaxNesting = 64;                         ///< Of functions and subgraphs.
-constexpr size_t kMaxInlinedBytes = size_t{256} << 20;  ///< Functions that call functions can grow exponentially.
+constexpr size_t kMaxInlinedBytes = size_t{128} << 20;  ///< Functions that call functions can grow exponentially.
 
 std::string canonical_domain(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
 
@@ -103,7 +103,10 @@ class ModelReader {
   void add_layers(const List<schema::Node>& nodes, const Frame& frame, int depth, std::vector<Layer>& layers) {
     if (depth > kMaxNesting) fail("functions or subgraphs are recursive, or nested more than {} deep", kMaxNesting);
     for (const schema::Node& node : nodes) {
-      if (!frame.prefix.empty()) count_inlined(sizeof(Layer) + node.ByteSizeLong());
+      if (!frame.prefix.empty()) {
+        const size_t names = 1 + node.input_size() + node.output_size();
+        count_inlined(sizeof(Layer) + node.ByteSizeLong() + names * (sizeof(std::string) + frame.prefix.size()));
+      }
       Layer layer = read_layer(node, frame, depth);
       const auto function = functions_.find({canonical_domain(node.domain()), node.op_type(), node.overload()});
       if (function == functions_.end()) {

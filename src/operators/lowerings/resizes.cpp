@@ -35,14 +35,16 @@ double source_of(int64_t index, const Stretch& s, std::string_view coordinates) 
 }
 
 Ints nearest_positions(const Stretch& stretch, const Method& method) {
+  std::string_view rounding = method.rounding;
+  if (rounding == "ceil_if_shrinking") rounding = stretch.scale < 1 ? "ceil" : "floor";
   Ints positions(stretch.to);
   for (int64_t i = 0; i < stretch.to; ++i) {
     // Rounded to f32, as the scale was: 3 / 0.6F is meant to be 5, not just under it.
     const double source = static_cast<float>(source_of(i, stretch, method.coordinates));
-    const double rounded = method.rounding == "floor"                ? std::floor(source)
-                           : method.rounding == "ceil"               ? std::ceil(source)
-                           : method.rounding == "round_prefer_floor" ? std::ceil(source - 0.5)
-                                                                     : std::floor(source + 0.5);
+    const double rounded = rounding == "floor"                ? std::floor(source)
+                           : rounding == "ceil"               ? std::ceil(source)
+                           : rounding == "round_prefer_floor" ? std::ceil(source - 0.5)
+                                                              : std::floor(source + 0.5);
     positions[i] = std::clamp<int64_t>(truncate_to_int(rounded), 0, stretch.from - 1);
   }
   return positions;
@@ -175,7 +177,8 @@ std::vector<Stretch> by_sizes(const Value& x, const std::vector<int>& axes, cons
 Results upsample(Call& call) {
   const Value x = call.input(0);
   const auto scales = call.version() < 9 ? call.attribute<std::vector<float>>("scales") : call.known(1).to_floats();
-  const Method method{.filter = call.choice("mode", {"nearest", "linear", "bilinear"})};
+  const Method method{.filter = call.choice("mode", {"nearest", "linear", "bilinear"}),
+                      .rounding = "ceil_if_shrinking"};
   return resample(x, by_scales(x, axis_range(0, x.rank()), scales), method);
 }
 

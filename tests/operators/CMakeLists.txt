@@ -1,0 +1,1 @@
+anyfer_tests(operators anyfer_operators anyfer_runtime test_onnx_files)

@@ -1,0 +1,159 @@
+// What ONNX's node tests leave out. Expected values come from the operators' definitions.
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <random>
+
+#include "core/error.hpp"
+#include "import/support/onnx_file.hpp"
+#include "operators/specialise.hpp"
+#include "runtime/request.hpp"
+#include "support/devices.hpp"
+#include "support/tensors.hpp"
+
+namespace anyfer::testing {
+namespace {
+
+using ::testing::ElementsAre;
+using Ints = std::vector<int64_t>;
+
+/// One layer, whose first input is the network's and whose others are constants.
+Graph graph_of(const std::string& type, const std::vector<Tensor>& inputs, const Attributes& attributes = {},
+               const std::vector<DType>& outputs = {DType::f32}) {
+  Network network{.inputs = {{"in0", inputs[0].type()}}};
+  Names input_names{"in0"}, output_names;
+  for (size_t i = 1; i < inputs.size(); ++i) network.constants[input_names.emplace_back(text("in{}", i))] = inputs[i];
+  for (const DType dtype : outputs) {
+    network.outputs.push_back({output_names.emplace_back(text("out{}", network.outputs.size())), {dtype}});
+  }
+  network.layers = {layer(type, input_names, output_names, attributes)};
+  return specialise(network, {inputs[0].shape()});
+}
+
+/// The layer's last output.
+Tensor result_of(const std::string& type, const std::vector<Tensor>& inputs, const Attributes& attributes = {},
+                 const std::vector<DType>& outputs = {DType::f32}) {
+  return run_reference(graph_of(type, inputs, attributes, outputs), {inputs[0]}).back();
+}
+
+void expect_on_every_device(const Graph& graph, const Tensor& input, const Tensor& expected, double f16_tolerance) {
+  for (const auto& device : usable_devices()) {
+    for (const Precision precision : device->precisions()) {
+      Request request(std::make_shared<Plan>(graph, std::make_shared<WeightStore>(device), precision));
+      request.set_input(0, input);
+      request.submit();
+      EXPECT_TRUE(tensors_near(request.output(0), expected, precision == Precision::f32 ? 1e-5 : f16_tolerance));
+    }
+  }
+}
+
+/// Adds each input times each tap to the output that it lands on.
+Tensor transposed_by_definition(const Tensor& x, const Tensor& weights, const Window& window, int64_t groups,
+                                int64_t extra) {
+  const int64_t inputs = x.shape()[1], length = x.shape()[2], group_outputs = weights.shape()[1];
+  const int64_t result_length =
+      (length - 1) * window.stride + window.extent() - window.pad_begin - window.pad_end + extra;
+  Tensor y({DType::f32, {1, groups * group_outputs, result_length}});
+  for (int64_t w = 0; w < weights.count(); ++w) {
+    const int64_t input = w / window.size / group_outputs;
+    const int64_t output = input / (inputs / groups) * group_outputs + w / window.size % group_outputs;
+    for (int64_t i = 0; i < length; ++i) {
+      const int64_t at = window.input_index(i, w % window.size);
+      if (at < 0 || at >= result_length) continue;
+      y.values<float>()[output * result_length + at] +=
+          x.values<float>()[input * length + i] * weights.values<float>()[w];
+    }
+  }
+  return y;
+}
+
+TEST(Lowerings, TransposedConvolutionOfAnyGeometry) {
+  std::mt19937 random(1);
+  const auto up_to = [&](int64_t most) { return static_cast<int64_t>(1 + random() % most); };
+  for (int round = 0; round < 100; ++round) {
+    const Window window{up_to(5), up_to(4), up_to(3), up_to(3) - 1, up_to(3) - 1};
+    const int64_t groups = up_to(3), extra = up_to(window.stride) - 1;
+    const Tensor x = random_tensor({DType::f32, {1, groups * up_to(3), 4 + up_to(5)}}, round);
+    const Tensor weights = random_tensor({DType::f32, {x.shape()[1], up_to(3), window.size}}, round + 1);
+    const Attributes attributes{{"strides", Ints{window.stride}},
+                                {"dilations", Ints{window.dilation}},
+                                {"pads", Ints{window.pad_begin, window.pad_end}},
+                                {"output_padding", Ints{extra}},
+                                {"group", groups}};
+    expect_on_every_device(graph_of("ConvTranspose", {x, weights}, attributes), x,
+                           transposed_by_definition(x, weights, window, groups, extra), 1e-2);
+  }
+}
+
+TEST(Lowerings, WideIntegersAreRankedAndSummedExactly) {
+  constexpr int64_t kLarge = int64_t{1} << 60;
+  const Tensor x = int_tensor({kLarge, -kLarge - 1, kLarge + 1, -kLarge, 5, kLarge});
+  const std::vector outputs{DType::i64, DType::i64};
+  EXPECT_THAT(result_of("TopK", {x, int_tensor({4})}, {}, outputs).to_ints(), ElementsAre(2, 0, 5, 4));
+  EXPECT_THAT(result_of("TopK", {x, int_tensor({2})}, {{"largest", int64_t{0}}}, outputs).to_ints(), ElementsAre(1, 3));
+  EXPECT_THAT(result_of("ArgMax", {x}, {}, {DType::i64}).to_ints(), ElementsAre(2));
+  EXPECT_THAT(result_of("ReduceSum", {x}, {}, {DType::i64}).to_ints(), ElementsAre(kLarge + 5));
+  EXPECT_THAT(result_of("CumSum", {x, int_tensor({0})}, {}, {DType::i64}).to_ints(),
+              ElementsAre(kLarge, -1, kLarge, 0, 5, kLarge + 5));
+}
+
+TEST(Lowerings, ExtremesDoNotOverflow) {
+  const Tensor x = Tensor::from_floats({2}, {-1e30F, 1e30F});
+  EXPECT_THAT(result_of("Softplus", {x}).to_floats(), ElementsAre(0, 1e30F));
+  EXPECT_THAT(result_of("Mish", {x}).to_floats(), ElementsAre(0, 1e30F));
+  EXPECT_THAT(result_of("Elu", {x}).to_floats(), ElementsAre(-1, 1e30F));
+  EXPECT_THAT(result_of("LogSoftmax", {x}).to_floats(), ElementsAre(-2e30F, 0));
+  EXPECT_THAT(result_of("ReduceLogSumExp", {x}).to_floats(), ElementsAre(1e30F));
+  EXPECT_NEAR(result_of("Asinh", {x}).to_floats()[1], std::asinh(1e30F), 1e-4);
+}
+
+TEST(Lowerings, IntegerProductsSurviveHalfPrecision) {
+  const auto full = [](const Shape& shape) {
+    return Tensor::from_ints(shape, Ints(element_count(shape), 128)).converted(DType::u8);
+  };
+  const Graph graph = graph_of("MatMulInteger", {full({1, 512}), full({512, 1})}, {}, {DType::i32});
+  expect_on_every_device(graph, full({1, 512}), Tensor::from_ints({1, 1}, {1 << 23}).converted(DType::i32), 0);
+}
+
+TEST(Lowerings, SamplingKeepsItsCoordinatesInHalfPrecision) {
+  Tensor stripes({DType::f32, {1, 1, 1, 2049}});
+  for (int64_t i = 1; i < stripes.count(); i += 2) stripes.values<float>()[i] = 1;
+  const Tensor grid = Tensor::from_floats({1, 1, 1, 2}, {2000.25F / 1024 - 1, 0});
+  const Network network{{floats("grid", grid.shape())},
+                        {floats("y")},
+                        {{"stripes", stripes}, {"one", Tensor::from_floats({1, 1, 1, 1}, {1})}},
+                        {layer("GridSample", {"stripes", "grid"}, {"sampled"}, {{"align_corners", int64_t{1}}}),
+                         layer("Conv", {"sampled", "one"}, {"y"})}};
+  expect_on_every_device(specialise(network, {grid.shape()}), grid, Tensor::from_floats({1, 1, 1, 1}, {0.25F}), 1e-3);
+}
+
+TEST(Lowerings, TheFirstResizeRoundsUpWhenItShrinks) {
+  Network network{{floats("x", {4})},
+                  {floats("y")},
+                  {{"scales", Tensor::from_floats({1}, {0.6F})}},
+                  {layer("Resize", {"x", "scales"}, {"y"})}};
+  network.layers[0].version = 10;
+  const Tensor x = Tensor::from_floats({4}, {1, 2, 3, 4});
+  EXPECT_THAT(run_reference(specialise(network, {{4}}), {x})[0].to_floats(), ElementsAre(1, 3));
+}
+
+TEST(Lowerings, ScatterMayCoverOnlyACorner) {
+  const std::vector inputs{Tensor::from_floats({2, 3}, {1, 2, 3, 4, 5, 6}), Tensor::from_ints({1, 2}, {1, -2}),
+                           Tensor::from_floats({1, 2}, {7, 8})};
+  EXPECT_THAT(result_of("ScatterElements", inputs).to_floats(), ElementsAre(1, 8, 3, 7, 5, 6));
+}
+
+TEST(Lowerings, AnEmptyBatchCanBeReshaped) {
+  EXPECT_EQ(result_of("Reshape", {Tensor({DType::f32, {0, 12}}), int_tensor({0, -1, 4})}).shape(), (Shape{0, 3, 4}));
+}
+
+TEST(Lowerings, EinsumBroadcastsAndChains) {
+  const Tensor a = Tensor::from_floats({2, 1, 2}, {1, 2, 3, 4}), b = Tensor::from_floats({1, 2, 2}, {1, 0, 1, 1});
+  const Tensor c = Tensor::from_floats({2}, {1, 10});
+  EXPECT_THAT(result_of("Einsum", {a, b, c}, {{"equation", "...ij, ...jk, k -> i..."}}).to_floats(),
+              ElementsAre(23, 47));
+}
+
+}  // namespace
+}  // namespace anyfer::testing

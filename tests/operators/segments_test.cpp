@@ -1,0 +1,132 @@
+#include <gmock/gmock.h>
+
+#include "core/error.hpp"
+#include "import/support/onnx_file.hpp"
+#include "runtime/runner.hpp"
+#include "support/devices.hpp"
+#include "support/scratch.hpp"
+#include "support/tensors.hpp"
+
+namespace anyfer::testing {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+
+Model model_of(const Network& network) { return Model(Scratch().write("model.onnx", onnx_bytes(network))); }
+
+std::vector<float> run(Runner& runner, const std::vector<float>& x) {
+  runner.set_input(0, Tensor::from_floats(runner.plan().inputs()[0].type.shape, x));
+  runner.run();
+  return runner.output(0).to_floats();
+}
+
+/// The squares of the positive elements of x, as the tensor `name`.
+std::vector<Layer> positive_squares(const std::string& name) {
+  return {layer("Mul", {"x", "x"}, {"squares"}), layer("Relu", {"x"}, {"positive"}),
+          layer("NonZero", {"positive"}, {"found"}), layer("Transpose", {"found"}, {"places"}),
+          layer("GatherND", {"squares", "places"}, {name})};
+}
+
+Network filter(const Shape& shape) { return {{floats("x", shape)}, {floats("y")}, {}, positive_squares("y")}; }
+
+TEST(Segments, FollowTheDataAndReuseTheirPlans) {
+  Model model = model_of(filter({1, 4}));
+  for (const auto& device : usable_devices()) {
+    Runner runner(model, device);
+    EXPECT_THAT(run(runner, {1, -2, 3, -4}), ElementsAre(1, 9));
+    const auto for_two = runner.placement().at(1).plan;
+    EXPECT_THAT(run(runner, {-1, -2, -3, -4}), IsEmpty());
+    EXPECT_THAT(run(runner, {1, 2, 3, 4}), ElementsAre(1, 4, 9, 16));
+    EXPECT_THAT(run(runner, {0, 5, 0, 6}), ElementsAre(25, 36));
+    EXPECT_EQ(runner.placement().at(1).plan, for_two);
+  }
+}
+
+TEST(Segments, OnlyTheCuttingLayerRunsOnTheHost) {
+  Model model = model_of(filter({1, 4}));
+  for (const auto& device : usable_devices()) {
+    Runner runner(model, device);
+    run(runner, {1, -2, 3, -4});
+    const std::vector<Runner::Placement> places = runner.placement();
+    ASSERT_EQ(places.size(), 2);
+    ASSERT_EQ(places[0].host_layers.size(), 1);
+    EXPECT_EQ(places[0].host_layers[0]->type, "NonZero");
+    EXPECT_TRUE(places[1].plan->schedule().steps.back().as<Gather>());
+  }
+}
+
+TEST(Segments, MoreShapesThanAreKeptStillGiveTheRightAnswers) {
+  constexpr int kLength = 300;
+  Model model = model_of(filter({kLength}));
+  for (const auto& device : usable_devices()) {
+    Runner runner(model, device);
+    for (int round = 0; round < kLength + 10; ++round) {
+      std::vector<float> x(round % kLength, 2);
+      x.resize(kLength);
+      ASSERT_EQ(run(runner, x), std::vector<float>(round % kLength, 4));
+    }
+  }
+}
+
+TEST(Segments, AnInputMayHoldAShape) {
+  Model model = model_of({{floats("x", {6}), {"shape", {DType::i64, {2}}}},
+                          {floats("y")},
+                          {},
+                          {layer("Reshape", {"x", "shape"}, {"table"}), layer("Transpose", {"table"}, {"y"})}});
+  for (const auto& device : usable_devices()) {
+    Runner runner(model, device);
+    runner.set_input(1, int_tensor({2, 3}));
+    EXPECT_THAT(run(runner, {1, 2, 3, 4, 5, 6}), ElementsAre(1, 4, 2, 5, 3, 6));
+    runner.set_input(1, int_tensor({4, 2}));
+    EXPECT_THAT(error_of([&] { runner.run(); }), HasSubstr("model.onnx: node \"table\" (Reshape): f32[6] cannot be"));
+    runner.set_input(1, int_tensor({-1, 2}));
+    EXPECT_THAT(run(runner, {1, 2, 3, 4, 5, 6}), ElementsAre(1, 3, 5, 2, 4, 6));
+  }
+}
+
+TEST(Segments, ABranchMayDependOnTheDataAndBeCutItself) {
+  // Both branches name a tensor "squares", and "opposite" passes over a segment that does not read it.
+  const Network taken{.outputs = {floats("some")}, .layers = positive_squares("some")};
+  const Network other{.outputs = {floats("squares")}, .layers = {layer("Abs", {"x"}, {"squares"})}};
+  const Attributes branches{{"then_branch", branch(taken)}, {"else_branch", branch(other)}};
+  Model model =
+      model_of({{floats("x", {3})},
+                {floats("y")},
+                {},
+                {layer("Neg", {"x"}, {"opposite"}), layer("ReduceSum", {"x"}, {"sum"}),
+                 layer("Cast", {"sum"}, {"condition"}, {{"to", int64_t{9}}}),
+                 layer("If", {"condition"}, {"first"}, branches), layer("If", {"condition"}, {"second"}, branches),
+                 layer("Concat", {"first", "second", "opposite"}, {"y"}, {{"axis", int64_t{0}}})}});
+  for (const auto& device : usable_devices()) {
+    Runner runner(model, device);
+    EXPECT_THAT(run(runner, {-1, 3, 0}), ElementsAre(9, 9, 1, -3, 0));
+    EXPECT_THAT(run(runner, {-1, 3, -2}), ElementsAre(1, 3, 2, 1, 3, 2, 1, -3, 2));
+  }
+}
+
+TEST(Segments, AKnownConditionCutsNothing) {
+  const auto only = [](const char* type) {
+    return branch({.outputs = {floats("out")}, .layers = {layer(type, {"x"}, {"out"})}});
+  };
+  Model model =
+      model_of({{floats("x", {2})},
+                {floats("y")},
+                {{"two", Tensor::from_ints({}, {2})}},
+                {layer("Size", {"x"}, {"size"}), layer("Equal", {"size", "two"}, {"condition"}),
+                 layer("If", {"condition"}, {"y"}, {{"then_branch", only("Neg")}, {"else_branch", only("Abs")}})}});
+  Runner runner(model, usable_devices()[0]);
+  EXPECT_FALSE(runner.is_segmented());
+  EXPECT_THAT(run(runner, {1, -2}), ElementsAre(-1, 2));
+}
+
+TEST(Segments, AForcedBatchAndASinglePlanAreRefused) {
+  Model model = model_of(filter({1, 4}));
+  const auto& device = usable_devices()[0];
+  EXPECT_THAT(error_of([&] { Runner(model, device, {.batch = 2}); }), HasSubstr("depends on the data"));
+  EXPECT_THAT(error_of([&] { model.plan(device); }), HasSubstr("depends on the data"));
+}
+
+}  // namespace
+}  // namespace anyfer::testing

@@ -10,8 +10,8 @@ namespace {
 
 class LaunchedKernel final : public Kernel {
  public:
-  LaunchedKernel(CUfunction function, const Launch& launch, Binder bind)
-      : node_{.func = function,
+  LaunchedKernel(Gpu& gpu, const Launch& launch, Binder bind)
+      : gpu_(gpu), node_{.func = gpu.function(launch.module, launch.function),
               .gridDimX = static_cast<unsigned>(launch.blocks),
               .gridDimY = 1,
               .gridDimZ = 1,
@@ -22,6 +22,7 @@ class LaunchedKernel final : public Kernel {
         bind_(std::move(bind)) {}
 
   void record(Encoder& encoder, const Bindings& bindings) const override {
+    const Gpu::Scope scope(gpu_);  // Binding may call the driver.
     std::vector<std::byte> parameters = bind_(bindings);
     void* argument = parameters.data();
     CUDA_KERNEL_NODE_PARAMS node = node_;
@@ -30,6 +31,7 @@ class LaunchedKernel final : public Kernel {
   }
 
  private:
+  const Gpu& gpu_;
   CUDA_KERNEL_NODE_PARAMS node_;
   Binder bind_;
 };
@@ -53,7 +55,7 @@ class CudaDevice final : public Device {
     std::vector<Candidate> found;
     for (const Offer& offer : offers_for(step, gpu_.limits())) {
       const auto prepare = [this, offer](WeightStore& weights) -> std::unique_ptr<Kernel> {
-        return std::make_unique<LaunchedKernel>(gpu_.function(offer.launch.module, offer.launch.function), offer.launch,
+        return std::make_unique<LaunchedKernel>(gpu_, offer.launch,
                                                 offer.prepare(weights));
       };
       found.push_back({offer.launch.function + offer.details, offer.estimated_us, prepare});

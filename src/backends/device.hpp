@@ -81,7 +81,7 @@ struct DeviceInfo {
   std::vector<std::pair<std::string, std::string>> properties;  ///< Keys are lower_case, and appear in JSON.
 };
 
-/// An open device. Its functions may be called from any thread. It outlives all that it made.
+/// An open device. Its functions may be called from any thread. It outlives the kernels and recordings that it made.
 class Device {
  public:
   virtual ~Device() = default;

@@ -11,7 +11,7 @@ namespace {
 class LaunchedKernel final : public Kernel {
  public:
   LaunchedKernel(Gpu& gpu, const Launch& launch, Binder bind)
-      : gpu_(gpu), node_{.func = gpu.function(launch.module, launch.function),
+      : gpu_(gpu.shared_from_this()), node_{.func = gpu.function(launch.module, launch.function),
               .gridDimX = static_cast<unsigned>(launch.blocks),
               .gridDimY = 1,
               .gridDimZ = 1,
@@ -22,7 +22,7 @@ class LaunchedKernel final : public Kernel {
         bind_(std::move(bind)) {}
 
   void record(Encoder& encoder, const Bindings& bindings) const override {
-    const Gpu::Scope scope(gpu_);  // Binding may call the driver.
+    const Gpu::Scope scope(*gpu_);  // Binding may call the driver.
     std::vector<std::byte> parameters = bind_(bindings);
     void* argument = parameters.data();
     CUDA_KERNEL_NODE_PARAMS node = node_;
@@ -31,31 +31,31 @@ class LaunchedKernel final : public Kernel {
   }
 
  private:
-  const Gpu& gpu_;
+  std::shared_ptr<const Gpu> gpu_;
   CUDA_KERNEL_NODE_PARAMS node_;
   Binder bind_;
 };
 
 class CudaDevice final : public Device {
  public:
-  explicit CudaDevice(int index) : gpu_(index) {}
+  explicit CudaDevice(int index) : gpu_(std::make_shared<Gpu>(index)) {}
 
-  const DeviceInfo& info() const override { return gpu_.info(); }
+  const DeviceInfo& info() const override { return gpu_->info(); }
   std::vector<Precision> precisions() const override {
-    if (gpu_.limits().has_tensor_cores()) return {Precision::f16, Precision::f32};
+    if (gpu_->limits().has_tensor_cores()) return {Precision::f16, Precision::f32};
     return {Precision::f32, Precision::f16};
   }
   int concurrency() const override { return 8; }
 
-  std::unique_ptr<Buffer> allocate(size_t bytes) override { return allocate_on(gpu_, bytes); }
-  std::unique_ptr<Stream> create_stream() override { return create_stream_on(gpu_); }
-  std::unique_ptr<Encoder> create_encoder() override { return std::make_unique<GraphEncoder>(gpu_); }
+  std::unique_ptr<Buffer> allocate(size_t bytes) override { return allocate_on(*gpu_, bytes); }
+  std::unique_ptr<Stream> create_stream() override { return create_stream_on(*gpu_); }
+  std::unique_ptr<Encoder> create_encoder() override { return std::make_unique<GraphEncoder>(*gpu_); }
 
   std::vector<Candidate> candidates(const Step& step) override {
     std::vector<Candidate> found;
-    for (const Offer& offer : offers_for(step, gpu_.limits())) {
+    for (const Offer& offer : offers_for(step, gpu_->limits())) {
       const auto prepare = [this, offer](WeightStore& weights) -> std::unique_ptr<Kernel> {
-        return std::make_unique<LaunchedKernel>(gpu_, offer.launch,
+        return std::make_unique<LaunchedKernel>(*gpu_, offer.launch,
                                                 offer.prepare(weights));
       };
       found.push_back({offer.launch.function + offer.details, offer.estimated_us, prepare});
@@ -64,7 +64,7 @@ class CudaDevice final : public Device {
   }
 
  private:
-  Gpu gpu_;
+  std::shared_ptr<Gpu> gpu_;
 };
 
 }  // namespace

@@ -10,8 +10,8 @@
 
 namespace anyfer::cuda {
 
-/// A GPU's primary context, and the kernels loaded into it.
-class Gpu {
+/// A GPU's primary context, and the kernels loaded into it. All that lives in the context shares in owning it.
+class Gpu : public std::enable_shared_from_this<Gpu> {
  public:
   explicit Gpu(int index);
   Gpu(const Gpu&) = delete;

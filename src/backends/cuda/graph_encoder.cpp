@@ -9,36 +9,36 @@ namespace {
 
 class GraphRecording final : public Recording {
  public:
-  GraphRecording(const Gpu& gpu, CUgraph graph) : gpu_(gpu) {
-    const Gpu::Scope scope(gpu_);
+  GraphRecording(const Gpu& gpu, CUgraph graph) : gpu_(gpu.shared_from_this()) {
+    const Gpu::Scope scope(*gpu_);
     check(driver().cuGraphInstantiate(&executable_, graph, 0), "instantiate a CUDA graph");
   }
   GraphRecording(const GraphRecording&) = delete;
   GraphRecording& operator=(const GraphRecording&) = delete;
   ~GraphRecording() override {
-    const Gpu::Scope scope(gpu_);
+    const Gpu::Scope scope(*gpu_);
     driver().cuGraphExecDestroy(executable_);
   }
 
   void launch(Stream& stream) override {
-    const Gpu::Scope scope(gpu_);
+    const Gpu::Scope scope(*gpu_);
     check(driver().cuGraphLaunch(executable_, handle_of(stream)), "launch a CUDA graph");
   }
 
  private:
-  const Gpu& gpu_;
+  std::shared_ptr<const Gpu> gpu_;
   CUgraphExec executable_ = nullptr;
 };
 
 }  // namespace
 
-GraphEncoder::GraphEncoder(const Gpu& gpu) : gpu_(gpu) {
-  const Gpu::Scope scope(gpu_);
+GraphEncoder::GraphEncoder(const Gpu& gpu) : gpu_(gpu.shared_from_this()) {
+  const Gpu::Scope scope(*gpu_);
   check(driver().cuGraphCreate(&graph_, 0), "create a CUDA graph");
 }
 
 GraphEncoder::~GraphEncoder() {
-  const Gpu::Scope scope(gpu_);
+  const Gpu::Scope scope(*gpu_);
   driver().cuGraphDestroy(graph_);
 }
 
@@ -53,9 +53,9 @@ void GraphEncoder::begin_step(std::span<const int> after) {
 }
 
 void GraphEncoder::add(const CUDA_KERNEL_NODE_PARAMS& kernel) {
-  const Gpu::Scope scope(gpu_);
+  const Gpu::Scope scope(*gpu_);
   std::vector<CUgraphNode>& before = step_ends_.back();
-  const size_t plain_edges = gpu_.limits().has_programmatic_launch ? 0 : before.size();
+  const size_t plain_edges = gpu_->limits().has_programmatic_launch ? 0 : before.size();
   CUgraphNode node = nullptr;
   check(driver().cuGraphAddKernelNode(&node, graph_, plain_edges > 0 ? before.data() : nullptr, plain_edges, &kernel),
         "add a kernel to a CUDA graph");
@@ -67,6 +67,6 @@ void GraphEncoder::add(const CUDA_KERNEL_NODE_PARAMS& kernel) {
   before = {node};
 }
 
-std::unique_ptr<Recording> GraphEncoder::finish() { return std::make_unique<GraphRecording>(gpu_, graph_); }
+std::unique_ptr<Recording> GraphEncoder::finish() { return std::make_unique<GraphRecording>(*gpu_, graph_); }
 
 }  // namespace anyfer::cuda

@@ -22,7 +22,7 @@ class GraphEncoder final : public Encoder {
   std::unique_ptr<Recording> finish() override;
 
  private:
-  const Gpu& gpu_;
+  std::shared_ptr<const Gpu> gpu_;
   CUgraph graph_ = nullptr;
   std::vector<std::vector<CUgraphNode>> step_ends_;  // What to wait for, to be after each step as it stands.
 };

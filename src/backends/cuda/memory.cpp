@@ -11,14 +11,14 @@ namespace {
 
 class GpuBuffer final : public Buffer {
  public:
-  GpuBuffer(const Gpu& gpu, size_t bytes) : gpu_(gpu), bytes_(bytes) {
-    const Gpu::Scope scope(gpu_);
+  GpuBuffer(const Gpu& gpu, size_t bytes) : gpu_(gpu.shared_from_this()), bytes_(bytes) {
+    const Gpu::Scope scope(*gpu_);
     check(driver().cuMemAlloc(&start_, std::max<size_t>(bytes, 1)), text("allocate {} MiB on the GPU", bytes >> 20));
   }
   GpuBuffer(const GpuBuffer&) = delete;
   GpuBuffer& operator=(const GpuBuffer&) = delete;
   ~GpuBuffer() override {
-    const Gpu::Scope scope(gpu_);
+    const Gpu::Scope scope(*gpu_);
     driver().cuMemFree(start_);
   }
 
@@ -26,7 +26,7 @@ class GpuBuffer final : public Buffer {
   CUdeviceptr start() const { return start_; }
 
  private:
-  const Gpu& gpu_;
+  std::shared_ptr<const Gpu> gpu_;
   size_t bytes_;
   CUdeviceptr start_ = 0;
 };
@@ -35,39 +35,39 @@ CUdeviceptr resolve(Address address) { return static_cast<const GpuBuffer*>(addr
 
 class GpuStream final : public Stream {
  public:
-  explicit GpuStream(const Gpu& gpu) : gpu_(gpu) {
-    const Gpu::Scope scope(gpu_);
+  explicit GpuStream(const Gpu& gpu) : gpu_(gpu.shared_from_this()) {
+    const Gpu::Scope scope(*gpu_);
     check(driver().cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING), "create a stream");
   }
   GpuStream(const GpuStream&) = delete;
   GpuStream& operator=(const GpuStream&) = delete;
   ~GpuStream() override {
-    const Gpu::Scope scope(gpu_);
+    const Gpu::Scope scope(*gpu_);
     driver().cuStreamSynchronize(stream_);
     driver().cuStreamDestroy(stream_);
   }
 
   void upload(Address to, std::span<const std::byte> from) override {
-    const Gpu::Scope scope(gpu_);
+    const Gpu::Scope scope(*gpu_);
     check(driver().cuMemcpyHtoDAsync(resolve(to), from.data(), from.size(), stream_), "copy to the GPU");
     synchronise();
   }
 
   void download(std::span<std::byte> to, Address from) override {
-    const Gpu::Scope scope(gpu_);
+    const Gpu::Scope scope(*gpu_);
     check(driver().cuMemcpyDtoHAsync(to.data(), resolve(from), to.size(), stream_), "copy from the GPU");
     synchronise();
   }
 
   void synchronise() override {
-    const Gpu::Scope scope(gpu_);
+    const Gpu::Scope scope(*gpu_);
     check(driver().cuStreamSynchronize(stream_), "finish the work on the GPU");
   }
 
   CUstream handle() const { return stream_; }
 
  private:
-  const Gpu& gpu_;
+  std::shared_ptr<const Gpu> gpu_;
   CUstream stream_ = nullptr;
 };
 

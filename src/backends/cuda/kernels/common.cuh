@@ -35,6 +35,9 @@ ANYFER_INLINE void wait_for_inputs() {
 #endif
 }
 
+/// The shuffle tells the compiler that the whole warp agrees, so that what follows from it stays in uniform registers.
+ANYFER_INLINE int warp_number() { return __shfl_sync(kWholeWarp, threadIdx.x / kWarpThreads, 0); }
+
 /// Saturates, so that the spare threads of the largest grid stay beyond every count.
 ANYFER_INLINE int thread_number() { return min(blockIdx.x * blockDim.x + threadIdx.x, unsigned{INT32_MAX}); }
 
@@ -64,7 +67,20 @@ struct alignas(2 * kCount) Halves {
     *reinterpret_cast<Halves*>(static_cast<__half*>(data) + offset) = *this;
   }
 
-  /// A predicate instead of a branch lets the compiler interleave the work for several stores.
+  // With a predicate instead of a branch, the compiler keeps several loads in flight and interleaves several stores' work.
+  ANYFER_INLINE static Halves load_if(bool condition, const __half* from, uint32_t otherwise = 0) {
+    Halves loaded;
+    for (uint32_t& pair : loaded.pairs) pair = otherwise;
+    uint32_t* pairs = loaded.pairs;
+    if constexpr (kCount == kVectorHalves) {
+      asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %4, 0;\n@p ld.global.v4.b32 {%0, %1, %2, %3}, [%5];\n}"
+                   : "+r"(pairs[0]), "+r"(pairs[1]), "+r"(pairs[2]), "+r"(pairs[3]) : "r"(int{condition}), "l"(from));
+    } else {
+      asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %2, 0;\n@p ld.global.v2.b32 {%0, %1}, [%3];\n}"
+                   : "+r"(pairs[0]), "+r"(pairs[1]) : "r"(int{condition}), "l"(from));
+    }
+    return loaded;
+  }
   ANYFER_INLINE void store_if(bool condition, __half* to) const {
     if constexpr (kCount == kVectorHalves) {
       asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %0, 0;\n@p st.global.v4.b32 [%1], {%2, %3, %4, %5};\n}" ::"r"(int{condition}),

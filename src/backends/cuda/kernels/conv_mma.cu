@@ -7,43 +7,37 @@
 namespace anyfer::cuda {
 namespace {
 
-/// Fills the ring, one iteration a call.
+/// Fills the ring, one iteration a call. A thread copies the same vector of every so many pixels.
 class Loader {
  public:
-  ANYFER_INLINE Loader(const MmaConv& params, int column_tile, int tiles, int step_bytes)
-      : params_(params),
-        tiling_(params.conv.tiling),
-        weights_(static_cast<const char*>(params.conv.weights) + int64_t{column_tile} * tiling_.steps * step_bytes),
-        step_bytes_(step_bytes),
-        group_channel_(params.group_column_tiles.divide(column_tile) * params.conv.inputs),
-        tiles_(tiles),
-        first_pixel_(threadIdx.x),
-        vector_(params.pixel_vectors.take(first_pixel_)),
-        pixel_stride_(params.pixel_vectors.divide(blockDim.x)) {
-    if (first_pixel_ >= pixel_stride_) first_pixel_ = patch_pixels();  // A thread left over.
-  }
+  ANYFER_INLINE Loader(const MmaConv& params, int column_tile, int tiles)
+      : params_(params), tiling_(params.conv.tiling), column_tile_(column_tile), tiles_(tiles) {}
 
   ANYFER_INLINE void fill_sources() const {
 #pragma unroll 1
-    for (int pixel = threadIdx.x; pixel < patch_pixels(); pixel += blockDim.x) {
-      const Pixel source = tiling_.patch_source(pixel / tiling_.patch.count(), pixel % tiling_.patch.count());
-      sources()[pixel] = PatchSource::of(source, params_.conv.input);
+    for (int pixel = threadIdx.x; pixel < params_.patch_pixels; pixel += blockDim.x) {
+      int phase = pixel;
+      const int in_phase = params_.phase_pixels.take(phase);
+      sources()[pixel] = PatchSource::of(tiling_.patch_source(phase, in_phase), params_.conv.input);
     }
   }
 
   /// Loads the weights that the first stages need, which can be done before the inputs are ready.
   ANYFER_INLINE void load_first_weights() const {
     const Ring& ring = params_.ring;
-    if (ring.has_resident_weights) return load_weights(ring.weights_at, 0, tiling_.steps);
     Iteration iteration;
 #pragma unroll 1
-    for (int stage = 0; stage < ring.stages - 1; ++stage, iteration.advance(tiling_)) load_stage_weights(stage, iteration);
+    for (int stage = 0; stage < (ring.has_resident_weights ? 1 : ring.stages - 1); ++stage) {
+      load_weights(stage, iteration.first_step,
+                   ring.has_resident_weights ? tiling_.steps : iteration.slices(tiling_) * tiling_.taps);
+      iteration.advance(tiling_);
+    }
   }
 
   ANYFER_INLINE void load_next(bool with_weights) {
     if (turn_ < tiles_) {
       load_patch(shared<TileEntry>(params_.conv.tiles_at)[turn_].first_tap + iteration_.tap);
-      if (with_weights) load_stage_weights(stage_, iteration_);
+      if (with_weights) load_weights(stage_, iteration_.first_step, iteration_.slices(tiling_) * tiling_.taps);
       if (++stage_ == params_.ring.stages) stage_ = 0;
       if (!iteration_.advance(tiling_)) ++turn_;
     }
@@ -51,58 +45,120 @@ class Loader {
   }
 
  private:
-  ANYFER_INLINE int patch_pixels() const { return tiling_.phases * tiling_.patch.count(); }
+  static constexpr int kAtOnce = 4;  // Copies without a branch between them.
+
   ANYFER_INLINE PatchSource* sources() const { return shared<PatchSource>(params_.sources_at); }
 
-  ANYFER_INLINE void load_weights(int to, int first_step, int steps) const {
-    const char* from = weights_ + int64_t{first_step} * step_bytes_;
-#pragma unroll 4
-    for (int at = threadIdx.x * kVectorBytes; at < steps * step_bytes_; at += blockDim.x * kVectorBytes) {
-      copy_vector(to + at, from + at);
+  ANYFER_INLINE void load_weights(int stage, int first_step, int steps) const {
+    const int own = threadIdx.x * kVectorBytes, spacing = blockDim.x * kVectorBytes;
+    const char* from = static_cast<const char*>(params_.conv.weights) +
+                       int64_t{column_tile_ * tiling_.steps + first_step} * params_.step_bytes + own;
+    int to = params_.ring.weights_at + stage * params_.ring.weight_bytes + own;
+#pragma unroll 1
+    for (int left = steps * params_.step_bytes - own; left > 0;) {
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i, from += spacing, to += spacing, left -= spacing) {
+        copy_vector_if(left > 0, to, from, true);
+      }
     }
   }
 
-  ANYFER_INLINE void load_stage_weights(int stage, const Iteration& iteration) const {
-    load_weights(params_.ring.weights_at + stage * params_.ring.weight_bytes, iteration.first_step,
-                 iteration.slices(tiling_) * tiling_.taps);
-  }
-
   ANYFER_INLINE void load_patch(Pixel corner) const {
-    if (vector_ * kVectorHalves >= iteration_.slices(tiling_) * kStepChannels) return;
     const Image& input = params_.conv.input;
-    const auto* data = static_cast<const __half*>(input.data);
-    const int channel = iteration_.first_slice * kStepChannels + vector_ * kVectorHalves;
+    int pixel = threadIdx.x;
+    const int vector = params_.pixel_vectors.take(pixel), spacing = params_.pixels_at_once;
+    if (pixel >= spacing) return;
+    const int channel = iteration_.first_slice * kStepChannels + vector * kVectorHalves;
     const int channels = params_.conv.inputs - channel;
-    const uint32_t origin = input.offset(corner) + group_channel_ + channel;
-    const int to = params_.ring.patches_at + stage_ * params_.ring.patch_bytes + vector_ * kVectorBytes;
+    const PatchBounds bounds = channels > 0 ? PatchBounds::of(corner, input.size) : PatchBounds{};
+    const uint32_t origin =
+        input.offset(corner) + params_.group_column_tiles.divide(column_tile_) * params_.conv.inputs + channel;
+    const auto* data = static_cast<const __half*>(input.data);
+    const int to = params_.ring.patches_at + stage_ * params_.ring.patch_bytes + vector * kVectorBytes;
     if (params_.has_vector_input) {
-#pragma unroll 4
-      for (int pixel = first_pixel_; pixel < patch_pixels(); pixel += pixel_stride_) {
-        const PatchSource source = sources()[pixel];
-        const bool exists = channels > 0 && (corner + source.pixel()).is_inside(input.size);
-        copy_vector(to + pixel * params_.pixel_bytes, data + (exists ? origin + source.offset : 0), exists);
+#pragma unroll 1
+      while (pixel < params_.patch_pixels) {
+        PatchSource next[kAtOnce];
+#pragma unroll
+        for (int i = 0; i < kAtOnce; ++i) next[i] = sources()[min(pixel + i * spacing, params_.patch_pixels - 1)];
+#pragma unroll
+        for (int i = 0; i < kAtOnce; ++i, pixel += spacing) {
+          copy_vector_if(pixel < params_.patch_pixels, to + pixel * params_.pixel_bytes, data + (origin + next[i].offset),
+                         bounds.has(next[i]));
+        }
       }
       return;
     }
 #pragma unroll 1
-    for (int pixel = first_pixel_; pixel < patch_pixels(); pixel += pixel_stride_) {
+    for (; pixel < params_.patch_pixels; pixel += spacing) {
       const PatchSource source = sources()[pixel];
-      const int count = (corner + source.pixel()).is_inside(input.size) ? channels : 0;
-      const auto element = [&](int i) { return i < count ? data[origin + source.offset + i] : __ushort_as_half(0); };
-      Vector vector;
-      for (int i = 0; i < kVectorHalves; i += 2) vector.set_pair(i / 2, __halves2half2(element(i), element(i + 1)));
-      *shared<Vector>(to + pixel * params_.pixel_bytes) = vector;
+      const __half* from = data + (origin + source.offset);
+      const int count = bounds.has(source) ? channels : 0;
+      const auto element = [&](int i) { return i < count ? from[i] : __ushort_as_half(0); };
+      Vector elements;
+      for (int i = 0; i < kVectorHalves; i += 2) elements.set_pair(i / 2, __halves2half2(element(i), element(i + 1)));
+      *shared<Vector>(to + pixel * params_.pixel_bytes) = elements;
     }
   }
 
   const MmaConv& params_;
   const ConvTiling& tiling_;
-  const char* weights_;
-  int step_bytes_, group_channel_;
-  int tiles_, turn_ = 0, stage_ = 0;
+  int column_tile_, tiles_, turn_ = 0, stage_ = 0;
   Iteration iteration_;
-  int first_pixel_, vector_, pixel_stride_;  // A thread copies the same vector of every so many pixels.
 };
+
+/// The two sides of one step's product, in registers.
+template <int kFragments, int kColumns>
+struct Factors {
+  uint32_t pixels[kFragments][4], filters[kColumns / 16][4];
+
+  /// `rows` are the addresses that this lane gives to ldmatrix, less `place`.
+  ANYFER_INLINE void load(const uint32_t (&rows)[kFragments], int place, uint32_t weights) {
+#pragma unroll
+    for (int i = 0; i < kFragments; ++i) load_matrices(pixels[i], rows[i] + place);
+#pragma unroll
+    for (int j = 0; j < kColumns / 16; ++j) load_matrices(filters[j], weights + j * 16 * kColumnStepBytes);
+  }
+
+  template <class Fragment>
+  ANYFER_INLINE void multiply_into(Fragment (&fragments)[kFragments]) const {
+#pragma unroll
+    for (int j = 0; j < kColumns / 8; ++j) {
+#pragma unroll
+      for (int i = 0; i < kFragments; ++i) {
+        multiply(fragments[i].sums + 4 * j, pixels[i], filters[j / 2][j % 2 * 2], filters[j / 2][j % 2 * 2 + 1]);
+      }
+    }
+  }
+};
+
+/// Multiplies a stage's steps from `first` on, `depth_warps` apart. Each step's factors load during the one before, and
+/// its place during the one before that.
+template <int kColumns, class Fragment, int kFragments>
+ANYFER_INLINE void multiply_stage(const MmaConv& params, Fragment (&fragments)[kFragments],
+                                  const uint32_t (&rows)[kFragments], int patch, uint32_t weights, int first, int steps) {
+  if (first >= steps) return;
+  const int* places = shared<int>(params.step_places_at);
+  int step = first, place = places[step];
+  const auto load = [&](Factors<kFragments, kColumns>& factors) {
+    factors.load(rows, patch + place, weights + step * params.step_bytes);
+    step += params.depth_warps;
+    place = places[min(step, steps - 1)];
+  };
+  Factors<kFragments, kColumns> even, odd;
+  load(even);
+#pragma unroll 1
+  while (step + params.depth_warps < steps) {
+    load(odd);
+    even.multiply_into(fragments);
+    load(even);
+    odd.multiply_into(fragments);
+  }
+  const bool has_another = step < steps;
+  if (has_another) load(odd);
+  even.multiply_into(fragments);
+  if (has_another) odd.multiply_into(fragments);
+}
 
 /// Adds the sums of the warps that share an output's steps into those of the first. `place` numbers a thread among those
 /// with the same `part`.
@@ -120,40 +176,32 @@ ANYFER_INLINE void add_up_parts(const MmaConv& params, Fragment (&fragments)[kCo
   if (part > 0) return;
 #pragma unroll 1
   for (int other = 1; other < params.depth_warps; ++other) {
-    for_each_quad(other, [](float* own, float4 kept) {
-      own[0] += kept.x, own[1] += kept.y, own[2] += kept.z, own[3] += kept.w;
-    });
+    for_each_quad(other, [](float* own, float4 kept) { own[0] += kept.x, own[1] += kept.y, own[2] += kept.z, own[3] += kept.w; });
   }
 }
 
 template <int kRows, int kColumns>
 ANYFER_INLINE void convolve(const MmaConv& params) {
   constexpr int kFragments = kRows / 16;
+  constexpr bool kIsSmall = mma_may_share_steps(kRows, kColumns);
   const TiledConv& conv = params.conv;
   const ConvTiling& tiling = conv.tiling;
   const Ring& ring = params.ring;
   const int lane = threadIdx.x % kWarpThreads;
-  int part = threadIdx.x / kWarpThreads, first_tile = blockIdx.x;
-  const int row_warp = params.row_warps.take(part), column_warp = params.column_warps.take(part);
-  const int column_tile = conv.column_tiles.take(first_tile);
-  const int tile_columns = kColumns * params.column_warps.value, step_bytes = tile_columns * kColumnStepBytes;
-
-  const int tiles = conv.tiles_from(first_tile);
-  Loader loader(params, column_tile, tiles, step_bytes);
+  int part = warp_number(), first_tile = blockIdx.x;
+  const int column_tile = conv.column_tiles.take(first_tile), tiles = conv.tiles_from(first_tile);
+  Loader loader(params, column_tile, tiles);
   loader.load_first_weights();
+
   loader.fill_sources();
   fill_tables(conv, first_tile);
-  int* step_places = shared<int>(params.step_places_at);
 #pragma unroll 1
   for (int step = threadIdx.x; step < tiling.chunk_slices * tiling.taps; step += blockDim.x) {
-    step_places[step] = tiling.tap_distance(step % tiling.taps, tiling.patch.count()) * params.pixel_bytes +
-                        step / tiling.taps * kColumnStepBytes;
+    shared<int>(params.step_places_at)[step] = params.step_place(step);
   }
-  uint32_t rows[kFragments];  // The address in the first stage of the row that this lane gives to ldmatrix.
-  for (int i = 0; i < kFragments; ++i) {
-    const int row = min(row_warp * kRows + i * 16 + lane % 16, tiling.tile.count() - 1);
-    rows[i] = shared_address(ring.patches_at + tiling.patch_place(row) * params.pixel_bytes + lane / 16 * kVectorBytes);
-  }
+  const int row_warp = params.row_warps.take(part), column_warp = params.column_warps.take(part);
+  if (!kIsSmall) part = 0;
+  const int first_row = row_warp * kRows, tile_columns = kColumns * params.column_warps.value;
   const uint32_t weights = shared_address(ring.weights_at + column_warp * kColumns * kColumnStepBytes) + lane * 16;
   int group = column_tile;
   const int in_group = params.group_column_tiles.take(group) * tile_columns + column_warp * kColumns;
@@ -164,56 +212,44 @@ ANYFER_INLINE void convolve(const MmaConv& params) {
 #pragma unroll 1
   for (int stage = 0; stage < ring.stages - 1; ++stage) loader.load_next(false);
 
+  uint32_t rows[kFragments];
+  for (int i = 0; i < kFragments; ++i) {
+    const int place = shared<Spot>(conv.rows_at)[first_row + i * 16 + lane % 16].place;
+    rows[i] = shared_address(ring.patches_at + place * params.pixel_bytes + lane / 16 * kVectorBytes);
+  }
   int stage = 0;
+#pragma unroll 1
   for (int turn = 0; turn < tiles; ++turn) {
-    Fragment<kColumns, (kRows * kColumns <= 32 * 32)> fragments[kFragments];
+    Fragment<kColumns, kIsSmall> fragments[kFragments];
 #pragma unroll
     for (int i = 0; i < kFragments; ++i) {
-      part == 0 ? fragments[i].begin(conv, columns, turn, row_warp * kRows + i * 16) : fragments[i].clear();
+      part == 0 ? fragments[i].begin(conv, columns, turn, first_row + i * 16) : fragments[i].clear();
     }
 
     Iteration iteration;
     do {
-      const int patch = stage * ring.patch_bytes, steps = iteration.slices(tiling) * tiling.taps;
-      const uint32_t first_weights =
-          weights + (ring.has_resident_weights ? iteration.first_step * step_bytes : stage * ring.weight_bytes);
       wait_for_copies(ring.stages - 2);
       __syncthreads();  // This stage is full, and every warp has left the one before, which is now refilled.
       loader.load_next(!ring.has_resident_weights);
-#pragma unroll(kRows * kColumns <= 32 * 32 ? 3 : 1)
-      for (int step = part; step < steps; step += params.depth_warps) {
-        const int place = patch + step_places[step];
-        uint32_t pixels[kFragments][4];
-#pragma unroll
-        for (int i = 0; i < kFragments; ++i) load_matrices(pixels[i], rows[i] + place);
-#pragma unroll
-        for (int j = 0; j < kColumns / 16; ++j) {
-          uint32_t filters[4];
-          load_matrices(filters, first_weights + step * step_bytes + j * 16 * kColumnStepBytes);
-#pragma unroll
-          for (int i = 0; i < kFragments; ++i) {
-            multiply(fragments[i].sums + 8 * j, pixels[i], filters[0], filters[1]);
-            multiply(fragments[i].sums + 8 * j + 4, pixels[i], filters[2], filters[3]);
-          }
-        }
-      }
+      const int weight_offset = ring.has_resident_weights ? iteration.first_step * params.step_bytes : stage * ring.weight_bytes;
+      multiply_stage<kColumns>(params, fragments, rows, stage * ring.patch_bytes, weights + weight_offset, part,
+                               iteration.slices(tiling) * tiling.taps);
       if (++stage == ring.stages) stage = 0;
     } while (iteration.advance(tiling));
 
-    if (params.depth_warps > 1) {
+    if (kIsSmall && params.depth_warps > 1) {
       add_up_parts(params, fragments, part, (column_warp * params.row_warps.value + row_warp) * kWarpThreads + lane);
     }
     if (part > 0) continue;
 #pragma unroll
-    for (int i = 0; i < kFragments; ++i) fragments[i].finish(conv, columns, turn, row_warp * kRows + i * 16);
+    for (int i = 0; i < kFragments; ++i) fragments[i].finish(conv, columns, turn, first_row + i * 16);
   }
 }
 
 }  // namespace
 
-#define ANYFER_DEFINE(rows, columns)                           \
-  ANYFER_KERNEL(kMmaMaxThreads, mma_min_blocks(rows, columns)) \
-  conv_mma_##rows##x##columns(ANYFER_PARAMS MmaConv params) { convolve<rows, columns>(params); }
+#define ANYFER_DEFINE(rows, columns) \
+  extern "C" __global__ void __maxnreg__(mma_registers(rows, columns)) conv_mma_##rows##x##columns(ANYFER_PARAMS MmaConv params) { convolve<rows, columns>(params); }
 ANYFER_MMA_CONVS(ANYFER_DEFINE)
 
 }  // namespace anyfer::cuda

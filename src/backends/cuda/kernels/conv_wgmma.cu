@@ -10,6 +10,8 @@ namespace {
 
 ANYFER_WGMMA_CONVS(ANYFER_DEFINE_PRODUCT)
 
+ANYFER_INLINE constexpr bool holds_residual(int columns) { return columns <= 80; }
+
 /// A place in the ring. A stage is `full` when its copies have landed, and `empty` when every warp has multiplied it.
 /// Addresses are in shared memory.
 class Stage {
@@ -44,6 +46,7 @@ class Producer {
   ANYFER_INLINE Producer(const WgmmaConv& params, int column_tile)
       : params_(params),
         tiling_(params.conv.tiling),
+        first_column_(column_tile * kColumns),
         weights_(static_cast<const char*>(params.conv.weights) + int64_t{column_tile} * tiling_.steps * kStepBytes) {}
 
   /// Opens the ring's first lap, which needs no inputs yet.
@@ -63,6 +66,7 @@ class Producer {
     Iteration iteration;
     int opened = first_lap(tiles);
     wait_for_inputs();
+    if (!holds_residual(kColumns)) prefetch_residual(*entry);
 #pragma unroll 1
     while (true) {
       Pixel at = corner + iteration.tap;
@@ -77,6 +81,7 @@ class Producer {
       if (!iteration.advance(tiling_)) {
         if (--tiles == 0) return;
         corner = (++entry)->first_tap;
+        prefetch_residual(*entry);
       }
       if (--opened > 0) continue;
       stage.empty().wait(stage.lap_parity() ^ 1);
@@ -89,6 +94,11 @@ class Producer {
 
   ANYFER_INLINE int first_lap(int tiles) const { return min(params_.ring.stages, tiles * tiling_.iterations); }
 
+  ANYFER_INLINE void prefetch_residual(const TileEntry& entry) const {
+    if (params_.conv.epilogue.residual_kind == Residual::none) return;
+    prefetch_box(params_.residual_map, tiling_.tile_origin(entry.number), first_column_);
+  }
+
   /// Announces the stage's bytes, and fetches its weights.
   ANYFER_INLINE void open(const Stage& stage, const Iteration& iteration) const {
     if (params_.ring.has_resident_weights) return stage.full().arrive_expecting(params_.copied_bytes);
@@ -99,6 +109,7 @@ class Producer {
 
   const WgmmaConv& params_;
   const ConvTiling& tiling_;
+  int first_column_;
   const char* weights_;
 };
 
@@ -127,7 +138,7 @@ ANYFER_INLINE void consume(const WgmmaConv& params, Stage stage, int column_tile
   wait_for_inputs();
 #pragma unroll 1
   for (int turn = 0; turn < tiles; ++turn) {
-    Fragment<kColumns, (kColumns <= 80)> fragment;
+    Fragment<kColumns, holds_residual(kColumns)> fragment;
     fragment.begin(conv, columns, turn, warp * 16);
     pin(fragment.sums);
 
@@ -164,9 +175,8 @@ ANYFER_INLINE void consume(const WgmmaConv& params, Stage stage, int column_tile
 
 template <int kColumns, int kTaps>
 ANYFER_INLINE void convolve(const WgmmaConv& params) {
-  // The shuffles tell the compiler that the whole warp agrees, so that these stay in uniform registers.
-  const int warp = __shfl_sync(kWholeWarp, threadIdx.x / kWarpThreads, 0);
-  const uint32_t memory = __shfl_sync(kWholeWarp, shared_address(), 0);
+  const int warp = warp_number();
+  const uint32_t memory = __shfl_sync(kWholeWarp, shared_address(), 0);  // Or it is worked out anew at every use.
   const int consumer_warps = blockDim.x / kWarpThreads - 1;
   int first_tile = blockIdx.x;
   const int column_tile = params.conv.column_tiles.take(first_tile), tiles = params.conv.tiles_from(first_tile);

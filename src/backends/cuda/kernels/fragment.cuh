@@ -9,7 +9,7 @@ namespace anyfer::cuda {
 ANYFER_INLINE void fill_tables(const TiledConv& conv, int first_tile) {
   const int tiles = conv.tiles_from(first_tile);
 #pragma unroll 1
-  for (int row = threadIdx.x; row < conv.rows; row += blockDim.x) shared<Spot>(conv.rows_at)[row] = conv.row_spot(row);
+  for (int row = blockDim.x - 1 - threadIdx.x; row < conv.rows; row += blockDim.x) shared<Spot>(conv.rows_at)[row] = conv.row_spot(row);
 #pragma unroll 1
   for (int turn = threadIdx.x; turn < tiles; turn += blockDim.x) {
     shared<TileEntry>(conv.tiles_at)[turn] = conv.tile_entry(first_tile + turn * conv.tile_stride.value);
@@ -43,18 +43,14 @@ class Fragment {
       float bias[kRun];
       load_constants(bias, columns.bias + channel);
 #pragma unroll
-      for (int i = 0; i < kRun; ++i) sum(kPiece, 0, i) = sum(kPiece, 1, i) = bias[i];
+      for (int i = 0; i < kRun; ++i) sum(kPiece, 0, i) = copy_of(bias[i]), sum(kPiece, 1, i) = copy_of(bias[i]);
     });
-    if (conv.epilogue.residual_kind == Residual::none || !conv.epilogue.is_vectorised) return;
+    if (!kHoldsResidual || conv.epilogue.residual_kind == Residual::none || !conv.epilogue.is_vectorised) return;
     const Row rows[] = {{conv, columns, turn, first_row}, {conv, columns, turn, first_row + 8}};
     for_each_run([&]<int kPiece, int kRun>(int channel, int half) {
-      if constexpr (kHoldsResidual) {
-        const Halves<kRun> run = rows[half].template load_residual<kRun>(conv.epilogue, channel);
+      const Halves<kRun> run = rows[half].template load_residual<kRun>(conv.epilogue, channel);
 #pragma unroll
-        for (int i = 0; i < kRun / 2; ++i) held_[kPiece][half].pairs[i] = run.pairs[i];
-      } else if (channel < rows[half].channels) {
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(rows[half].residual_start(conv.epilogue) + channel));
-      }
+      for (int i = 0; i < kRun / 2; ++i) held_[kPiece][half].pairs[i] = run.pairs[i];
     });
   }
 
@@ -93,7 +89,7 @@ class Fragment {
     if (conv.epilogue.is_vectorised) return finish_vectors(conv, columns, turn, first_row, [] {});
     float spilled[kColumns / 2];  // In local memory, which keeps this rare path short.
 #pragma unroll
-    for (int i = 0; i < kColumns / 2; ++i) spilled[i] = sums[i];
+    for (int i = 0; i < kColumns / 2; ++i) spilled[i] = copy_of(sums[i]);
 #pragma unroll 1
     for (int i = 0; i < kColumns / 2; ++i) {
       const Row row(conv, columns, turn, first_row + i / 2 % 2 * 8);
@@ -118,15 +114,17 @@ class Fragment {
       channels = tile.has(row) ? columns.count : 0;
     }
 
-    ANYFER_INLINE const __half* residual_start(const Epilogue& epilogue) const {
-      return static_cast<const __half*>(epilogue.residual.data) + residual;
-    }
-
     template <int kRun>
     ANYFER_INLINE Halves<kRun> load_residual(const Epilogue& epilogue, int channel) const {
-      return channel < channels ? Halves<kRun>::load(residual_start(epilogue), channel) : Halves<kRun>{};
+      return Halves<kRun>::load_if(channel < channels, static_cast<const __half*>(epilogue.residual.data) + residual + channel);
     }
   };
+
+  /// With a plain copy, the compiler leaves the sums where the bias was loaded and moves them for every product.
+  ANYFER_INLINE static float copy_of(float value) {
+    asm volatile("add.f32 %0, %0, 0f00000000;" : "+f"(value));
+    return value;
+  }
 
   /// Element `index` of the thread's run of neighbouring channels in a piece.
   ANYFER_INLINE float& sum(int piece, int half, int index) {

@@ -59,6 +59,12 @@ ANYFER_INLINE void copy_box(uint32_t to, const void* map, Pixel corner, int chan
       : "memory");
 }
 
+/// Brings the map's box into the L2 cache.
+ANYFER_INLINE void prefetch_box(const void* map, Pixel corner, int channel) {
+  asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, %3, %4}];" ::"l"(map), "r"(channel), "r"(corner.x),
+               "r"(corner.y), "r"(corner.image));
+}
+
 /// Tells wgmma where a matrix is whose rows have 16 halves. It is read in blocks of 8 rows by 8 halves.
 struct Descriptor {
   uint32_t low, high;

@@ -39,6 +39,17 @@ ANYFER_INLINE void copy_vector(int to, const void* from, bool is_wanted = true) 
 #endif
 }
 
+/// The same, under a predicate instead of a branch.
+ANYFER_INLINE void copy_vector_if(bool condition, int to, const void* from, bool is_wanted) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %3, 0;\n@p cp.async.cg.shared.global [%0], [%1], 16, %2;\n}" ::"r"(shared_address(to)),
+               "l"(__cvta_generic_to_global(from)), "r"(is_wanted ? kVectorBytes : 0), "r"(int{condition}));
+#else
+  const uint4 vector = condition && is_wanted ? __ldcg(static_cast<const uint4*>(from)) : uint4{};
+  if (condition) *shared<uint4>(to) = vector;
+#endif
+}
+
 /// Closes a group of copies.
 ANYFER_INLINE void commit_copies() {
 #if __CUDA_ARCH__ >= 800

@@ -22,27 +22,56 @@ struct Place {
   }
 };
 
-/// Calls visit(tap, whether it is inside the image, its offset). A kSize that is not 0 is that of a square window, for
-/// which the loops unroll and the loads overlap.
-template <int kSize, class Visit>
+/// Calls visit(tap, whether it is inside the image, its offset).
+template <class Visit>
 ANYFER_INLINE void for_each_tap(const ChannelWindow& params, const Place& place, const Visit& visit) {
   const Sliding& sliding = params.sliding;
-  const int height = kSize > 0 ? kSize : sliding.window.height.value;
-  const int width = kSize > 0 ? kSize : sliding.window.width.value;
   const Pixel first = sliding.first_tap(place.output);
-#pragma unroll(kSize > 0 ? kSize : 1)
-  for (int y = 0; y < height; ++y) {
-#pragma unroll(kSize > 0 ? kSize : 4)
-    for (int x = 0; x < width; ++x) {
+  for (int y = 0; y < sliding.window.height.value; ++y) {
+#pragma unroll 4
+    for (int x = 0; x < sliding.window.width.value; ++x) {
       const Pixel at = first + Pixel{0, y * sliding.dilation.y, x * sliding.dilation.x};
-      visit(y * width + x, at.is_inside(params.input.size),
+      visit(y * sliding.window.width.value + x, at.is_inside(params.input.size),
             params.input.offset(at) + place.channel * params.input.channel_stride);
     }
   }
 }
 
-ANYFER_INLINE Vector load_or(const Image& image, bool is_inside, int offset, uint32_t pair) {
-  return is_inside ? Vector::load(image.data, offset) : Vector{{pair, pair, pair, pair}};
+/// Waits for the inputs, and calls visit(tap, its vector), with `outside` for each pair beyond the image. A kSize that is
+/// not 0 is that of a square window, whose addresses are then ready beforehand and whose loads are all in flight at once.
+template <int kSize, class Visit>
+ANYFER_INLINE void for_each_vector(const ChannelWindow& params, const Place& place, uint32_t outside, const Visit& visit) {
+  const Image& input = params.input;
+  const auto* data = static_cast<const __half*>(input.data);
+  if constexpr (kSize == 0) {
+    wait_for_inputs();
+    for_each_tap(params, place, [&](int tap, bool is_inside, uint32_t offset) {
+      visit(tap, Vector::load_if(is_inside, data + offset, outside));
+    });
+  } else {
+    const Pixel first = params.sliding.first_tap(place.output), dilation = params.sliding.dilation;
+    uint32_t rows[kSize], columns[kSize];
+    bool has_row[kSize], has_column[kSize];
+    for (int i = 0; i < kSize; ++i) {
+      const Pixel row{first.image, first.y + i * dilation.y, 0}, column{0, 0, first.x + i * dilation.x};
+      rows[i] = input.offset(row) + place.channel, has_row[i] = row.is_inside(input.size);
+      columns[i] = input.offset(column), has_column[i] = column.is_inside(input.size);
+    }
+    wait_for_inputs();
+    Vector vectors[kSize * kSize];
+#pragma unroll
+    for (int tap = 0; tap < kSize * kSize; ++tap) {
+      const int y = tap / kSize, x = tap % kSize;
+      vectors[tap] = Vector::load_if(has_row[y] && has_column[x], data + (rows[y] + columns[x]), outside);
+    }
+#pragma unroll
+    for (int tap = 0; tap < kSize * kSize; ++tap) visit(tap, vectors[tap]);
+  }
+}
+
+ANYFER_INLINE void store_output(const ChannelWindow& params, const Place& place, const Vector& vector) {
+  const Image& output = params.epilogue.output;
+  vector.store_if(place.exists, static_cast<__half*>(output.data) + (output.offset(place.output) + place.channel));
 }
 
 template <int kSize>
@@ -52,15 +81,17 @@ ANYFER_INLINE void convolve_vector(const ChannelWindow& params) {
   const auto* weights = static_cast<const uint4*>(params.weights) + place.channel / kVectorHalves;
   float sums[kVectorHalves];
   load_constants(sums, epilogue.bias + place.channel);
-  wait_for_inputs();
-  if (!place.exists) return;
-  const Vector residual = load_or(epilogue.residual, epilogue.residual_kind != Residual::none,
-                                  epilogue.residual.offset(place.output) + place.channel, 0);
-  for_each_tap<kSize>(params, place, [&](int tap, bool is_inside, int offset) {
-    const uint4 words = __ldg(weights + tap * params.pixel_threads.value);
-    const Vector filter{{words.x, words.y, words.z, words.w}}, pixel = load_or(params.input, is_inside, offset, 0);
+  constexpr int kHeldTaps = kSize == 3 ? 9 : 0;
+  uint4 held[kHeldTaps + 1];
+  const auto filter_of = [&](int tap) { return __ldg(weights + tap * params.pixel_threads.value); };
+  for (int tap = 0; tap < kHeldTaps; ++tap) held[tap] = filter_of(tap);
+  for_each_vector<kSize>(params, place, 0, [&](int tap, const Vector& pixel) {
+    const uint4 words = kHeldTaps > 0 ? held[tap] : filter_of(tap);
+    const Vector filter{{words.x, words.y, words.z, words.w}};
     for (int i = 0; i < kVectorHalves; ++i) sums[i] += pixel[i] * filter[i];
   });
+  const Vector residual = Vector::load_if(place.exists && epilogue.residual_kind != Residual::none,
+      static_cast<const __half*>(epilogue.residual.data) + (epilogue.residual.offset(place.output) + place.channel));
   const auto add_residual_if = [&](Residual kind) {
     for (int i = 0; i < kVectorHalves; ++i) sums[i] += epilogue.residual_kind == kind ? residual[i] : 0;
   };
@@ -69,7 +100,7 @@ ANYFER_INLINE void convolve_vector(const ChannelWindow& params) {
     for (float& sum : sums) sum = activate(sum);
   });
   add_residual_if(Residual::after_activation);
-  Vector::of(sums).store(epilogue.output.data, epilogue.output.offset(place.output) + place.channel);
+  store_output(params, place, Vector::of(sums));
 }
 
 ANYFER_INLINE __half2 larger_of(__half2 a, __half2 b) {
@@ -84,21 +115,18 @@ template <int kSize>
 ANYFER_INLINE void max_pool_vector(const ChannelWindow& params) {
   constexpr uint32_t kMinusInfinities = 0xFC00FC00;
   const Place place(params, kVectorHalves);
-  wait_for_inputs();
-  if (!place.exists) return;
-  Vector largest = load_or(params.input, false, 0, kMinusInfinities);
-  for_each_tap<kSize>(params, place, [&](int, bool is_inside, int offset) {
-    const Vector pixel = load_or(params.input, is_inside, offset, kMinusInfinities);
+  Vector largest{{kMinusInfinities, kMinusInfinities, kMinusInfinities, kMinusInfinities}};
+  for_each_vector<kSize>(params, place, kMinusInfinities, [&](int, const Vector& pixel) {
     for (int i = 0; i < kVectorHalves / 2; ++i) largest.set_pair(i, larger_of(largest.pair(i), pixel.pair(i)));
   });
-  largest.store(params.epilogue.output.data, params.epilogue.output.offset(place.output) + place.channel);
+  store_output(params, place, largest);
 }
 
 }  // namespace
 
 #define ANYFER_DEFINE(suffix, size)                                                                              \
-  ANYFER_KERNEL(kWindowThreads) depthwise##suffix(ANYFER_PARAMS ChannelWindow params) { convolve_vector<size>(params); } \
-  ANYFER_KERNEL(kWindowThreads) max_pool##suffix(ANYFER_PARAMS ChannelWindow params) { max_pool_vector<size>(params); }
+  ANYFER_KERNEL(kWindowThreads, 4) depthwise##suffix(ANYFER_PARAMS ChannelWindow params) { convolve_vector<size>(params); } \
+  ANYFER_KERNEL(kWindowThreads, 4) max_pool##suffix(ANYFER_PARAMS ChannelWindow params) { max_pool_vector<size>(params); }
 ANYFER_DEFINE(, 0)
 ANYFER_DEFINE(_3x3, 3)
 ANYFER_DEFINE(_5x5, 5)
@@ -112,7 +140,7 @@ ANYFER_KERNEL(kWindowThreads) window_plain(ANYFER_PARAMS ChannelWindow params) {
   const float nothing = kind == Kind::max ? -INFINITY : 0;
   float result = kind == Kind::depthwise ? __ldg(params.epilogue.bias + place.channel) : nothing;
   int count = 0;
-  for_each_tap<0>(params, place, [&](int tap, bool is_inside, int offset) {
+  for_each_tap(params, place, [&](int tap, bool is_inside, int offset) {
     const float value = is_inside ? load_float(params.input.data, params.input.dtype, offset) : nothing;
     const float weight = kind == Kind::depthwise ? __ldg(weights + tap * params.pixel_threads.value) : 1;
     result = kind == Kind::max ? fmaxf(result, value) : fmaf(value, weight, result);

@@ -18,6 +18,7 @@ struct alignas(16) Spot {
   static constexpr uint32_t kGuards = 1 << 9 | 1 << 19 | 1 << 29;
   uint32_t output, residual;  ///< Offsets.
   uint32_t corner;            ///< A row's position, or a tile's last that exists, in three fields of ten bits.
+  int place;  ///< Of a row's first tap in a patch. Spare rows have that of the first.
 
   ANYFER_HOST_DEVICE static uint32_t pack(Pixel at) { return at.image << 20 | at.y << 10 | at.x; }
   /// One subtraction compares all three fields: a guard bit stays where nothing is borrowed from it.
@@ -27,6 +28,7 @@ struct alignas(16) Spot {
 struct TileEntry {
   Spot spot;
   alignas(16) Pixel first_tap;
+  int number;
 };
 
 /// What all tensor-core convolutions have. Block b takes column tile b % column_tiles, and every `tile_stride`th tile.
@@ -45,7 +47,7 @@ struct TiledConv {
 
   ANYFER_HOST_DEVICE Spot row_spot(int row) const {
     const Pixel at = tiling.tile.pixel(row);
-    return {epilogue.output.offset(at), epilogue.residual.offset(at), Spot::pack(at)};
+    return {epilogue.output.offset(at), epilogue.residual.offset(at), Spot::pack(at), at.image < tiling.tile.images ? tiling.patch.number(at * tiling.tile_spacing) : 0};
   }
 
   ANYFER_HOST_DEVICE TileEntry tile_entry(int tile) const {
@@ -53,7 +55,7 @@ struct TiledConv {
     const auto last = [](int length, int left) { return (length < left ? length : left) - 1; };
     const Pixel corner{last(size.image, end.image - at.image), last(size.y, end.y - at.y), last(size.x, end.x - at.x)};
     return {{epilogue.output.offset(at), epilogue.residual.offset(at), Spot::pack(corner) | Spot::kGuards},
-            tiling.sliding.first_tap(at)};
+            tiling.sliding.first_tap(at), tile};
   }
 };
 
@@ -65,10 +67,14 @@ struct Ring {
   int weights_at = 0, weight_bytes = 0;
 };
 
-constexpr int kMmaMaxThreads = 256;
 constexpr int kMmaMaxStages = 5;
-/// Blocks that the register file must hold.
-ANYFER_HOST_DEVICE constexpr int mma_min_blocks(int rows, int columns) { return rows * columns <= 32 * 64 ? 2 : 1; }
+constexpr int kMmaMaxHaloTaps = 49;
+
+/// Whether several warps may share the steps of one output, which pays only for small tiles.
+ANYFER_HOST_DEVICE constexpr bool mma_may_share_steps(int rows, int columns) { return rows * columns <= 32 * 32; }
+ANYFER_HOST_DEVICE constexpr int mma_registers(int rows, int columns) {
+  return rows * columns <= 16 * 32 ? 80 : rows * columns <= 32 * 32 ? 128 : rows * columns <= 32 * 64 ? 168 : 248;
+}
 
 struct MmaConv {
   TiledConv conv;
@@ -76,23 +82,52 @@ struct MmaConv {
   Divisor row_warps, column_warps;  ///< The remaining factor of the block's warps shares the steps.
   int depth_warps = 1;
   Divisor group_column_tiles;
-  Divisor pixel_vectors;  ///< In a whole chunk.
-  int pixel_bytes = 0;    ///< One vector more than that, which puts eight neighbouring pixels in different banks.
+  int step_bytes = 0;
+  Divisor pixel_vectors;   ///< In a whole chunk.
+  int pixel_bytes = 0;     ///< One vector more than that, which puts eight neighbouring pixels in different banks.
+  int pixels_at_once = 0;  ///< That the block's threads cover.
+  Divisor phase_pixels;
+  int patch_pixels = 0;
   int sources_at = 0, step_places_at = 0, partial_sums_at = 0;
   bool has_vector_input = false;
+  Divisor taps;
+  uint16_t tap_distances[kMmaMaxHaloTaps] = {};
+
+  /// How many bytes into a patch a step of an iteration starts.
+  ANYFER_HOST_DEVICE int step_place(int step) const {
+    const int tap = taps.take(step);
+    return tap_distances[tap] * pixel_bytes + step * kColumnStepBytes;
+  }
 };
 
 /// An entry of a table in conv_mma's shared memory: where a pixel of a patch comes from.
 struct alignas(8) PatchSource {
-  static constexpr int kMaxDistance = 4095, kMaxImage = 255;
+  static constexpr Pixel kLast{127, 2047, 2047};
   uint32_t offset;
-  uint32_t position;
+  uint32_t position;  ///< In three fields, each under a guard bit, as in Spot.
 
-  ANYFER_HOST_DEVICE static PatchSource of(Pixel at, const Image& input) {
-    return {input.offset(at), static_cast<uint32_t>(at.image) << 24 | at.y << 12 | at.x};
+  ANYFER_HOST_DEVICE static uint32_t pack(Pixel at) { return at.image << 24 | at.y << 12 | at.x; }
+  ANYFER_HOST_DEVICE static PatchSource of(Pixel at, const Image& input) { return {input.offset(at), pack(at)}; }
+};
+
+/// The part of a patch that lies inside the image; by default, none.
+struct PatchBounds {
+  static constexpr uint32_t kGuards = 1U << 11 | 1U << 23 | 1U << 31;
+  uint32_t before = kGuards - 1;  ///< The guards less the first position.
+  uint32_t last = kGuards;        ///< The guards and the last position.
+
+  ANYFER_HOST_DEVICE static PatchBounds of(Pixel corner, Pixel size) {
+    constexpr Pixel kLast = PatchSource::kLast;
+    const auto at_most = [](int value, int limit) { return value < limit ? value : limit; };
+    const Pixel first{0, -at_most(corner.y, 0), -at_most(corner.x, 0)};
+    const Pixel last{at_most(size.image - 1 - corner.image, kLast.image), at_most(size.y - 1 - corner.y, kLast.y),
+                     at_most(size.x - 1 - corner.x, kLast.x)};
+    if (first.y > last.y || first.x > last.x) return {};
+    return {kGuards - PatchSource::pack(first), kGuards | PatchSource::pack(last)};
   }
-  ANYFER_HOST_DEVICE Pixel pixel() const {
-    return {static_cast<int>(position >> 24), static_cast<int>(position >> 12 & 4095), static_cast<int>(position & 4095)};
+
+  ANYFER_HOST_DEVICE bool has(PatchSource source) const {
+    return ((before + source.position) & (last - source.position) & kGuards) == kGuards;
   }
 };
 
@@ -111,6 +146,7 @@ constexpr uint32_t swizzled_layout(int pixel_bytes, int row_bytes) {
 
 struct WgmmaConv {
   alignas(64) unsigned char input_map[128];  ///< A CUtensorMap of [image][y][x][channel].
+  alignas(64) unsigned char residual_map[128];  ///< The same for a tile of the residual.
   TiledConv conv;
   Ring ring;
   int barriers_at = 0;
@@ -127,10 +163,15 @@ constexpr int kStemThreads = 128, kStemWarpRows = 32;
 ANYFER_HOST_DEVICE constexpr int stem_tap_of_depth(int depth) { return depth % 8 / 2; }
 ANYFER_HOST_DEVICE constexpr int stem_channel_of_depth(int depth) { return depth / 8 * 2 + depth % 2; }
 
+constexpr int kStemRun = 4;  ///< The pixels that it reads from a plane at once, where they are aligned.
+
 struct StemConv {
   TiledConv conv;
+  bool has_runs = false;
+  int margin = 0;  ///< The pixels before a row's first tap that make it start with a run.
+  Box runs;        ///< Of the patch.
   int steps = 0;
-  int patch_at = 0, tap_places_at = 0;
+  int patch_at = 0, tap_places_at = 0, weights_at = 0;
 };
 
 }  // namespace anyfer::cuda

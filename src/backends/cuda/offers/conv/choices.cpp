@@ -96,7 +96,7 @@ Offer offer_of(const Step& step, const ConvChoice& choice) {
       return [weights, choice](const Bindings& bindings) {
         WgmmaConv bound = wgmma_params(choice);
         weights.bind(bound.conv, bindings);
-        encode_input_map(bound);
+        encode_maps(bound, choice.warp_columns);
         return bytes_of(bound);
       };
     }

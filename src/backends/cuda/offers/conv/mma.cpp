@@ -23,13 +23,9 @@ std::array<int64_t, 3> extra_bytes(const ConvChoice& choice) {
 }
 
 bool fits_source_table(const ConvTiling& tiling) {
-  const Pixel size = tiling.patch.size();
-  return size.image <= PatchSource::kMaxImage && int64_t{size.y} * tiling.patch_spacing.y <= PatchSource::kMaxDistance &&
-         int64_t{size.x} * tiling.patch_spacing.x <= PatchSource::kMaxDistance;
-}
-
-int registers_of(int rows, int columns) {
-  return mma_min_blocks(rows, columns) == 1 ? 255 : rows * columns <= 512 ? 80 : 128;
+  const Pixel size = tiling.patch.size(), last = PatchSource::kLast;
+  return size.image <= last.image + 1 && int64_t{size.y} * tiling.patch_spacing.y <= last.y &&
+         int64_t{size.x} * tiling.patch_spacing.x <= last.x;
 }
 
 void add_with_chunks(ConvChoices& choices, ConvChoice choice, const Limits& limits) {
@@ -43,7 +39,7 @@ void add_with_chunks(ConvChoices& choices, ConvChoice choice, const Limits& limi
     set_chunk(tiling, chunk);
     const auto [sources, places, partial_sums] = extra_bytes(choice);
     add_with_rings(choices, choice,
-                   {registers_of(choice.warp_rows, choice.warp_columns), patch_pixels(tiling) * pixel_bytes(tiling),
+                   {mma_registers(choice.warp_rows, choice.warp_columns), patch_pixels(tiling) * pixel_bytes(tiling),
                     sources + places + partial_sums, kMmaMaxStages - 1},
                    limits);
   }
@@ -62,7 +58,7 @@ std::vector<ConvChoice> arrangements(const TiledConv& conv, int64_t groups, cons
         for (int warps : {4, 8}) {
           const int depth_warps = warps / (row_warps * column_warps);
           const bool fills_gpu = ceil_div(pixels, rows) * column_tiles > 4 * limits.multiprocessors;
-          if (depth_warps == 0 || (depth_warps > 1 && (fills_gpu || warp_rows * warp_columns > 32 * 48))) continue;
+          if (depth_warps == 0 || (depth_warps > 1 && (fills_gpu || !mma_may_share_steps(warp_rows, warp_columns)))) continue;
           found.push_back({false, warp_rows, warp_columns, row_warps, column_warps, depth_warps, conv});
           found.back().conv.rows = rows;
           found.back().conv.column_tiles = Divisor::of(column_tiles);
@@ -79,7 +75,8 @@ void add_mma_choices(ConvChoices& choices, const Step& step, const Limits& limit
   const TiledConv conv = untiled_conv(step);
   const std::vector<ConvChoice> shared_out = arrangements(conv, step.as<Conv>()->groups, limits);
   for (Patching patching : {Patching::tap_by_tap, Patching::halo}) {
-    if (patching == Patching::halo && conv.tiling.sliding.window.count() == 1) continue;
+    const int taps = conv.tiling.sliding.window.count();
+    if (patching == Patching::halo && (taps == 1 || taps > kMmaMaxHaloTaps)) continue;
     std::map<int, std::optional<ConvTiling>> tilings;
     for (ConvChoice choice : shared_out) {
       const auto [tiling, is_new] = tilings.try_emplace(choice.conv.rows);
@@ -99,9 +96,15 @@ MmaConv mma_params(const Step& step, const ConvChoice& choice) {
                  .column_warps = Divisor::of(choice.column_warps),
                  .depth_warps = choice.depth_warps,
                  .group_column_tiles = Divisor::of(ceil_div(choice.conv.outputs, choice.tile_columns())),
+                 .step_bytes = choice.step_bytes(),
                  .pixel_vectors = Divisor::of(tiling.chunk_slices * kStepChannels / kVectorHalves),
                  .pixel_bytes = pixel_bytes(tiling),
-                 .has_vector_input = has_channel_vectors(step.inputs[0]) && choice.conv.inputs % kVectorHalves == 0};
+                 .phase_pixels = Divisor::of(tiling.patch.count()),
+                 .patch_pixels = patch_pixels(tiling),
+                 .has_vector_input = has_channel_vectors(step.inputs[0]) && choice.conv.inputs % kVectorHalves == 0,
+                 .taps = Divisor::of(tiling.taps)};
+  params.pixels_at_once = params.pixel_vectors.divide(choice.threads());
+  for (int tap = 0; tap < tiling.taps; ++tap) params.tap_distances[tap] = tiling.tap_distance(tap, tiling.patch.count());
   SharedLayout layout = lay_out_ring(params.conv, params.ring, choice.step_bytes());
   const auto [sources, places, partial_sums] = extra_bytes(choice);
   params.sources_at = layout.add(sources);

@@ -41,6 +41,18 @@ class Stream {
   virtual void synchronise() = 0;
 };
 
+/// A buffer with a mirror in pinned host memory, so that copies between the two need not be waited for. Where the
+/// device works in the host's memory, the two are one and a copy costs nothing.
+class MirroredBuffer {
+ public:
+  virtual ~MirroredBuffer() = default;
+  virtual Buffer& on_device() = 0;
+  virtual std::span<std::byte> on_host() = 0;
+  /// Each copies the first `bytes` after the stream's earlier work. The host keeps off them until it has synchronised.
+  virtual void start_upload(Stream& stream, size_t bytes) = 0;
+  virtual void start_download(Stream& stream, size_t bytes) = 0;
+};
+
 /// A whole run, with every address and decision fixed. Its kernels and buffers must outlive it.
 class Recording {
  public:
@@ -93,6 +105,7 @@ class Device {
   virtual int concurrency() const = 0;
 
   virtual std::unique_ptr<Buffer> allocate(size_t bytes) = 0;
+  virtual std::unique_ptr<MirroredBuffer> allocate_mirrored(size_t bytes) = 0;
   virtual std::unique_ptr<Stream> create_stream() = 0;
   virtual std::unique_ptr<Encoder> create_encoder() = 0;
 

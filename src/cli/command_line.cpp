@@ -162,6 +162,9 @@ CLI::App* add_bench(CLI::App& parent, BenchArguments& arguments) {
       ->option_text("SECONDS")
       ->check(between(0, 86400));
   app.add_flag("--with-transfers", arguments.with_transfers, "Also time the copies to and from the device");
+  app.add_option("--image", arguments.image, "Time a detector from this photo's decoded pixels to its boxes")
+      ->option_text("PHOTO")
+      ->excludes("--batch", "--with-transfers");
   add_shared_options(app, arguments);
   return app.footer(
       "Examples:\n"

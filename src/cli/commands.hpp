@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/shape.hpp"
 #include "vision/detector_options.hpp"
 
 namespace anyfer::cli {
@@ -43,6 +44,7 @@ struct BenchArguments : SharedArguments {
   std::string model;
   double seconds = 3;
   bool with_transfers = false;
+  std::optional<std::string> image;
 };
 
 struct CompileArguments : SharedArguments {

@@ -43,6 +43,7 @@ struct Finding {
   Size size;
   std::vector<Detection> detections;
   double decode_ms = 0;
+  StageTimes times;
 };
 
 void print_as_json(const Finding& finding, const Detector& detector, bool with_times) {
@@ -61,7 +62,7 @@ void print_as_json(const Finding& finding, const Detector& detector, bool with_t
                  {"precision", name_of(detector.plan().precision())},
                  {"detections", detections}};
   if (with_times) {
-    const StageTimes& times = detector.last_times();
+    const StageTimes& times = finding.times;
     result["time_ms"] = {{"decode", rounded(finding.decode_ms, 3)},
                          {"preprocess", rounded(times.preprocess, 3)},
                          {"inference", rounded(times.inference, 3)},
@@ -78,7 +79,7 @@ void print_as_text(const Finding& finding, const Detector& detector, const Detec
   }
   if (finding.detections.empty()) print_note(finding.source + ": no objects found");
   if (arguments.benchmark) {
-    const StageTimes& times = detector.last_times();
+    const StageTimes& times = finding.times;
     print_note(text("{}: decode {:.2f} ms, preprocess {:.2f} ms, inference {:.2f} ms, postprocess {:.2f} ms",
                     finding.source, finding.decode_ms, times.preprocess, times.inference, times.postprocess));
   }
@@ -96,7 +97,6 @@ std::unique_ptr<Detector> start_detector(const std::string& model, const DetectA
   const Setup setup = set_up(model, arguments);
   auto detector = std::make_unique<Detector>(*setup.model, setup.opened.device, setup.plan_options, arguments.detector);
   setup.announce(detector->plan());
-  if (arguments.benchmark) detector->detect(Image(1, 1));  // The first run also pays for recording and page faults.
   return detector;
 }
 
@@ -112,14 +112,18 @@ int detect(const DetectArguments& arguments) {
     const std::string& source = arguments.sources[index];
     Stopwatch stopwatch;
     std::optional<Image> image;
-    if (!attempt([&] { image = read_image(source); })) {
+    if (!attempt([&] { image = read_image(source, detector ? detector->frame_memory() : PixelLender()); })) {
       exit_code = kExitFailed;
       continue;
     }
-    const double decode_ms = stopwatch.lap();
+    Finding finding{.source = source, .size = image->size(), .decode_ms = stopwatch.lap()};
 
-    if (!detector) detector = start_detector(model, arguments);
-    const Finding finding{source, image->size(), detector->detect(*image), decode_ms};
+    if (!detector) {
+      detector = start_detector(model, arguments);
+      image = image->copy(detector->frame_memory());
+      if (arguments.benchmark) detector->detect(*image);  // The first run also pays for recording and page faults.
+    }
+    finding.detections = detector->detect(*image, arguments.benchmark ? &finding.times : nullptr);
     if (arguments.json) {
       print_as_json(finding, *detector, arguments.benchmark);
     } else {

@@ -24,6 +24,7 @@ class Request {
   void read_output(size_t index, Tensor& tensor);
   Tensor output(size_t index);
 
+  Stream& stream() const { return *stream_; }
   Address input_address(size_t index) const { return inputs_.at(index); }
   Address output_address(size_t index) const { return outputs_.at(index); }
   /// Uses the caller's device memory for a port from now on. It must be aligned to 64 bytes and outlive its use.

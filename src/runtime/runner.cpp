@@ -81,6 +81,14 @@ void Runner::run(const std::vector<Tensor>& inputs) {
   run();
 }
 
+void Runner::start() { is_segmented() ? run() : first_->request.submit(); }
+
+Stream& Runner::stream() const { return first_->request.stream(); }
+
+Address Runner::input_address(size_t index) const { return first_->request.input_address(index); }
+
+Address Runner::output_address(size_t index) const { return last_stage().request.output_address(index); }
+
 Runner::Stage& Runner::advance(Stage& stage) {
   TensorsByName known;
   for (const auto& [name, type] : stage.segment->fetched()) {

@@ -27,6 +27,13 @@ class Runner {
   void run();
   void run(const std::vector<Tensor>& inputs);
 
+  /// For work on the device before and after a run. What is on the stream before start() may write the inputs, and what
+  /// is put there afterwards may read the outputs. Only a segmented model waits, or moves its outputs between runs.
+  void start();
+  Stream& stream() const;
+  Address input_address(size_t index) const;
+  Address output_address(size_t index) const;
+
   /// Those of the last run.
   const std::vector<Port>& outputs() const;
   /// Copies an output into `tensor`, which is replaced if it has another type or shape.

@@ -2,11 +2,9 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cmath>
 
 #include "core/error.hpp"
 #include "core/stopwatch.hpp"
-#include "vision/nms.hpp"
 
 namespace anyfer {
 namespace {
@@ -84,18 +82,6 @@ Head with_options(Head head, const DetectorOptions& options) {
   return head;
 }
 
-/// Without metadata, the key points of a pose model or the angle of an oriented box have the shape of more classes.
-void require_plausible(const Detection& candidate) {
-  const auto [x1, y1, x2, y2] = candidate.box;
-  if (std::isnan(candidate.score) || std::isnan(x1) || std::isnan(y1) || std::isnan(x2) || std::isnan(y2)) {
-    fail("the model's output holds NaN");
-  }
-  constexpr float kRoundedOne = 1.01F;
-  if (candidate.score > kRoundedOne) {
-    fail("the output holds a score of {:.4g}, so it is not that of a plain detector", candidate.score);
-  }
-}
-
 }  // namespace
 
 Detector::Detector(Model& model, const std::shared_ptr<Device>& device, const PlanOptions& plan_options,
@@ -104,40 +90,47 @@ Detector::Detector(Model& model, const std::shared_ptr<Device>& device, const Pl
       labels_(given_labels(model, options)),
       runner_(model, device, options_for_images(model, plan_options)),
       head_(in_context(model_path_, [&] { return with_options(head_of(model, runner_, labels_.size()), options); })),
-      agnostic_nms_(options.agnostic_nms),
-      input_(plan().inputs()[0].type) {
+      preprocessor_(device, runner_, head_.convention),
+      postprocessor_(device, head_, options.agnostic_nms),
+      is_confirmed_(!head_.confirm) {
   if (labels_.empty()) labels_ = default_labels(head_.class_count);
   if (labels_.size() != head_.class_count) {
     fail("{}: the model has {} classes, but {} names {}", model_path_, head_.class_count,
          options.labels_path.value_or("its metadata"), labels_.size());
   }
-  outputs_.resize(runner_.outputs().size());
+  in_context(model_path_, [&] { bind_outputs(); });
 }
 
-std::vector<Detection> Detector::detect(const Image& image) {
+PixelLender Detector::frame_memory() {
+  return [this](size_t bytes) { return preprocessor_.lend(bytes); };
+}
+
+const std::vector<Detection>& Detector::detect(const Image& image, StageTimes* times) {
   Stopwatch stopwatch;
-  const Placement placement = letterbox(image, head_.convention, input_);
-  times_.preprocess = stopwatch.lap();
+  const auto end_stage = [&](double StageTimes::* stage) {
+    if (!times) return;
+    runner_.stream().synchronise();
+    times->*stage = stopwatch.lap();
+  };
 
-  runner_.set_input(0, input_);
-  runner_.run();
-  for (size_t index = 0; index < outputs_.size(); ++index) runner_.read_output(index, outputs_[index]);
-  times_.inference = stopwatch.lap();
-
-  std::vector<Detection> detections = in_context(model_path_, [&] { return read_detections(placement); });
-  times_.postprocess = stopwatch.lap();
-  return detections;
+  const Placement placement = preprocessor_.start(image);
+  end_stage(&StageTimes::preprocess);
+  runner_.start();
+  end_stage(&StageTimes::inference);
+  return in_context(model_path_, [&]() -> const std::vector<Detection>& {
+    if (!is_confirmed_) head_.confirm(runner_.output(0));
+    is_confirmed_ = true;
+    if (runner_.is_segmented()) bind_outputs();
+    const std::vector<Detection>& detections = postprocessor_.run(runner_.stream(), placement);
+    end_stage(&StageTimes::postprocess);
+    return detections;
+  });
 }
 
-std::vector<Detection> Detector::read_detections(const Placement& placement) const {
-  std::vector<Tensor> floats(outputs_.size());
-  std::ranges::transform(outputs_, floats.begin(), [](const Tensor& output) { return output.converted(DType::f32); });
-  std::vector<Detection> candidates = head_.decode(floats, head_.confidence);
-  std::ranges::for_each(candidates, require_plausible);
-
-  std::vector<Detection> detections = suppress_overlaps(std::move(candidates), head_.iou, agnostic_nms_);
-  for (Detection& detection : detections) detection.box = placement.to_image(detection.box);
-  return detections;
+void Detector::bind_outputs() {
+  std::vector<Address> addresses(runner_.outputs().size());
+  for (size_t index = 0; index < addresses.size(); ++index) addresses[index] = runner_.output_address(index);
+  postprocessor_.bind(runner_.outputs(), addresses);
 }
 
 }  // namespace anyfer

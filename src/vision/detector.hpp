@@ -2,12 +2,13 @@
 
 #include "runtime/runner.hpp"
 #include "vision/detector_options.hpp"
-#include "vision/heads/head.hpp"
 #include "vision/labels.hpp"
+#include "vision/postprocessor.hpp"
+#include "vision/preprocessor.hpp"
 
 namespace anyfer {
 
-/// In milliseconds. Inference includes the copies to and from the device.
+/// In milliseconds. Preprocessing includes the upload, and postprocessing the download.
 struct StageTimes {
   double preprocess = 0, inference = 0, postprocess = 0;
 };
@@ -19,24 +20,27 @@ class Detector {
   Detector(Model& model, const std::shared_ptr<Device>& device, const PlanOptions& plan_options = {},
            const DetectorOptions& options = {});
 
-  /// In the image's pixels and clipped to it, with the best score first.
-  std::vector<Detection> detect(const Image& image);
+  /// The pinned memory from which frames are uploaded. An image that is decoded into it is never copied on the host.
+  /// It holds one image at a time, and detecting in any other overwrites it.
+  PixelLender frame_memory();
+
+  /// In the image's pixels and clipped to it, with the best score first. They are valid until the next call.
+  /// It waits for the device once, or after each stage if `times` are wanted.
+  const std::vector<Detection>& detect(const Image& image, StageTimes* times = nullptr);
 
   const Plan& plan() const { return runner_.plan(); }
   const Labels& labels() const { return labels_; }
-  const StageTimes& last_times() const { return times_; }
 
  private:
-  std::vector<Detection> read_detections(const Placement& placement) const;
+  void bind_outputs();
 
   std::string model_path_;
   Labels labels_;
   Runner runner_;
   Head head_;
-  bool agnostic_nms_;
-  Tensor input_;
-  std::vector<Tensor> outputs_;
-  StageTimes times_;
+  Preprocessor preprocessor_;
+  Postprocessor postprocessor_;
+  bool is_confirmed_;
 };
 
 }  // namespace anyfer

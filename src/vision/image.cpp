@@ -1,13 +1,30 @@
 #include "vision/image.hpp"
 
+#include <algorithm>
+
 #include "core/error.hpp"
 
 namespace anyfer {
 
-Image::Image(int64_t width, int64_t height) : size_{static_cast<int>(width), static_cast<int>(height)} {
+Image::Image(int64_t width, int64_t height, const PixelLender& lend)
+    : size_{static_cast<int>(width), static_cast<int>(height)} {
   if (width < 1 || height < 1) fail("an image of {}x{} has no pixels", width, height);
   if (width > kMaxPixels / height) fail("an image of {}x{} exceeds the limit of {} pixels", width, height, kMaxPixels);
-  bytes_.resize(width * height * kChannels);
+  if (lend) {
+    lent_ = lend(width * height * kChannels);
+  } else {
+    own_.resize(width * height * kChannels);
+  }
+}
+
+Image Image::copy(const PixelLender& lend) const {
+  Image other(width(), height(), lend);
+  std::ranges::copy(bytes(), other.row(0));
+  return other;
+}
+
+bool Image::operator==(const Image& other) const {
+  return size_ == other.size_ && std::ranges::equal(bytes(), other.bytes());
 }
 
 }  // namespace anyfer

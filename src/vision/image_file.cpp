@@ -14,11 +14,11 @@ namespace {
 
 constexpr size_t kMaxFileBytes = size_t{1} << 30;
 
-DecodedImage decode(std::span<const uint8_t> file) {
+DecodedImage decode(std::span<const uint8_t> file, const PixelLender& lend) {
   const std::string_view start(reinterpret_cast<const char*>(file.data()), file.size());
-  if (start.starts_with("\xFF\xD8\xFF")) return decode_jpeg(file);
-  if (start.starts_with("\x89PNG")) return decode_png(file);
-  if (start.starts_with("RIFF") && start.size() >= 12 && start.substr(8, 4) == "WEBP") return decode_webp(file);
+  if (start.starts_with("\xFF\xD8\xFF")) return decode_jpeg(file, lend);
+  if (start.starts_with("\x89PNG")) return decode_png(file, lend);
+  if (start.starts_with("RIFF") && start.size() >= 12 && start.substr(8, 4) == "WEBP") return decode_webp(file, lend);
   fail("not a JPEG, PNG or WebP image");
 }
 
@@ -34,11 +34,14 @@ Encode encoder_for(const std::string& path) {
 
 }  // namespace
 
-Image read_image(const std::string& path) {
+Image read_image(const std::string& path, const PixelLender& lend) {
   const std::vector<std::byte> file = read_file(path, kMaxFileBytes);
   return in_context(path, [&] {
-    DecodedImage decoded = decode({reinterpret_cast<const uint8_t*>(file.data()), file.size()});
-    return turn_upright(std::move(decoded.image), exif_orientation(decoded.exif));
+    DecodedImage decoded = decode({reinterpret_cast<const uint8_t*>(file.data()), file.size()}, lend);
+    const int orientation = exif_orientation(decoded.exif);
+    if (orientation == 1) return std::move(decoded.image);
+    if (lend) decoded.image = decoded.image.copy();  // The upright image takes its place.
+    return turn_upright(decoded.image, orientation, lend);
   });
 }
 

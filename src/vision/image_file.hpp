@@ -8,7 +8,7 @@ namespace anyfer {
 
 /// Reads a JPEG, PNG or WebP file, telling its format from its content, and turns it upright. The pixels are those
 /// that OpenCV's imread gives: alpha is dropped, and colour profiles are not applied. Errors name the file.
-Image read_image(const std::string& path);
+Image read_image(const std::string& path, const PixelLender& lend = {});
 
 /// Whether the path ends in .jpg, .jpeg, .png or .webp, in any letter case.
 bool has_image_extension(const std::string& path);

@@ -2,8 +2,7 @@
 
 #include <array>
 
-#include "core/tensor.hpp"
-#include "vision/detection.hpp"
+#include "core/detection.hpp"
 #include "vision/image.hpp"
 
 namespace anyfer {
@@ -39,8 +38,5 @@ struct Placement {
 };
 
 Placement place(Size image, Size input, const InputConvention& convention);
-
-/// Resizes, pads and normalises the image into the first item of `input`, which is f32 or f16 [N, 3, H, W].
-Placement letterbox(const Image& image, const InputConvention& convention, Tensor& input);
 
 }  // namespace anyfer

@@ -22,15 +22,14 @@ int exif_orientation(std::span<const uint8_t> exif) {
   return orientation >= 1 && orientation <= 8 ? orientation : 1;
 }
 
-Image turn_upright(Image stored, int orientation) {
-  if (orientation == 1) return stored;
+Image turn_upright(const Image& stored, int orientation, const PixelLender& lend) {
   // The stored image is mirrored along its own axes, and then transposed.
   const bool mirror_x = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
   const bool mirror_y = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
   const bool transpose = orientation >= 5;
 
   const auto [width, height] = stored.size();
-  Image upright = transpose ? Image(height, width) : Image(width, height);
+  Image upright = transpose ? Image(height, width, lend) : Image(width, height, lend);
   for (int y = 0; y < height; ++y) {
     for (int x = 0; x < width; ++x) {
       const uint8_t* from = stored.pixel(mirror_x ? width - 1 - x : x, mirror_y ? height - 1 - y : y);

@@ -11,6 +11,6 @@ namespace anyfer {
 int exif_orientation(std::span<const uint8_t> exif);
 
 /// The image as it is meant to be seen.
-Image turn_upright(Image stored, int orientation);
+Image turn_upright(const Image& stored, int orientation, const PixelLender& lend);
 
 }  // namespace anyfer

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "vision/detection.hpp"
+#include "core/detection.hpp"
 #include "vision/image.hpp"
 #include "vision/labels.hpp"
 

@@ -161,5 +161,19 @@ TEST_F(Bench, ReportsLatencyAndThroughput) {
   }
 }
 
+TEST_F(Bench, TimesADetectorOnAPhoto) {
+  const std::string photo = "samples/coffee.png";
+  expect_refusal({"bench", model("yolox_nano"), "--image", "none.jpg"}, 1, "none.jpg");
+  expect_refusal({"bench", model("yolox_nano"), "--image", photo, "--batch", "2"}, 2, "--batch");
+  expect_refusal({"bench", model("super_resolution"), "--image", photo}, 1, "a detector's input");
+  for (const std::string& device : usable_devices()) {
+    const nlohmann::json result =
+        run_json({"bench", model("yolox_nano"), "--image", photo, "-t", "0.05", "-d", device});
+    EXPECT_EQ(result["device"], device);
+    EXPECT_EQ(result["batch"], 1);
+    EXPECT_GT(result["latency_ms"]["median"], 0);
+  }
+}
+
 }  // namespace
 }  // namespace anyfer::testing

@@ -35,6 +35,9 @@ def write_images(folder):
     inks.save(folder / "cmyk.jpg")
     photo.save(folder / "lossy.webp")
     with_alpha.save(folder / "alpha.webp", lossless=True)
+    patch = Image.new("RGBA", photo.size)  # The encoder crops a first frame to what is not transparent.
+    patch.paste(photo.crop((0, 0, 20, 9)), (6, 4))
+    patch.save(folder / "animated.webp", save_all=True, append_images=[photo], lossless=True)
     for extension in ("jpg", "png", "webp"):
         photo.save(folder / f"turned.{extension}", exif=turned)
 

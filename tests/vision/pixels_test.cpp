@@ -5,11 +5,13 @@
 
 #include <nlohmann/json.hpp>
 
+#include "graph/builder.hpp"
+#include "runtime/request.hpp"
 #include "support/corpus.hpp"
+#include "support/devices.hpp"
 #include "support/scratch.hpp"
 #include "support/tensors.hpp"
 #include "vision/image_file.hpp"
-#include "vision/resize.hpp"
 
 namespace anyfer::testing {
 namespace {
@@ -92,13 +94,34 @@ TEST(ImageFile, WritesWhatItReads) {
   EXPECT_EQ(scratch.names().size(), 4);
 }
 
+Image resize(const Image& source, Size size, const std::shared_ptr<Device>& device) {
+  const Tensor frame = Tensor::from_bytes({DType::u8, {std::ssize(source.bytes())}}, std::as_bytes(source.bytes()));
+  const Tensor framing =
+      Tensor::from_ints({6}, {source.width(), source.height(), size.width, size.height, 0, 0}).converted(DType::i32);
+  Graph graph;
+  const Value planes = make_node(Letterbox{size.height, size.width}, {add_input(graph, "frame", frame.type()),
+                                                                      add_input(graph, "framing", framing.type())});
+  graph.outputs = {{"pixels", transpose(planes, {0, 2, 3, 1})}};
+
+  Request request(std::make_shared<Plan>(graph, std::make_shared<WeightStore>(device), Precision::f32));
+  request.set_input(0, frame);
+  request.set_input(1, framing);
+  request.submit();
+  Image resized(size.width, size.height);
+  std::ranges::copy(request.output(0).converted(DType::u8).values<uint8_t>(), resized.row(0));
+  return resized;
+}
+
 TEST(Resize, IsBitExactWithOpenCv) {
   const std::vector<std::array<int64_t, 5>> cases = opencv("resized");
   ASSERT_GE(cases.size(), 40);
   for (const auto& [width, height, new_width, new_height, expected] : cases) {
     const Size size{static_cast<int>(new_width), static_cast<int>(new_height)};
-    EXPECT_EQ(checksum(resize(noise(width, height), size)), expected)
-        << width << "x" << height << " to " << new_width << "x" << new_height;
+    const Image source = noise(width, height);
+    for (const std::shared_ptr<Device>& device : usable_devices()) {
+      EXPECT_EQ(checksum(resize(source, size, device)), expected)
+          << device->info().id << ": " << width << "x" << height << " to " << new_width << "x" << new_height;
+    }
   }
 }
 

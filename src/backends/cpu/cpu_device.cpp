@@ -33,6 +33,8 @@ constexpr Family kFamilies[] = {
     {"gather", offer_gather, false},
     {"scatter", offer_scatter, false},
     {"top_k", offer_top_k, false},
+    {"letterbox", offer_letterbox, false},
+    {"nms", offer_nms, false},
 };
 
 /// Work is done by the time that it has been launched, so there is never any to wait for.
@@ -41,6 +43,19 @@ class HostStream final : public Stream {
   void upload(Address to, std::span<const std::byte> from) override { std::ranges::copy(from, pointer_to(to)); }
   void download(std::span<std::byte> to, Address from) override { std::copy_n(pointer_to(from), to.size(), to.data()); }
   void synchronise() override {}
+};
+
+class OwnMirror final : public MirroredBuffer {
+ public:
+  explicit OwnMirror(size_t bytes) : buffer_(bytes) {}
+
+  Buffer& on_device() override { return buffer_; }
+  std::span<std::byte> on_host() override { return {buffer_.data(), buffer_.size()}; }
+  void start_upload(Stream&, size_t) override {}
+  void start_download(Stream&, size_t) override {}
+
+ private:
+  HostBuffer buffer_;
 };
 
 class CpuDevice final : public Device {
@@ -55,6 +70,9 @@ class CpuDevice final : public Device {
   int concurrency() const override { return 1; }
 
   std::unique_ptr<Buffer> allocate(size_t bytes) override { return std::make_unique<HostBuffer>(bytes); }
+  std::unique_ptr<MirroredBuffer> allocate_mirrored(size_t bytes) override {
+    return std::make_unique<OwnMirror>(bytes);
+  }
   std::unique_ptr<Stream> create_stream() override { return std::make_unique<HostStream>(); }
   std::unique_ptr<Encoder> create_encoder() override { return create_task_encoder(pool_); }
 

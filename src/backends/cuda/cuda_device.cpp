@@ -48,6 +48,9 @@ class CudaDevice final : public Device {
   int concurrency() const override { return 8; }
 
   std::unique_ptr<Buffer> allocate(size_t bytes) override { return allocate_on(*gpu_, bytes); }
+  std::unique_ptr<MirroredBuffer> allocate_mirrored(size_t bytes) override {
+    return allocate_mirrored_on(*gpu_, bytes);
+  }
   std::unique_ptr<Stream> create_stream() override { return create_stream_on(*gpu_); }
   std::unique_ptr<Encoder> create_encoder() override { return std::make_unique<GraphEncoder>(*gpu_); }
 

@@ -27,6 +27,8 @@ namespace anyfer::cuda {
   X(cuFuncSetAttribute)          \
   X(cuMemAlloc)                  \
   X(cuMemFree)                   \
+  X(cuMemHostAlloc)              \
+  X(cuMemFreeHost)               \
   X(cuMemcpyHtoDAsync)           \
   X(cuMemcpyDtoHAsync)           \
   X(cuStreamCreate)              \

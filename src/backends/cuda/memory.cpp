@@ -47,15 +47,23 @@ class GpuStream final : public Stream {
     driver().cuStreamDestroy(stream_);
   }
 
-  void upload(Address to, std::span<const std::byte> from) override {
+  void start_upload(Address to, std::span<const std::byte> from) {
     const Gpu::Scope scope(*gpu_);
     check(driver().cuMemcpyHtoDAsync(resolve(to), from.data(), from.size(), stream_), "copy to the GPU");
+  }
+
+  void start_download(std::span<std::byte> to, Address from) {
+    const Gpu::Scope scope(*gpu_);
+    check(driver().cuMemcpyDtoHAsync(to.data(), resolve(from), to.size(), stream_), "copy from the GPU");
+  }
+
+  void upload(Address to, std::span<const std::byte> from) override {
+    start_upload(to, from);
     synchronise();
   }
 
   void download(std::span<std::byte> to, Address from) override {
-    const Gpu::Scope scope(*gpu_);
-    check(driver().cuMemcpyDtoHAsync(to.data(), resolve(from), to.size(), stream_), "copy from the GPU");
+    start_download(to, from);
     synchronise();
   }
 
@@ -71,9 +79,43 @@ class GpuStream final : public Stream {
   CUstream stream_ = nullptr;
 };
 
+class PinnedMirror final : public MirroredBuffer {
+ public:
+  PinnedMirror(const Gpu& gpu, size_t bytes) : gpu_(gpu.shared_from_this()), buffer_(gpu, bytes) {
+    const Gpu::Scope scope(*gpu_);
+    check(driver().cuMemHostAlloc(&pinned_, std::max<size_t>(bytes, 1), 0), text("pin {} MiB of memory", bytes >> 20));
+  }
+  PinnedMirror(const PinnedMirror&) = delete;
+  PinnedMirror& operator=(const PinnedMirror&) = delete;
+  ~PinnedMirror() override {
+    const Gpu::Scope scope(*gpu_);
+    driver().cuMemFreeHost(pinned_);
+  }
+
+  Buffer& on_device() override { return buffer_; }
+  std::span<std::byte> on_host() override { return {static_cast<std::byte*>(pinned_), buffer_.size()}; }
+
+  void start_upload(Stream& stream, size_t bytes) override {
+    static_cast<GpuStream&>(stream).start_upload({&buffer_}, on_host().first(bytes));
+  }
+
+  void start_download(Stream& stream, size_t bytes) override {
+    static_cast<GpuStream&>(stream).start_download(on_host().first(bytes), {&buffer_});
+  }
+
+ private:
+  std::shared_ptr<const Gpu> gpu_;
+  GpuBuffer buffer_;
+  void* pinned_ = nullptr;
+};
+
 }  // namespace
 
 std::unique_ptr<Buffer> allocate_on(const Gpu& gpu, size_t bytes) { return std::make_unique<GpuBuffer>(gpu, bytes); }
+
+std::unique_ptr<MirroredBuffer> allocate_mirrored_on(const Gpu& gpu, size_t bytes) {
+  return std::make_unique<PinnedMirror>(gpu, bytes);
+}
 
 std::unique_ptr<Stream> create_stream_on(const Gpu& gpu) { return std::make_unique<GpuStream>(gpu); }
 

@@ -9,6 +9,7 @@ namespace anyfer::cuda {
 class Gpu;
 
 std::unique_ptr<Buffer> allocate_on(const Gpu& gpu, size_t bytes);
+std::unique_ptr<MirroredBuffer> allocate_mirrored_on(const Gpu& gpu, size_t bytes);
 std::unique_ptr<Stream> create_stream_on(const Gpu& gpu);
 
 /// For kernels' parameters: the host cannot read through it.

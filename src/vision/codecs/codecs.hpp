@@ -15,10 +15,10 @@ struct DecodedImage {
   std::vector<uint8_t> exif;  ///< Empty if the file has none.
 };
 
-/// Each fails on a truncated or damaged file.
-DecodedImage decode_jpeg(std::span<const uint8_t> file);
-DecodedImage decode_png(std::span<const uint8_t> file);
-DecodedImage decode_webp(std::span<const uint8_t> file);
+/// Each writes its rows straight into the lent memory, and fails on a truncated or damaged file.
+DecodedImage decode_jpeg(std::span<const uint8_t> file, const PixelLender& lend);
+DecodedImage decode_png(std::span<const uint8_t> file, const PixelLender& lend);
+DecodedImage decode_webp(std::span<const uint8_t> file, const PixelLender& lend);
 
 std::vector<uint8_t> encode_jpeg(const Image& image);
 std::vector<uint8_t> encode_png(const Image& image);

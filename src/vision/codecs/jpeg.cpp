@@ -71,7 +71,7 @@ void inks_to_rgb(const uint8_t* inks, uint8_t* rgb, int width) {
 
 }  // namespace
 
-DecodedImage decode_jpeg(std::span<const uint8_t> file) {
+DecodedImage decode_jpeg(std::span<const uint8_t> file, const PixelLender& lend) {
   Codec<jpeg_decompress_struct> jpeg;
   jpeg_create_decompress(&jpeg);
   jpeg_progress_mgr progress{.progress_monitor = limit_scans};
@@ -80,7 +80,7 @@ DecodedImage decode_jpeg(std::span<const uint8_t> file) {
   jpeg_save_markers(&jpeg, kExifMarker, 0xFFFF);
   jpeg_read_header(&jpeg, TRUE);
 
-  DecodedImage decoded{Image(jpeg.image_width, jpeg.image_height), find_exif(jpeg)};
+  DecodedImage decoded{Image(jpeg.image_width, jpeg.image_height, lend), find_exif(jpeg)};
   Image& image = decoded.image;
   const bool has_inks = jpeg.num_components == 4;
   std::vector<uint8_t> inks(has_inks ? 4 * image.width() : 0);

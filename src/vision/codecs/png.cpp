@@ -41,13 +41,13 @@ void ask_for_rgb_bytes(png_structp png) {
 
 }  // namespace
 
-DecodedImage decode_png(std::span<const uint8_t> file) {
+DecodedImage decode_png(std::span<const uint8_t> file, const PixelLender& lend) {
   const Reader reader;
   const auto& [png, info] = reader;
   if (!info) throw std::bad_alloc();
   png_set_read_fn(png, &file, take_bytes);
   png_read_info(png, info);
-  Image image(png_get_image_width(png, info), png_get_image_height(png, info));
+  Image image(png_get_image_width(png, info), png_get_image_height(png, info), lend);
 
   ask_for_rgb_bytes(png);
   const int passes = png_set_interlace_handling(png);

@@ -25,25 +25,24 @@ std::vector<uint8_t> find_exif(const WebPDemuxer* demuxer) {
 
 }  // namespace
 
-DecodedImage decode_webp(std::span<const uint8_t> file) {
+DecodedImage decode_webp(std::span<const uint8_t> file, const PixelLender& lend) {
   int width = 0, height = 0;
   if (!WebPGetInfo(file.data(), file.size(), &width, &height)) fail_to_decode();
-  Image image(width, height);
+  Image image(width, height, lend);
 
-  // To the animation decoder, a still image is a single frame. It gives RGBA.
+  // A still image is a single frame. The first of an animation may cover only part of a black canvas.
   const WebPData data{file.data(), file.size()};
-  const std::unique_ptr<WebPAnimDecoder, void (*)(WebPAnimDecoder*)> decoder(WebPAnimDecoderNew(&data, nullptr),
-                                                                             WebPAnimDecoderDelete);
-  WebPAnimInfo canvas{};
-  if (!decoder || !WebPAnimDecoderGetInfo(decoder.get(), &canvas)) fail_to_decode();
-  if (canvas.canvas_width != width || canvas.canvas_height != height) fail_to_decode();
-  uint8_t* rgba = nullptr;
-  int timestamp = 0;
-  if (!WebPAnimDecoderGetNext(decoder.get(), &rgba, &timestamp)) fail_to_decode();
-  for (int y = 0; y < height; ++y) {
-    for (int x = 0; x < width; ++x, rgba += 4) std::copy_n(rgba, Image::kChannels, image.pixel(x, y));
+  const std::unique_ptr<WebPDemuxer, void (*)(WebPDemuxer*)> demuxer(WebPDemux(&data), WebPDemuxDelete);
+  WebPIterator frame{};
+  if (!demuxer || !WebPDemuxGetFrame(demuxer.get(), 1, &frame)) fail_to_decode();
+  const std::unique_ptr<WebPIterator, void (*)(WebPIterator*)> releaser(&frame, WebPDemuxReleaseIterator);
+  if (frame.x_offset + frame.width > width || frame.y_offset + frame.height > height) fail_to_decode();
+  if (frame.width < width || frame.height < height) std::ranges::fill(image.bytes(), 0);
+  const std::span rest(image.pixel(frame.x_offset, frame.y_offset), image.row(height));
+  if (!WebPDecodeRGBInto(frame.fragment.bytes, frame.fragment.size, rest.data(), rest.size(), image.row_bytes())) {
+    fail_to_decode();
   }
-  return {std::move(image), find_exif(WebPAnimDecoderGetDemuxer(decoder.get()))};
+  return {std::move(image), find_exif(demuxer.get())};
 }
 
 std::vector<uint8_t> encode_webp(const Image& image) {

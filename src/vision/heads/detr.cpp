@@ -1,9 +1,6 @@
 // DETR: logits [N, queries, classes + 1] for a softmax whose last class is "no object", and boxes [N, queries, 4] as
 // centre x, centre y, width and height in fractions of the input.
 
-#include <algorithm>
-#include <cmath>
-
 #include "core/error.hpp"
 #include "vision/heads/head.hpp"
 
@@ -14,21 +11,11 @@ constexpr int kCocoCategoryIds = 91;
 constexpr InputConvention kImageNet{
     .fit = Fit::stretch, .mean = {123.675F, 116.28F, 103.53F}, .deviation = {58.395F, 57.12F, 57.375F}};
 
-std::vector<Detection> decode(const Tensor& logits, const Tensor& boxes, Size input, float confidence) {
-  const int64_t queries = logits.shape()[1], columns = logits.shape()[2];
-  std::vector<Detection> candidates;
-  for (int64_t query = 0; query < queries; ++query) {
-    const std::span<const float> row = logits.values<float>().subspan(query * columns, columns);
-    const auto best = std::max_element(row.begin(), row.end() - 1);
-    float inverse_score = 0;  // If it overflows, the score is rightly zero.
-    for (const float logit : row) inverse_score += std::exp(logit - *best);
-    if (1 / inverse_score <= confidence) continue;
-    const float* box = &boxes.values<float>()[query * 4];
-    candidates.push_back(
-        {Box::around(box[0] * input.width, box[1] * input.height, box[2] * input.width, box[3] * input.height),
-         static_cast<int>(best - row.begin()), 1 / inverse_score});
-  }
-  return candidates;
+Candidates decode(const Value& logits, const Value& boxes, Size input) {
+  const Value sides =
+      constant(Tensor::from_floats({2}, {static_cast<float>(input.width), static_cast<float>(input.height)}));
+  return with_best_class(columns_of(boxes, 0, 2) * sides, columns_of(boxes, 2, 2) * sides,
+                         columns_of(softmax(logits, 1), 0, logits.shape()[1] - 1));
 }
 
 /// RT-DETR and other descendants have outputs of the same form, but a sigmoid per class and no "no object".
@@ -58,8 +45,7 @@ std::optional<Head> recognise_detr(const Signature& signature) {
       .convention = kImageNet,
       .confidence = 0.9F,  // Below this come duplicates whose scores swing with the smallest change of the input.
       .decode = [logits, boxes, input = signature.input](
-                    std::span<const Tensor> tensors,
-                    float confidence) { return decode(tensors[logits], tensors[boxes], input, confidence); },
+                    std::span<const Value> values) { return decode(values[logits], values[boxes], input); },
   };
 }
 

@@ -8,16 +8,9 @@ namespace {
 
 constexpr int kColumns = 6, kScore = 4, kClass = 5, kCocoClasses = 80;
 
-std::vector<Detection> decode(const Tensor& output, float confidence, int class_count) {
-  std::vector<Detection> candidates;
-  for (int64_t index = 0; index < output.shape()[1]; ++index) {
-    const float* row = &output.values<float>()[index * kColumns];
-    if (row[kScore] <= confidence) continue;
-    const bool is_named = row[kClass] >= 0 && row[kClass] < class_count;
-    if (!is_named) fail("the output holds class {}, but there are {} labels", row[kClass], class_count);
-    candidates.push_back({{row[0], row[1], row[2], row[3]}, static_cast<int>(row[kClass]), row[kScore]});
-  }
-  return candidates;
+Candidates decode(std::span<const Value> outputs) {
+  const Value &rows = outputs[0], classes = column_of(rows, kClass);
+  return {columns_of(rows, 0, 4), with_nan_of(column_of(rows, kScore), classes), cast(classes, DType::i64)};
 }
 
 }  // namespace
@@ -33,11 +26,7 @@ std::optional<Head> recognise_end_to_end(const Signature& signature) {
     fail("of end-to-end exports, only YOLO's with one output of [N, boxes, 6] are supported");
   }
   const int class_count = signature.label_count > 0 ? static_cast<int>(signature.label_count) : kCocoClasses;
-  return Head{.family = "end-to-end YOLO",
-              .class_count = class_count,
-              .decode = [=](std::span<const Tensor> outputs, float confidence) {
-                return decode(outputs[0], confidence, class_count);
-              }};
+  return Head{.family = "end-to-end YOLO", .class_count = class_count, .decode = decode};
 }
 
 }  // namespace anyfer

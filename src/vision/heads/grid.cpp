@@ -1,9 +1,5 @@
 #include "vision/heads/grid.hpp"
 
-#include <algorithm>
-
-#include "core/shape.hpp"
-
 namespace anyfer {
 
 std::vector<Grid> find_pyramid(Size input, int64_t cell_count) {
@@ -20,10 +16,10 @@ std::vector<Grid> find_pyramid(Size input, int64_t cell_count) {
   return {};
 }
 
-Detection best_of_row(const float* row, int class_count) {
-  const float* scores = row + kFirstClass;
-  const float* best = std::max_element(scores, scores + class_count);
-  return {.class_index = static_cast<int>(best - scores), .score = row[kObjectness] * *best};
+Candidates with_objectness(const Value& centres, const Value& sizes, const Value& rows) {
+  Candidates best = with_best_class(centres, sizes, columns_of(rows, kFirstClass, rows.shape()[1] - kFirstClass));
+  best.scores = best.scores * column_of(rows, kObjectness);
+  return best;
 }
 
 }  // namespace anyfer

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "vision/detection.hpp"
+#include "vision/heads/candidates.hpp"
 #include "vision/image.hpp"
 
 namespace anyfer {
@@ -21,7 +21,7 @@ std::vector<Grid> find_pyramid(Size input, int64_t cell_count);
 /// A row of YOLOv5 or YOLOX has four numbers for the box, the objectness, and then a score for each class.
 constexpr int kObjectness = 4, kFirstClass = 5;
 
-/// The best class of such a row, scored by its product with the objectness. The box is left to the caller.
-Detection best_of_row(const float* row, int class_count);
+/// The best class of each such row, scored by its product with the objectness.
+Candidates with_objectness(const Value& centres, const Value& sizes, const Value& rows);
 
 }  // namespace anyfer

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "graph/network.hpp"
+#include "vision/heads/candidates.hpp"
 #include "vision/letterbox.hpp"
 
 namespace anyfer {
@@ -16,9 +17,8 @@ struct Signature {
   size_t label_count = 0;  ///< 0 if neither the model nor the user names the classes.
 };
 
-/// Takes the outputs as f32, and gives the first image's boxes that score above `confidence`, in the input's pixels.
-/// A score that is not a number counts as above, so that it is reported and not mistaken for an empty scene.
-using Decode = std::function<std::vector<Detection>(std::span<const Tensor> outputs, float confidence)>;
+/// Builds the graph from one image's outputs, as f32 and without their first axis, to its boxes.
+using Decode = std::function<Candidates(std::span<const Value> outputs)>;
 
 /// How a family of detectors is fed and read, with the defaults of its own tools.
 struct Head {
@@ -28,6 +28,8 @@ struct Head {
   float confidence = 0.25F;
   float iou = 1;  ///< No overlap exceeds 1, so that stands for a family without NMS.
   Decode decode;
+  /// If set, it sees the first output of the first run, and fails if that shows a family of the same shape.
+  std::function<void(const Tensor& output)> confirm;
 };
 
 /// Fails, saying why, on a model that is not a detector which we can read.

@@ -10,18 +10,9 @@ namespace {
 
 constexpr int kAnchorsPerCell = 3;
 
-std::vector<Detection> decode(std::span<const Tensor> outputs, float confidence) {
-  const int64_t rows = outputs[0].shape()[1], columns = outputs[0].shape()[2];
-  std::vector<Detection> candidates;
-  for (int64_t index = 0; index < rows; ++index) {
-    const float* row = &outputs[0].values<float>()[index * columns];
-    if (row[kObjectness] <= confidence) continue;
-    Detection best = best_of_row(row, columns - kFirstClass);
-    if (best.score <= confidence) continue;
-    best.box = Box::around(row[0], row[1], row[2], row[3]);
-    candidates.push_back(best);
-  }
-  return candidates;
+Candidates decode(std::span<const Value> outputs) {
+  const Value& rows = outputs[0];
+  return with_objectness(columns_of(rows, 0, 2), columns_of(rows, 2, 2), rows);
 }
 
 }  // namespace

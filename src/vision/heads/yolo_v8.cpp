@@ -8,30 +8,10 @@ namespace {
 
 constexpr int kBoxRows = 4;
 
-std::vector<Detection> decode(std::span<const Tensor> outputs, float confidence) {
-  const int64_t class_count = outputs[0].shape()[1] - kBoxRows, cells = outputs[0].shape()[2];
-  const auto row = [&](int64_t index) { return &outputs[0].values<float>()[index * cells]; };
-
-  // Class by class, to read memory in its order.
-  std::vector<float> best_scores(row(kBoxRows), row(kBoxRows) + cells);
-  std::vector<int> best_classes(cells, 0);
-  for (int class_index = 1; class_index < class_count; ++class_index) {
-    const float* scores = row(kBoxRows + class_index);
-    for (int64_t cell = 0; cell < cells; ++cell) {
-      if (scores[cell] > best_scores[cell]) {
-        best_scores[cell] = scores[cell];
-        best_classes[cell] = class_index;
-      }
-    }
-  }
-
-  std::vector<Detection> candidates;
-  for (int64_t cell = 0; cell < cells; ++cell) {
-    if (best_scores[cell] <= confidence) continue;
-    const Box box = Box::around(row(0)[cell], row(1)[cell], row(2)[cell], row(3)[cell]);
-    candidates.push_back({box, best_classes[cell], best_scores[cell]});
-  }
-  return candidates;
+Candidates decode(std::span<const Value> outputs) {
+  const Value rows = transpose(outputs[0], {1, 0});
+  return with_best_class(columns_of(rows, 0, 2), columns_of(rows, 2, 2),
+                         columns_of(rows, kBoxRows, rows.shape()[1] - kBoxRows));
 }
 
 }  // namespace

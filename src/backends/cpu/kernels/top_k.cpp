@@ -1,20 +1,12 @@
-#include <bit>
 #include <functional>
 
 #include "backends/cpu/kernels/tiling.hpp"
+#include "core/rank_key.hpp"
 
 namespace anyfer::cpu {
 namespace {
 
 double estimate_cycles(const Step& step) { return 20.0 * element_count(step.inputs[0].shape()); }
-
-/// A number that is larger for the element that comes first: the value's rank above, and the inverted index below.
-uint64_t sort_key(float value, uint32_t index) {
-  constexpr uint32_t kSign = 1U << 31;
-  const auto bits = std::bit_cast<uint32_t>(value == 0 ? 0.0F : value);
-  const uint32_t rank = std::isnan(value) ? UINT32_MAX : (bits & kSign) != 0 ? ~bits : bits | kSign;
-  return uint64_t{rank} << 32 | ~index;
-}
 
 class Ranking final : public TaskKernel {
  public:
@@ -32,11 +24,11 @@ class Ranking final : public TaskKernel {
     auto* keys = reinterpret_cast<uint64_t*>(memory.scratch);
     for (auto [lane, end] = tasks_[task]; lane < end; ++lane) {
       const float* values = memory.floats(0) + offset_at(input_, lane);
-      for (int64_t i = 0; i < length_; ++i) keys[i] = sort_key(values[i * input_.strides[op_.axis]], i);
+      for (int64_t i = 0; i < length_; ++i) keys[i] = rank_key(values[i * input_.strides[op_.axis]], i);
       std::nth_element(keys, keys + op_.count - 1, keys + length_, std::greater());
       std::sort(keys, keys + op_.count, std::greater());
       int64_t* indices = reinterpret_cast<int64_t*>(memory.output) + offset_at(output_, lane);
-      for (int64_t k = 0; k < op_.count; ++k) indices[k * output_.strides[op_.axis]] = ~keys[k] & UINT32_MAX;
+      for (int64_t k = 0; k < op_.count; ++k) indices[k * output_.strides[op_.axis]] = position_in_key(keys[k]);
     }
   }
 

@@ -1,56 +1,8 @@
 // Gather, scatter and top-k.
 
-#include "backends/cuda/kernels/elements.cuh"
-#include "backends/cuda/params/indexing.hpp"
+#include "backends/cuda/kernels/ranking.cuh"
 
 namespace anyfer::cuda {
-namespace {
-
-struct Lane {
-  const LaneOperand& operand;
-  int start;
-
-  ANYFER_INLINE Lane(const LaneOperand& of, const Index& index) : operand(of), start(of.starts.offset(index)) {}
-  ANYFER_INLINE Scalar operator[](int at) const { return load_scalar(operand.starts, start + at * operand.stride); }
-  ANYFER_INLINE void set(int at, Scalar value) const { store_scalar(operand.starts, start + at * operand.stride, value); }
-};
-
-/// Larger for what ranks first, and different for every position.
-ANYFER_INLINE uint64_t rank_key(const Lane& lane, int at) {
-  const float value = lane[at].f;
-  const uint32_t bits = __float_as_uint(value == 0 ? 0 : value);
-  const uint32_t rank = isnan(value) ? ~0U : bits >> 31 ? ~bits : bits | 1U << 31;
-  return uint64_t{rank} << 32 | ~static_cast<uint32_t>(at);
-}
-
-/// A bound that exactly `count` of the lane's keys reach, found a byte at a time from the top.
-ANYFER_INLINE uint64_t bound_for(const Lane& lane, int count, RankingScratch& scratch) {
-  uint64_t bound = 0, known_bits = 0;
-  for (int shift = 56; count > 0; shift -= 8) {
-    __syncthreads();
-    for (int digit = threadIdx.x; digit < 256; digit += blockDim.x) scratch.counts[digit] = 0;
-    __syncthreads();
-#pragma unroll 4
-    for (int64_t at = threadIdx.x; at < lane.operand.length; at += blockDim.x) {
-      const uint64_t key = rank_key(lane, at);
-      if ((key & known_bits) == bound) atomicAdd(&scratch.counts[key >> shift & 255], 1);
-    }
-    __syncthreads();
-    for (int digit = threadIdx.x; digit < 256; digit += blockDim.x) {
-      int beyond = 0;
-      for (int larger = digit + 1; larger < 256; ++larger) beyond += scratch.counts[larger];
-      if (beyond < count && beyond + scratch.counts[digit] >= count) scratch.digit = digit, scratch.beyond = beyond;
-    }
-    __syncthreads();
-    bound |= static_cast<uint64_t>(scratch.digit) << shift;
-    known_bits |= uint64_t{255} << shift;
-    count -= scratch.beyond;
-    if (count == scratch.counts[scratch.digit]) count = 0;
-  }
-  return bound;
-}
-
-}  // namespace
 
 ANYFER_KERNEL(kGatherThreads) gather(ANYFER_PARAMS Gathering params) {
   const Index index = params.loop.index(thread_number());
@@ -83,7 +35,7 @@ ANYFER_KERNEL(kWarpThreads) scatter(ANYFER_PARAMS Scattering params) {
 }
 
 ANYFER_KERNEL(1024) top_k(ANYFER_PARAMS Ranking params) {
-  RankingScratch& scratch = *shared<RankingScratch>();
+  auto& scratch = *shared<RankingScratch<kTopKBatch>>();
   const Index index = params.lanes.index(blockIdx.x);
   const Lane output(params.output, index), input(params.input, index);
   wait_for_inputs();
@@ -94,15 +46,13 @@ ANYFER_KERNEL(1024) top_k(ANYFER_PARAMS Ranking params) {
     const uint64_t floor = bound_for(input, done + count, scratch);
 #pragma unroll 4
     for (int64_t at = threadIdx.x; at < params.input.length; at += blockDim.x) {
-      const uint64_t key = rank_key(input, at);
+      const uint64_t key = rank_key(input[at].f, at);
       if (key >= floor && (done == 0 || key < ceiling)) scratch.keys[atomicAdd(&scratch.found, 1)] = key;
     }
     __syncthreads();
     for (int own = threadIdx.x; own < count; own += blockDim.x) {
       const uint64_t key = scratch.keys[own];
-      int place = done;
-      for (int other = 0; other < count; ++other) place += scratch.keys[other] > key;
-      output.set(place, {.i = ~static_cast<uint32_t>(key)});
+      output.set(done + count_larger(scratch.keys, count, key), {.i = position_in_key(key)});
     }
     ceiling = floor;
   }

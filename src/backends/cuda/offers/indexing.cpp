@@ -8,12 +8,6 @@
 namespace anyfer::cuda {
 namespace {
 
-LaneOperand lanes_of(const Operand& operand, int axis) {
-  const View& view = operand.view;
-  return {strided(operand.dtype, without_axis(view, axis)), static_cast<int>(view.shape[axis]),
-          static_cast<int>(view.strides[axis])};
-}
-
 Loop loop_over_lanes(const Operand& operand, int axis) { return loop_over(without_axis(operand.view, axis).shape); }
 
 Offer gather_offer(const Step& step, int axis) {
@@ -53,7 +47,7 @@ Offer scatter_offer(const Step& step, const Scatter& op) {
 Offer top_k_offer(const Step& step, int axis) {
   const Ranking params{loop_over_lanes(step.output, axis), lanes_of(step.output, axis), lanes_of(step.inputs[0], axis)};
   const int threads = params.input.length > 2048 ? 1024 : 256;
-  return {{"indexing", "top_k", params.lanes.count, threads, sizeof(RankingScratch)},
+  return {{"indexing", "top_k", params.lanes.count, threads, sizeof(RankingScratch<kTopKBatch>)},
           "", streaming_us(step, 0.002), without_weights([=](const Bindings& bindings) {
             Ranking bound = params;
             bound.output.starts.data = pointer_to(bindings.output);

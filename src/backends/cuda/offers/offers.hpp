@@ -50,6 +50,7 @@ Offers offer_plain_matmul(const Step& step, const Limits& limits);
 Offers offer_windows(const Step& step, const Limits& limits);
 Offers offer_pointwise(const Step& step, const Limits& limits);
 Offers offer_indexing(const Step& step, const Limits& limits);
+Offers offer_detection(const Step& step, const Limits& limits);
 Offers offer_lanes(const Step& step, const Limits& limits);
 
 /// The time of a kernel that only moves the step's operands, at a fraction of the memory's speed.

@@ -41,6 +41,12 @@ View without_axis(View view, int axis) {
   return view;
 }
 
+LaneOperand lanes_of(const Operand& operand, int axis) {
+  const View& view = operand.view;
+  return {strided(operand.dtype, without_axis(view, axis)), static_cast<int>(view.shape[axis]),
+          static_cast<int>(view.strides[axis])};
+}
+
 Image image_of(const Operand& operand) {
   const View& view = operand.view;
   return {nullptr, pixel_of(view.shape[0], view.shape[2], view.shape[3]),

@@ -4,6 +4,7 @@
 
 #include "backends/cuda/memory.hpp"
 #include "backends/cuda/params/images.hpp"
+#include "backends/cuda/params/indexing.hpp"
 
 namespace anyfer::cuda {
 
@@ -17,6 +18,7 @@ Loop loop_over(const Shape& shape);
 Strided strided(DType dtype, const View& view);
 /// The view without one of its axes.
 View without_axis(View view, int axis);
+LaneOperand lanes_of(const Operand& operand, int axis);
 
 Image image_of(const Operand& operand);
 Sliding sliding_of(const Window& y, const Window& x);

@@ -41,9 +41,10 @@ struct Ranking {
   LaneOperand output, input;
 };
 
-/// The shared memory of top_k.
+/// The shared memory of a kernel that ranks.
+template <int kKeys>
 struct RankingScratch {
-  uint64_t keys[kTopKBatch];
+  uint64_t keys[kKeys];
   int counts[256];
   int found, digit, beyond;
 };

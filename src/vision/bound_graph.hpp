@@ -1,0 +1,28 @@
+#pragma once
+
+#include "runtime/plan.hpp"
+
+namespace anyfer {
+
+/// A small graph that runs in f32 before or after a model, on the model's stream and on memory that others own.
+class BoundGraph {
+ public:
+  BoundGraph(const Graph& graph, const std::shared_ptr<Device>& device)
+      : plan_(graph, std::make_shared<WeightStore>(device), Precision::f32),
+        arena_(device->allocate(plan_.schedule().arena_bytes)) {}
+
+  const Plan& plan() const { return plan_; }
+
+  /// Comes before the first launch, and not while one is under way.
+  void bind(std::span<const Address> inputs, Address output) {
+    recording_ = plan_.record(*arena_, inputs, {&output, 1});
+  }
+  void launch(Stream& stream) { recording_->launch(stream); }
+
+ private:
+  Plan plan_;
+  std::unique_ptr<Buffer> arena_;
+  std::unique_ptr<Recording> recording_;
+};
+
+}  // namespace anyfer

@@ -1,0 +1,75 @@
+#include <cmath>
+
+#include "core/bilinear.hpp"
+#include "harness.hpp"
+
+namespace anyfer::testing {
+namespace {
+
+class Letterboxes : public KernelTest {
+ protected:
+  /// Of a random frame. With a deviation of 1, one grey level is beyond the tolerance of f32.
+  Value letterbox(const Letterbox& op, const Framing& framing, int64_t spare_bytes = 0) {
+    const Tensor noise = random({int64_t{framing.height} * framing.row_bytes() + spare_bytes}, 128);
+    Tensor frame({DType::u8, noise.shape()});
+    std::ranges::transform(noise.values<float>(), frame.values<uint8_t>().begin(),
+                           [](float x) { return std::min(x + 128, 255.0F); });
+    const Tensor fields = Tensor::from_bytes({DType::i32, {Framing::kFields}}, std::as_bytes(std::span(&framing, 1)));
+    return make_node(op, {input(frame), input(fields)});
+  }
+};
+
+TEST_F(Letterboxes, ShrinkEnlargeAndKeepTheSize) {
+  const Letterbox op{.height = 45, .width = 70, .pad_value = 114};
+  expect_matches_reference({letterbox(op, {301, 170, 70, 40, 0, 2}), letterbox(op, {9, 14, 29, 45, 20, 0}, 1000),
+                            letterbox(op, {70, 31, 70, 31, 0, 7}), letterbox(op, {1, 1, 70, 45, 0, 0}),
+                            letterbox(op, {900, 1, 70, 1, 0, 44})});
+}
+
+TEST_F(Letterboxes, ReorderAndNormaliseInAnyLayout) {
+  const Letterbox op{33, 64, 7, true, {120, 110, 100}, {60, 50, 40}};
+  const Framing framing{50, 40, 41, 33, 11, 0};
+  expect_matches_reference({transpose(letterbox(op, framing), {0, 2, 3, 1}), cast(letterbox(op, framing), DType::f16),
+                            make_node(random_conv(3, 8, padded(3), padded(3)), {letterbox(op, framing)})});
+}
+
+class Suppressions : public KernelTest {
+ protected:
+  /// Boxes with sides of 10 to 30, within `spread` of the origin. Scores are in -1..1, with many ties.
+  Value nms(int64_t count, float spread, const Nms& op) {
+    Tensor corners = random({4, count}, spread), scores = random({count}),
+           classes = random_tensor({DType::i64, {count}}, 7);
+    const std::span<float> values = corners.values<float>();
+    for (int64_t i = 0; i < 2 * count; ++i)
+      values[2 * count + i] = values[i] + 20 + 10 * values[2 * count + i] / spread;
+    for (float& score : scores.values<float>()) score = std::round(score * 500) / 500;
+    for (int64_t& index : classes.values<int64_t>()) index = std::abs(index) % 3;
+    return make_node(op, {transpose(input(corners), {1, 0}), input(scores), input(classes)});
+  }
+};
+
+TEST_F(Suppressions, OfFewCandidates) {
+  expect_matches_reference({nms(8400, 30, {{0.98, 0.5}, 300}), nms(100, 20, {{0, 0.3, true}, 300}),
+                            nms(50, 20, {{1, 0.5}, 10}), nms(1, 20, {{-2, 0}, 1}),
+                            transpose(nms(700, 5, {{0, 1}, 33}), {1, 0})});
+}
+
+// The first two are crowded, so that every candidate is looked at before the output is full.
+TEST_F(Suppressions, OfThousandsOfCandidates) {
+  expect_matches_reference({nms(10000, 40, {{0, 0.3}, 300}), nms(2048, 60, {{-2, 0.2, true}, 300}),
+                            nms(3000, 100, {{-2, 0.45}, Nms::kMaxLimit})});
+}
+
+TEST_F(Suppressions, KeepWhatIsNotANumber) {
+  const Tensor corners = Tensor::from_floats({4, 4}, {0, 0, 9, 9, 0, 0, 9, 9, 0, NAN, 9, 9, 20, 0, 29, 9});
+  const Tensor scores = Tensor::from_floats({4}, {0.9, 0.8, 0.7, NAN}), classes({DType::i64, {4}});
+  const Nms op{{0.5, 0.5}, 3};
+  EXPECT_TRUE(tensors_near(
+      *make_node(op, {constant(corners), constant(scores), constant(classes)}).constant(),
+      Tensor::from_floats({4, 6}, {3, 0, 0, 0, 0, 0, 20, 0, 29, 9, NAN, 0, 0, 0, 9, 9, 0.9, 0, 0, NAN, 9, 9, 0.7, 0}),
+      0));
+  expect_matches_reference({make_node(op, {input(corners), input(scores), input(classes)})});
+}
+
+}  // namespace
+}  // namespace anyfer::testing

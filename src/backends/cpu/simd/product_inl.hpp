@@ -7,12 +7,14 @@ constexpr int kPanelVectors = HWY_REGISTERS >= 32 ? 4 : 2;
 /// For this many rows of its panel, a tile prefetches as much as one of them.
 constexpr int kUnroll = 4;
 
-/// Keeps GCC from reordering an unrolled loop's multiplications, which makes it spill sums.
-HWY_INLINE Vector pinned(Vector value) {
-#if HWY_ARCH_X86
-  asm volatile("" : "+v"(value.raw));
+/// sum + a * b. Given the choice of the instruction's form, GCC moves and spills the sums of an unrolled loop.
+HWY_INLINE Vector add_product(Vector sum, Vector a, Vector b) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  return sum;
+#else
+  return hn::MulAdd(a, b, sum);
 #endif
-  return value;
 }
 
 template <int kRows, int kVectors, bool kGathers>
@@ -32,7 +34,7 @@ void multiply_tile(const Product& product, const float* const* table, float* to,
       HWY_UNROLL(8) for (int r = 0; r < kRows; ++r) {
         const Vector value = splat(rows[r][index]);
         HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) {
-          sums[r * kVectors + v] = pinned(hn::MulAdd(value, weights[v], sums[r * kVectors + v]));
+          sums[r * kVectors + v] = add_product(sums[r * kVectors + v], value, weights[v]);
         }
       }
       panel += kWidth;

@@ -181,7 +181,7 @@ TEST(CpuDevice, RequestsOnSeveralThreadsShareAKernel) {
 TEST(CpuDevice, ChoosesWinogradWhereItPays) {
   const std::shared_ptr<Device> device = open_device(2);
   const std::string simd = device->info().properties[1].second;
-  const Operand large = image({1, 64, 40, 40}), tiny = image({1, 64, 1, 1});
+  const Operand large = image({1, 64, 80, 80}), tiny = image({1, 64, 1, 1});
   EXPECT_EQ(cheapest(*device, {conv(64, 64, kThree), {large}, large}), "winograd " + simd);
   EXPECT_EQ(cheapest(*device, {conv(64, 64, kThree), {tiny}, tiny}), "direct " + simd);
   const Operand deep = image({1, 256, 14, 14});

@@ -31,8 +31,8 @@ struct Operand {
 /// One kernel's worth of work: a primitive with its operands laid out. A back end may rely on this:
 /// - The primitive is none of Input, Constant, Concat and the views. No operand is empty, and the output overlaps no
 ///   input.
-/// - Broadcasting is done, as strides of 0: the inputs of a Pointwise have the output's shape, and those of a MatMul or
-///   a Gather have its shape on the axes that broadcast.
+/// - Broadcasting is done, as strides of 0: the inputs of a Pointwise have the output's shape, and those of a MatMul,
+///   an Attention or a Gather have its shape on the axes that broadcast. An Attention's bias has the scores' shape.
 /// - The operands of a Conv or a Pool are channels-last: contiguous along axis 1, with any other strides that are not
 ///   negative. The input of a Conv with has_thin_input() is exempt. Other primitives get any strides.
 /// - A Pointwise meets every element type. Other primitives' floats are f32, or f32 and f16 in any mix under

@@ -30,7 +30,8 @@ Shape broadcast_input_shape(const Value& value, size_t index) {
   if (const auto* gather = value.as<Gather>()) {
     return index == 0 ? gather->data_shape(shape, value.shape()) : value.shape();
   }
-  if (value.as<MatMul>()) return MatMul::operand_shape(shape, value.shape());
+  if (value.as<Attention>() && index == 3) return Attention::scores_shape(value->inputs[1].shape(), value.shape());
+  if (value.as<MatMul>() || value.as<Attention>()) return MatMul::operand_shape(shape, value.shape());
   return value.as<Pointwise>() ? value.shape() : shape;
 }
 

@@ -16,6 +16,14 @@ View view_like_inputs(const Value& value, const std::unordered_map<const Node*, 
   return leader ? View::dense(value.shape(), views.at(leader->node()).axis_order()) : View::row_major(value.shape());
 }
 
+/// [..., heads, queries, width] with each query's heads side by side, as the projection after attention reads them.
+View with_heads_joined(const Shape& shape) {
+  std::vector<int> order(shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  if (order.size() > 2) std::swap(order.end()[-3], order.end()[-2]);
+  return View::dense(shape, order);
+}
+
 }  // namespace
 
 View channels_last(const Shape& shape) {
@@ -50,6 +58,8 @@ std::unordered_map<const Node*, View> find_natural_views(const std::vector<Value
       view = through ? *through : view_for_copied_reshape(input, value.shape());
     } else if (value.as<Conv>() || value.as<Pool>()) {
       view = channels_last(value.shape());
+    } else if (value.as<Attention>()) {
+      view = with_heads_joined(value.shape());
     } else {
       view = value.as<MatMul>() ? View::row_major(value.shape()) : view_like_inputs(value, views);
     }

@@ -5,6 +5,7 @@
 #include "graph/builder.hpp"
 #include "passes/optimise.hpp"
 #include "passes/rewrite.hpp"
+#include "passes/transformer_rules.hpp"
 
 namespace anyfer {
 namespace {
@@ -131,7 +132,7 @@ Value fold_padding(const Value& value, const Uses&) {
 }  // namespace
 
 Graph recognise_patterns(const Graph& graph) {
-  return rewrite(graph, {gated_activation, square, expectation, join_adjacent_slices, fold_padding});
+  return rewrite(graph, {gated_activation, square, expectation, join_adjacent_slices, fold_padding, recognise_attention, flatten_patches});
 }
 
 }  // namespace anyfer

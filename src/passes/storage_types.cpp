@@ -7,7 +7,7 @@
 namespace anyfer {
 namespace {
 
-bool is_product(const Value& value) { return value.as<Conv>() || value.as<MatMul>(); }
+bool is_product(const Value& value) { return value.as<Conv>() || value.as<MatMul>() || value.as<Attention>(); }
 
 bool only_moves_data(const Value& value) { return is_view(value->op) || value.as<Concat>(); }
 

@@ -68,7 +68,7 @@ std::string describe_problem(const Step& step) {
   return words;
 }
 
-bool is_product(const Step& step) { return step.as<Conv>() || step.as<MatMul>(); }
+bool is_product(const Step& step) { return step.as<Conv>() || step.as<MatMul>() || step.as<Attention>(); }
 
 DType working_type(const Step& step) {
   const std::vector<Operand> operands = operands_of(step);
@@ -81,6 +81,10 @@ double flops_of(const Step& step) {
   int64_t elements = element_count(step.output.shape());
   if (const auto* conv = step.as<Conv>()) return 2.0 * elements * conv->weights.count() / conv->output_channels();
   if (step.as<MatMul>()) return 2.0 * elements * step.inputs[0].shape().back();
+  if (step.as<Attention>()) {
+    const Shape &keys = step.inputs[1].shape(), &output = step.output.shape();
+    return 2.0 * elements / output.back() * keys.end()[-2] * (keys.back() + output.back());
+  }
   for (const Operand& input : step.inputs) elements = std::max(elements, element_count(input.shape()));
   return elements;
 }

@@ -26,6 +26,7 @@ constexpr Family kFamilies[] = {
     {"depthwise", offer_depthwise_conv},
     {"pool", offer_pool},
     {"matmul", offer_matmul},
+    {"attention", offer_attention},
     {"lanes", offer_lanes},
     {"copy", offer_copy},
     {"float_program", offer_float_program},

@@ -39,6 +39,7 @@ std::optional<Offer> offer_compact_winograd_conv(const Step& step, const Target&
 std::optional<Offer> offer_depthwise_conv(const Step& step, const Target& target);
 std::optional<Offer> offer_pool(const Step& step, const Target& target);
 std::optional<Offer> offer_matmul(const Step& step, const Target& target);
+std::optional<Offer> offer_attention(const Step& step, const Target& target);
 std::optional<Offer> offer_lanes(const Step& step, const Target& target);
 std::optional<Offer> offer_copy(const Step& step, const Target& target);
 std::optional<Offer> offer_float_program(const Step& step, const Target& target);

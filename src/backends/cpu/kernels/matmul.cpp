@@ -1,27 +1,9 @@
 // Products of two computed matrices. The left one is read where it lies; a task packs its panel of the right one.
 
-#include "backends/cpu/kernels/tiling.hpp"
+#include "backends/cpu/kernels/matrices.hpp"
 
 namespace anyfer::cpu {
 namespace {
-
-/// An operand's last two axes, and those before them.
-struct Matrices {
-  View batch;
-  int64_t rows, columns, row_stride, column_stride;
-
-  explicit Matrices(const View& view)
-      : batch{{view.shape.begin(), view.shape.end() - 2}, {view.strides.begin(), view.strides.end() - 2}},
-        rows(view.shape.end()[-2]),
-        columns(view.shape.back()),
-        row_stride(view.strides.end()[-2]),
-        column_stride(view.strides.back()) {}
-
-  template <class T>
-  Matrix<T> at(T* data, int64_t index) const {
-    return {data + offset_at(batch, index), row_stride, column_stride};
-  }
-};
 
 double estimate_cycles(const Step& step, const Routines& simd) {
   const Shape& shape = step.output.shape();
@@ -36,9 +18,9 @@ class BatchedProduct final : public TaskKernel {
         left_(step.inputs[0].view),
         right_(step.inputs[1].view),
         output_(step.output.view),
+        offsets_(offsets_along(left_.columns, left_.column_stride)),
         panels_(panels_of(output_.columns, simd_.panel_width, simd_.lanes)),
         panel_count_(element_count(output_.batch.shape) * panels_.size()) {
-    for (int64_t k = 0; left_.column_stride != 1 && k < left_.columns; ++k) offsets_.push_back(k * left_.column_stride);
     constexpr int64_t kFewestRows = 16 * kTileRows;  // To pay for packing a panel.
     const int64_t parts = ceil_div(target.tasks_for(estimate_cycles(step, simd_)), panel_count_);
     row_parts_ = Partition(output_.rows, std::min(parts, output_.rows / kFewestRows), kTileRows);

@@ -47,6 +47,8 @@ Offers offer_tiled_convs(const Step& step, const Limits& limits);
 Offers offer_stem_conv(const Step& step, const Limits& limits);
 Offers offer_plain_conv(const Step& step, const Limits& limits);
 Offers offer_plain_matmul(const Step& step, const Limits& limits);
+Offers offer_tensor_matmul(const Step& step, const Limits& limits);
+Offers offer_attention(const Step& step, const Limits& limits);
 Offers offer_windows(const Step& step, const Limits& limits);
 Offers offer_pointwise(const Step& step, const Limits& limits);
 Offers offer_indexing(const Step& step, const Limits& limits);
@@ -55,5 +57,7 @@ Offers offer_lanes(const Step& step, const Limits& limits);
 
 /// The time of a kernel that only moves the step's operands, at a fraction of the memory's speed.
 double streaming_us(const Step& step, double efficiency);
+/// The time of a plain kernel whose blocks each sum a tile over this depth.
+double plain_product_us(int64_t blocks, int64_t depth, const Limits& limits);
 
 }  // namespace anyfer::cuda

@@ -47,6 +47,17 @@ LaneOperand lanes_of(const Operand& operand, int axis) {
           static_cast<int>(view.strides[axis])};
 }
 
+Matrices matrices_of(const Operand& operand) {
+  const View& view = operand.view;
+  const int columns = static_cast<int>(view.shape.size()) - 1, rows = columns - 1;
+  return {strided(operand.dtype, without_axis(without_axis(view, columns), rows)),
+          stride_of(view, rows),
+          stride_of(view, columns),
+          static_cast<int>(view.shape[rows]),
+          static_cast<int>(view.shape[columns]),
+          operand.dtype == DType::f16 && has_runs(view, columns, kVectorHalves)};
+}
+
 Image image_of(const Operand& operand) {
   const View& view = operand.view;
   return {nullptr, pixel_of(view.shape[0], view.shape[2], view.shape[3]),

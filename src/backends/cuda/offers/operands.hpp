@@ -5,6 +5,7 @@
 #include "backends/cuda/memory.hpp"
 #include "backends/cuda/params/images.hpp"
 #include "backends/cuda/params/indexing.hpp"
+#include "backends/cuda/params/matrices.hpp"
 
 namespace anyfer::cuda {
 
@@ -20,6 +21,8 @@ Strided strided(DType dtype, const View& view);
 View without_axis(View view, int axis);
 LaneOperand lanes_of(const Operand& operand, int axis);
 
+/// The last two axes are the rows and the columns.
+Matrices matrices_of(const Operand& operand);
 Image image_of(const Operand& operand);
 Sliding sliding_of(const Window& y, const Window& x);
 /// For a Conv or a Pool.

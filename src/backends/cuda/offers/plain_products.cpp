@@ -7,17 +7,11 @@
 namespace anyfer::cuda {
 namespace {
 
-PlainProduct product_of(int64_t rows, int64_t columns, int64_t depth) {
-  return {static_cast<int>(rows), static_cast<int>(columns), static_cast<int>(depth),
-          Divisor::of(ceil_div(columns, kPlainTile)), Divisor::of(ceil_div(rows, kPlainTile))};
-}
-
 Offer offer_of(const char* function, const PlainProduct& product, int64_t count, const Limits& limits) {
-  constexpr double kLaunchUs = 4, kRoundUs = 0.5;
   const int64_t blocks = count * product.column_tiles.value * product.row_tiles.value;
   return {{"plain_products", function, blocks, kPlainThreads, kPlainSharedBytes},
           "",
-          kLaunchUs + kRoundUs * ceil_div(blocks, limits.multiprocessors) * ceil_div(product.depth, kPlainDepth)};
+          plain_product_us(blocks, product.depth, limits)};
 }
 
 /// [group][tap][input][output]
@@ -26,14 +20,12 @@ Tensor pack_plain_weights(const Conv& conv) {
   return read_view(conv.weights, View::row_major(split).transposed({0, 3, 2, 1}));
 }
 
-Matrices matrices_of(const Operand& operand) {
-  const int rank = static_cast<int>(operand.shape().size());
-  const Strided whole = strided(operand.dtype, operand.view);
-  return {strided(operand.dtype, without_axis(without_axis(operand.view, rank - 1), rank - 2)), whole.strides[1],
-          whole.strides[0]};
-}
-
 }  // namespace
+
+double plain_product_us(int64_t blocks, int64_t depth, const Limits& limits) {
+  constexpr double kLaunchUs = 4, kRoundUs = 0.5;
+  return kLaunchUs + kRoundUs * ceil_div(blocks, limits.multiprocessors) * ceil_div(depth, kPlainDepth);
+}
 
 Offers offer_plain_conv(const Step& step, const Limits& limits) {
   const auto* conv = step.as<Conv>();
@@ -42,7 +34,7 @@ Offers offer_plain_conv(const Step& step, const Limits& limits) {
   const Box outputs = Box::of(epilogue.output.size);
   const int64_t inputs = conv->weights.shape()[1];
   const PlainConv params{
-      product_of(outputs.count(), conv->output_channels() / conv->groups, inputs * conv->y.size * conv->x.size),
+      plain_product_of(outputs.count(), conv->output_channels() / conv->groups, inputs * conv->y.size * conv->x.size),
       sliding_of(conv->y, conv->x), outputs, Divisor::of(inputs), image_of(step.inputs[0]), epilogue};
   Offer offer = offer_of("conv_plain", params.product, conv->groups, limits);
   offer.prepare = [=](WeightStore& store) -> Binder {
@@ -62,7 +54,7 @@ Offers offer_plain_conv(const Step& step, const Limits& limits) {
 Offers offer_plain_matmul(const Step& step, const Limits& limits) {
   if (!step.as<MatMul>()) return {};
   const Shape& shape = step.output.shape();
-  const PlainMatMul params{product_of(shape.end()[-2], shape.back(), step.inputs[0].shape().back()),
+  const PlainMatMul params{plain_product_of(shape.end()[-2], shape.back(), step.inputs[0].shape().back()),
                            loop_over({shape.begin(), shape.end() - 2}), matrices_of(step.inputs[0]),
                            matrices_of(step.inputs[1]), matrices_of(step.output)};
   Offer offer = offer_of("matmul_plain", params.product, params.batch.count, limits);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cuda/params/images.hpp"
+#include "backends/cuda/params/matrices.hpp"
 
 namespace anyfer::cuda {
 
@@ -16,6 +17,11 @@ struct PlainProduct {
   Divisor column_tiles, row_tiles;
 };
 
+inline PlainProduct plain_product_of(int64_t rows, int64_t columns, int64_t depth) {
+  return {static_cast<int>(rows), static_cast<int>(columns), static_cast<int>(depth),
+          Divisor::of(ceil_div(columns, kPlainTile)), Divisor::of(ceil_div(rows, kPlainTile))};
+}
+
 /// Rows are output pixels, and depth runs over taps and then a group's input channels.
 struct PlainConv {
   PlainProduct product;
@@ -25,11 +31,6 @@ struct PlainConv {
   Image input;
   Epilogue epilogue;
   const float* weights = nullptr;  ///< [group][depth][column]
-};
-
-struct Matrices {
-  Strided batch;
-  int row_stride = 0, column_stride = 0;
 };
 
 struct PlainMatMul {

@@ -1,0 +1,55 @@
+#include "backends/cuda/params/tensor_matmul.hpp"
+
+#include <algorithm>
+
+#include "backends/cuda/offers/offers.hpp"
+#include "backends/cuda/offers/operands.hpp"
+#include "core/error.hpp"
+
+namespace anyfer::cuda {
+namespace {
+
+/// Transposes the matrices if their rows lie closer together than their columns, and tells whether it did.
+bool turn_for_reading(Operand& operand) {
+  View& view = operand.view;
+  if (view.shape.end()[-2] == 1) return false;
+  if (view.shape.back() > 1 && std::abs(view.strides.end()[-2]) >= std::abs(view.strides.back())) return false;
+  std::swap(view.shape.end()[-2], view.shape.back());
+  std::swap(view.strides.end()[-2], view.strides.back());
+  return true;
+}
+
+}  // namespace
+
+Offers offer_tensor_matmul(const Step& step, const Limits& limits) {
+  if (!step.as<MatMul>() || step.precision != Precision::f16 || !limits.has_tensor_cores()) return {};
+  const Shape& shape = step.output.shape();
+  Operand left = step.inputs[0], right = step.inputs[1];
+  const char* left_order = turn_for_reading(left) ? "km" : "mk";
+  const char* right_order = turn_for_reading(right) ? "nk" : "kn";
+  const TensorMatMul params{loop_over({shape.begin(), shape.end() - 2}),
+                            matrices_of(left),
+                            matrices_of(right),
+                            matrices_of(step.output),
+                            Divisor::of(ceil_div(shape.back(), kMatMulTile)),
+                            Divisor::of(ceil_div(shape.end()[-2], kMatMulTile)),
+                            static_cast<int>(step.inputs[0].shape().back())};
+  const int64_t blocks = int64_t{params.batch.count} * params.row_tiles.value * params.column_tiles.value;
+  const int stages = ceil_div(params.depth, kMatMulTile);
+  constexpr double kLaunchUs = 3, kStageUs = 0.2, kScalarLoadsUs = 0.5;
+  const double stage_us =
+      kStageUs + kScalarLoadsUs * (int{!params.left.has_row_vectors} + int{!params.right.has_row_vectors});
+  const Launch launch{"matmul_mma", text("matmul_{}_{}", left_order, right_order), blocks, kMatMulThreads,
+                      std::min(stages, kMatMulSlots) * kMatMulSlotBytes};
+  const auto bind = [=](const Bindings& bindings) {
+    TensorMatMul bound = params;
+    bound.left.batch.data = pointer_to(bindings.inputs[0]);
+    bound.right.batch.data = pointer_to(bindings.inputs[1]);
+    bound.output.batch.data = pointer_to(bindings.output);
+    return bytes_of(bound);
+  };
+  return {
+      {launch, "", kLaunchUs + stage_us * stages * ceil_div(blocks, limits.multiprocessors), without_weights(bind)}};
+}
+
+}  // namespace anyfer::cuda

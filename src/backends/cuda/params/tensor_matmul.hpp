@@ -1,0 +1,20 @@
+#pragma once
+
+#include "backends/cuda/params/matrices.hpp"
+
+namespace anyfer::cuda {
+
+constexpr int kMatMulThreads = 128;
+constexpr int kMatMulTile = 64;  ///< A block's rows, its columns, and the depth of a stage.
+constexpr int kMatMulSlots = 3;
+constexpr int kMatMulSlotBytes = 2 * tile_bytes(kMatMulTile, kMatMulTile);
+
+/// Each input is given with the axis along which it is best read as its columns; the kernel's name says which that is.
+struct TensorMatMul {
+  Loop batch;
+  Matrices left, right, output;
+  Divisor column_tiles, row_tiles;
+  int depth = 0;
+};
+
+}  // namespace anyfer::cuda

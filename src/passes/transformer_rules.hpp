@@ -1,0 +1,15 @@
+#pragma once
+
+// The rules of recognise_patterns that are about transformers.
+
+#include "passes/rewrite.hpp"
+
+namespace anyfer {
+
+/// matmul(softmax(matmul(q, k^T) * scale + biases), v), or its transpose -> attention(q, k, v, the biases' sum)
+Value recognise_attention(const Value& value, const Uses& uses);
+
+/// conv(x) over large patches of few channels that do not overlap -> a 1x1 conv of x with each patch as one pixel
+Value flatten_patches(const Value& value, const Uses& uses);
+
+}  // namespace anyfer

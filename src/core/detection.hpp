@@ -16,11 +16,23 @@ struct Box {
   ANYFER_HOST_DEVICE float area() const { return unfused_product(x2 - x1, y2 - y1); }
 };
 
+/// How four numbers give a box.
+enum class BoxForm : uint8_t { corners, centre_and_size };
+
+ANYFER_HOST_DEVICE inline Box box_from(BoxForm form, float a, float b, float c, float d) {
+  return form == BoxForm::corners ? Box{a, b, c, d} : Box{a - c / 2, b - d / 2, a + c / 2, b + d / 2};
+}
+
 struct Detection {
   Box box;
   int class_index = 0;
   float score = 0;
 };
+
+/// A class that was stored as a float. One that is negative, NaN or beyond the whole numbers of f32 becomes -1.
+ANYFER_HOST_DEVICE inline int class_from(float value) {
+  return value >= 0 && value <= 0x1p24F ? static_cast<int>(value) : -1;
+}
 
 /// A detection in a tensor: x1, y1, x2, y2, score and class.
 using DetectionRow = std::array<float, 6>;

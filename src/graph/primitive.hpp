@@ -20,7 +20,7 @@ namespace anyfer {
 /// All that a graph can compute. Each has static shapes, axes counted from the front, and one output.
 using Primitive = std::variant<Input, Constant, Reshape, Transpose, Slice, Broadcast, Concat,  //
                                Pointwise, Conv, Pool, MatMul, Reduce, Softmax, Expectation, Normalise, Gather, Scatter,
-                               TopK, Letterbox, Nms, Attention>;
+                               TopK, Letterbox, BestClass, Nms, Attention>;
 
 std::string_view name_of(const Primitive& op);
 /// Whether it is a Reshape, Transpose, Slice or Broadcast.

@@ -29,7 +29,7 @@ Detection checked(const DetectionRow& row, int class_count) {
 Postprocessor::Postprocessor(std::shared_ptr<Device> device, Head head, bool agnostic_nms)
     : device_(std::move(device)),
       head_(std::move(head)),
-      nms_{{head_.confidence, head_.iou, agnostic_nms}, kMaxDetections},
+      rule_{head_.confidence, head_.iou, agnostic_nms},
       rows_(device_->allocate_mirrored(kRowsBytes)) {
   detections_.reserve(kMaxDetections);
 }
@@ -63,8 +63,8 @@ Graph Postprocessor::graph_for(const std::vector<Port>& outputs) const {
     const TensorType item{type.dtype, {type.shape.begin() + 1, type.shape.end()}};
     first_items.push_back(cast(add_input(graph, name, item), DType::f32));
   }
-  const auto [corners, scores, classes] = head_.decode(first_items);
-  graph.outputs = {{"detections", make_node(nms_, {corners, scores, classes})}};
+  const auto [boxes, scores, classes, form] = head_.decode(first_items, head_.confidence);
+  graph.outputs = {{"detections", make_node(Nms{rule_, kMaxDetections, form}, {boxes, scores, classes})}};
   return graph;
 }
 

@@ -24,7 +24,7 @@ class Postprocessor {
 
   std::shared_ptr<Device> device_;
   Head head_;
-  Nms nms_;
+  NmsRule rule_;
   std::unique_ptr<MirroredBuffer> rows_;  ///< The output of the Nms.
   std::vector<Port> planned_for_;
   std::optional<BoundGraph> decoder_;

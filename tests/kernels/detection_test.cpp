@@ -33,25 +33,43 @@ TEST_F(Letterboxes, ReorderAndNormaliseInAnyLayout) {
                             make_node(random_conv(3, 8, padded(3), padded(3)), {letterbox(op, framing)})});
 }
 
+using BestClasses = KernelTest;
+
+TEST_F(BestClasses, InEitherLayoutWithTies) {
+  const auto best = [&](const Value& scores) {
+    return make_node(BestClass{-0.5}, {scores, input({scores.shape()[0]})});
+  };
+  const Value ties = input(random_tensor({DType::i32, {37, 91}}, 1).converted(DType::f32));
+  expect_matches_reference({best(ties), best(transpose(input({80, 1003}), {1, 0})),
+                            best(slice(input({70, 85}), 1, 5, 3)), transpose(best(input({1, 1})), {1, 0})});
+}
+
+TEST_F(BestClasses, OfSpecialValues) {
+  const Tensor scores = Tensor::from_floats({4, 3}, {1, NAN, 2, -INFINITY, -INFINITY, -INFINITY, 1, 3, 2, 1, 3, NAN});
+  const Tensor weights = Tensor::from_floats({4}, {1, 1, NAN, 0.25});
+  EXPECT_TRUE(tensors_near(*make_node(BestClass{0.25}, {constant(scores), constant(weights)}).constant(),
+                           Tensor::from_floats({2, 4}, {NAN, -INFINITY, NAN, 0.25, 1, 0, 1, 0}), 0));
+  expect_matches_reference({make_node(BestClass{0.25}, {input(scores), input(weights)})});
+}
+
 class Suppressions : public KernelTest {
  protected:
   /// Boxes with sides of 10 to 30, within `spread` of the origin. Scores are in -1..1, with many ties.
   Value nms(int64_t count, float spread, const Nms& op) {
-    Tensor corners = random({4, count}, spread), scores = random({count}),
-           classes = random_tensor({DType::i64, {count}}, 7);
+    Tensor corners = random({4, count}, spread), scores = random({count}), classes = random({count}, 3);
     const std::span<float> values = corners.values<float>();
     for (int64_t i = 0; i < 2 * count; ++i)
       values[2 * count + i] = values[i] + 20 + 10 * values[2 * count + i] / spread;
     for (float& score : scores.values<float>()) score = std::round(score * 500) / 500;
-    for (int64_t& index : classes.values<int64_t>()) index = std::abs(index) % 3;
+    for (float& index : classes.values<float>()) index = std::floor(std::abs(index));
     return make_node(op, {transpose(input(corners), {1, 0}), input(scores), input(classes)});
   }
 };
 
 TEST_F(Suppressions, OfFewCandidates) {
   expect_matches_reference({nms(8400, 30, {{0.98, 0.5}, 300}), nms(100, 20, {{0, 0.3, true}, 300}),
-                            nms(50, 20, {{1, 0.5}, 10}), nms(1, 20, {{-2, 0}, 1}),
-                            transpose(nms(700, 5, {{0, 1}, 33}), {1, 0})});
+                            nms(500, 20, {{0, 0.3}, 300, BoxForm::centre_and_size}), nms(50, 20, {{1, 0.5}, 10}),
+                            nms(1, 20, {{-2, 0}, 1}), transpose(nms(700, 5, {{0, 1}, 33}), {1, 0})});
 }
 
 // The first two are crowded, so that every candidate is looked at before the output is full.
@@ -62,7 +80,7 @@ TEST_F(Suppressions, OfThousandsOfCandidates) {
 
 TEST_F(Suppressions, KeepWhatIsNotANumber) {
   const Tensor corners = Tensor::from_floats({4, 4}, {0, 0, 9, 9, 0, 0, 9, 9, 0, NAN, 9, 9, 20, 0, 29, 9});
-  const Tensor scores = Tensor::from_floats({4}, {0.9, 0.8, 0.7, NAN}), classes({DType::i64, {4}});
+  const Tensor scores = Tensor::from_floats({4}, {0.9, 0.8, 0.7, NAN}), classes({DType::f32, {4}});
   const Nms op{{0.5, 0.5}, 3};
   EXPECT_TRUE(tensors_near(
       *make_node(op, {constant(corners), constant(scores), constant(classes)}).constant(),

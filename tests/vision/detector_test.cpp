@@ -126,7 +126,7 @@ TEST(Heads, ReadEndToEndYolo) {
   expect_one_box(giving({output}, {{"args", "{'batch': 1, 'nms': True}"}}), {1, 2, 30, 20, 0.5, 16});
   expect_error(giving({with_row(output, 11, 1, {80})}, kEndToEnd),
                "the output holds class 80, but there are 80 labels");
-  expect_error(giving({with_row(output, 11, 1, {NAN})}, kEndToEnd), "the model's output holds NaN");
+  expect_error(giving({with_row(output, 11, 1, {NAN})}, kEndToEnd), "the output holds class -1");
 }
 
 TEST(Detector, ReportsNanAndImplausibleScores) {

@@ -35,6 +35,7 @@ constexpr Family kFamilies[] = {
     {"scatter", offer_scatter, false},
     {"top_k", offer_top_k, false},
     {"letterbox", offer_letterbox, false},
+    {"best_class", offer_best_class, false},
     {"nms", offer_nms, false},
 };
 

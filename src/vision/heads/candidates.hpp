@@ -6,10 +6,10 @@
 
 namespace anyfer {
 
-/// Every box that a model proposes, as Nms takes them: corners [n, 4] in the input's pixels, scores [n] and classes
-/// [n].
+/// All that a model proposes, as Nms takes it: boxes [n, 4] in the input's pixels, scores [n] and classes [n].
 struct Candidates {
-  Value corners, scores, classes;
+  Value boxes, scores, classes;
+  BoxForm form = BoxForm::centre_and_size;
 };
 
 /// Columns of a matrix with a row for each box.
@@ -19,11 +19,9 @@ inline Value column_of(const Value& rows, int64_t index) {
   return reshape(columns_of(rows, index, 1), {rows.shape()[0]});
 }
 
-/// `value`, but NaN wherever `witness` is.
-Value with_nan_of(const Value& value, const Value& witness);
-
-/// Takes centres [n, 2], sizes [n, 2] and scores [n, classes], and gives each box its best class. A box with any score
-/// that is not a number gets NaN, so that it is reported and not mistaken for an empty scene.
-Candidates with_best_class(const Value& centres, const Value& sizes, const Value& class_scores);
+/// Takes centres and sizes [n, 4] and scores [n, classes], and gives each box its best class. With an objectness [n],
+/// the score is their product, and boxes whose objectness is at most `confidence` are passed over.
+Candidates with_best_class(const Value& boxes, const Value& class_scores, const Value& objectness = {},
+                           float confidence = 0);
 
 }  // namespace anyfer

@@ -12,9 +12,8 @@ constexpr InputConvention kImageNet{
     .fit = Fit::stretch, .mean = {123.675F, 116.28F, 103.53F}, .deviation = {58.395F, 57.12F, 57.375F}};
 
 Candidates decode(const Value& logits, const Value& boxes, Size input) {
-  const Value sides =
-      constant(Tensor::from_floats({2}, {static_cast<float>(input.width), static_cast<float>(input.height)}));
-  return with_best_class(columns_of(boxes, 0, 2) * sides, columns_of(boxes, 2, 2) * sides,
+  const auto width = static_cast<float>(input.width), height = static_cast<float>(input.height);
+  return with_best_class(boxes * constant(Tensor::from_floats({4}, {width, height, width, height})),
                          columns_of(softmax(logits, 1), 0, logits.shape()[1] - 1));
 }
 
@@ -45,7 +44,8 @@ std::optional<Head> recognise_detr(const Signature& signature) {
       .convention = kImageNet,
       .confidence = 0.9F,  // Below this come duplicates whose scores swing with the smallest change of the input.
       .decode = [logits, boxes, input = signature.input](
-                    std::span<const Value> values) { return decode(values[logits], values[boxes], input); },
+                    std::span<const Value> values,
+                    float /*confidence*/) { return decode(values[logits], values[boxes], input); },
   };
 }
 

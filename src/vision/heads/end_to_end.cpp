@@ -8,9 +8,8 @@ namespace {
 
 constexpr int kColumns = 6, kScore = 4, kClass = 5, kCocoClasses = 80;
 
-Candidates decode(std::span<const Value> outputs) {
-  const Value &rows = outputs[0], classes = column_of(rows, kClass);
-  return {columns_of(rows, 0, 4), with_nan_of(column_of(rows, kScore), classes), cast(classes, DType::i64)};
+Candidates decode(std::span<const Value> outputs, float /*confidence*/) {
+  return {columns_of(outputs[0], 0, 4), column_of(outputs[0], kScore), column_of(outputs[0], kClass), BoxForm::corners};
 }
 
 }  // namespace

@@ -16,10 +16,9 @@ std::vector<Grid> find_pyramid(Size input, int64_t cell_count) {
   return {};
 }
 
-Candidates with_objectness(const Value& centres, const Value& sizes, const Value& rows) {
-  Candidates best = with_best_class(centres, sizes, columns_of(rows, kFirstClass, rows.shape()[1] - kFirstClass));
-  best.scores = best.scores * column_of(rows, kObjectness);
-  return best;
+Candidates with_objectness(const Value& boxes, const Value& rows, float confidence) {
+  const Value class_scores = columns_of(rows, kFirstClass, rows.shape()[1] - kFirstClass);
+  return with_best_class(boxes, class_scores, column_of(rows, kObjectness), confidence);
 }
 
 }  // namespace anyfer

@@ -22,6 +22,6 @@ std::vector<Grid> find_pyramid(Size input, int64_t cell_count);
 constexpr int kObjectness = 4, kFirstClass = 5;
 
 /// The best class of each such row, scored by its product with the objectness.
-Candidates with_objectness(const Value& centres, const Value& sizes, const Value& rows);
+Candidates with_objectness(const Value& boxes, const Value& rows, float confidence);
 
 }  // namespace anyfer

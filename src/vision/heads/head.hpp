@@ -17,8 +17,9 @@ struct Signature {
   size_t label_count = 0;  ///< 0 if neither the model nor the user names the classes.
 };
 
-/// Builds the graph from one image's outputs, as f32 and without their first axis, to its boxes.
-using Decode = std::function<Candidates(std::span<const Value> outputs)>;
+/// Builds the graph from one image's outputs, as f32 and without their first axis, to its boxes. It may
+/// use `confidence` to save work on those that cannot score above it.
+using Decode = std::function<Candidates(std::span<const Value> outputs, float confidence)>;
 
 /// How a family of detectors is fed and read, with the defaults of its own tools.
 struct Head {

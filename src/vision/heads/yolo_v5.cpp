@@ -10,9 +10,9 @@ namespace {
 
 constexpr int kAnchorsPerCell = 3;
 
-Candidates decode(std::span<const Value> outputs) {
+Candidates decode(std::span<const Value> outputs, float confidence) {
   const Value& rows = outputs[0];
-  return with_objectness(columns_of(rows, 0, 2), columns_of(rows, 2, 2), rows);
+  return with_objectness(columns_of(rows, 0, 4), rows, confidence);
 }
 
 }  // namespace

@@ -8,10 +8,9 @@ namespace {
 
 constexpr int kBoxRows = 4;
 
-Candidates decode(std::span<const Value> outputs) {
+Candidates decode(std::span<const Value> outputs, float /*confidence*/) {
   const Value rows = transpose(outputs[0], {1, 0});
-  return with_best_class(columns_of(rows, 0, 2), columns_of(rows, 2, 2),
-                         columns_of(rows, kBoxRows, rows.shape()[1] - kBoxRows));
+  return with_best_class(columns_of(rows, 0, 4), columns_of(rows, kBoxRows, rows.shape()[1] - kBoxRows));
 }
 
 }  // namespace

@@ -18,7 +18,7 @@ void refuse_decoded_boxes(const Tensor& output, const Grid& coarsest) {
   }
 }
 
-Candidates decode(const Value& rows, const std::vector<Grid>& pyramid) {
+Candidates decode(const Value& rows, const std::vector<Grid>& pyramid, float confidence) {
   std::vector<float> cells;  // The column, the row and the stride of each.
   for (const Grid& grid : pyramid) {
     for (int cell = 0; cell < grid.rows * grid.columns; ++cell) {
@@ -26,8 +26,9 @@ Candidates decode(const Value& rows, const std::vector<Grid>& pyramid) {
     }
   }
   const Value table = constant(Tensor::from_floats({rows.shape()[0], 3}, cells)), strides = columns_of(table, 2, 1);
-  return with_objectness((columns_of(rows, 0, 2) + columns_of(table, 0, 2)) * strides,
-                         pointwise(ScalarOp::exp, {columns_of(rows, 2, 2)}) * strides, rows);
+  const Value centres = (columns_of(rows, 0, 2) + columns_of(table, 0, 2)) * strides;
+  const Value sizes = pointwise(ScalarOp::exp, {columns_of(rows, 2, 2)}) * strides;
+  return with_objectness(concat({centres, sizes}, 1), rows, confidence);
 }
 
 }  // namespace
@@ -44,7 +45,8 @@ std::optional<Head> recognise_yolox(const Signature& signature) {
       .convention = {.fit = Fit::corner, .truncates_sides = true, .is_bgr = true, .deviation = {1, 1, 1}},
       .confidence = 0.3F,
       .iou = 0.45F,
-      .decode = [=](std::span<const Value> outputs) { return decode(outputs[0], pyramid); },
+      .decode = [=](std::span<const Value> outputs,
+                    float confidence) { return decode(outputs[0], pyramid, confidence); },
       .confirm = [=](const Tensor& output) { refuse_decoded_boxes(output, pyramid.back()); },
   };
 }

@@ -48,6 +48,7 @@ std::optional<Offer> offer_gather(const Step& step, const Target& target);
 std::optional<Offer> offer_scatter(const Step& step, const Target& target);
 std::optional<Offer> offer_top_k(const Step& step, const Target& target);
 std::optional<Offer> offer_letterbox(const Step& step, const Target& target);
+std::optional<Offer> offer_best_class(const Step& step, const Target& target);
 std::optional<Offer> offer_nms(const Step& step, const Target& target);
 
 }  // namespace anyfer::cpu

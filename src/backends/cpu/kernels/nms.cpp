@@ -6,12 +6,59 @@
 namespace anyfer::cpu {
 namespace {
 
+class ClassChoice final : public TaskKernel {
+ public:
+  static double cycles(const Step& step) { return element_count(step.inputs[0].shape()); }
+
+  ClassChoice(const Step& step, const Target& target, WeightStore&)
+      : min_weight_(step.as<BestClass>()->min_weight),
+        scores_(step.inputs[0].view),
+        weights_(step.inputs[1].view),
+        output_(step.output.view),
+        tasks_(scores_.shape[0], target.tasks_for(cycles(step))) {}
+
+  int64_t task_count() const override { return tasks_.size(); }
+
+  void run(int64_t task, const TaskMemory& memory) const override {
+    for (auto [box, end] = tasks_[task]; box < end; ++box) {
+      float score = memory.floats(1)[box * weights_.strides[0]];
+      const float* scores = memory.floats(0) + box * scores_.strides[0];
+      int64_t best = 0;
+      if (!(score <= min_weight_)) {
+        best = best_of(scores);
+        score *= scores[best * scores_.strides[1]];
+      }
+      float* to = memory.output_floats() + box * output_.strides[1];
+      to[0] = score;
+      to[output_.strides[0]] = static_cast<float>(best);
+    }
+  }
+
+ private:
+  int64_t best_of(const float* scores) const {
+    const int64_t classes = scores_.shape[1], stride = scores_.strides[1];
+    float highest = -INFINITY;
+    int64_t best = 0;
+    for (int64_t i = 0; i < classes; ++i) {
+      const float score = scores[i * stride];
+      if (std::isnan(score)) return i;
+      best = score > highest ? i : best;
+      highest = std::max(highest, score);
+    }
+    return best;
+  }
+
+  float min_weight_;
+  View scores_, weights_, output_;
+  Partition tasks_;
+};
+
 class Suppression final : public TaskKernel {
  public:
   Suppression(const Step& step, const Target&, WeightStore&)
       : op_(*step.as<Nms>()),
         count_(step.inputs[1].shape()[0]),
-        corner_strides_(step.inputs[0].view.strides),
+        box_strides_(step.inputs[0].view.strides),
         output_strides_(step.output.view.strides),
         score_stride_(step.inputs[1].view.strides[0]),
         class_stride_(step.inputs[2].view.strides[0]) {}
@@ -45,12 +92,9 @@ class Suppression final : public TaskKernel {
 
  private:
   Detection candidate_at(int64_t i, const TaskMemory& memory) const {
-    const auto corner = [&](int which) {
-      return memory.floats(0)[i * corner_strides_[0] + which * corner_strides_[1]];
-    };
-    return {{corner(0), corner(1), corner(2), corner(3)},
-            static_cast<int>(reinterpret_cast<const int64_t*>(memory.inputs[2])[i * class_stride_]),
-            memory.floats(1)[i * score_stride_]};
+    const auto number = [&](int which) { return memory.floats(0)[i * box_strides_[0] + which * box_strides_[1]]; };
+    return {box_from(op_.form, number(0), number(1), number(2), number(3)),
+            class_from(memory.floats(2)[i * class_stride_]), memory.floats(1)[i * score_stride_]};
   }
 
   void store_row(int row, const DetectionRow& values, const TaskMemory& memory) const {
@@ -60,11 +104,16 @@ class Suppression final : public TaskKernel {
 
   Nms op_;
   int64_t count_;
-  Strides corner_strides_, output_strides_;
+  Strides box_strides_, output_strides_;
   int64_t score_stride_, class_stride_;
 };
 
 }  // namespace
+
+std::optional<Offer> offer_best_class(const Step& step, const Target& target) {
+  if (!step.as<BestClass>()) return std::nullopt;
+  return offer_of<ClassChoice>(ClassChoice::cycles(step), step, target);
+}
 
 std::optional<Offer> offer_nms(const Step& step, const Target& target) {
   if (!step.as<Nms>()) return std::nullopt;

@@ -1,4 +1,4 @@
-// What comes before and after a detector's network: letterbox and non-maximum suppression.
+// What comes before and after a detector's network: letterbox, the choice of classes and non-maximum suppression.
 
 #include "backends/cuda/kernels/ranking.cuh"
 #include "backends/cuda/params/detection.hpp"
@@ -45,10 +45,10 @@ ANYFER_INLINE void sort_keys(uint64_t* keys, int count) {
 }
 
 ANYFER_INLINE Detection load_candidate(const Suppression& params, int at) {
-  const Strided& corners = params.corners;
-  const auto corner = [&](int which) { return load_float(corners.data, corners.dtype, corners.offset({which, at})); };
-  return {{corner(0), corner(1), corner(2), corner(3)},
-          static_cast<int>(static_cast<const int64_t*>(params.classes.starts.data)[at * params.classes.stride]),
+  const Strided& boxes = params.boxes;
+  const auto number = [&](int which) { return load_float(boxes.data, boxes.dtype, boxes.offset({which, at})); };
+  return {box_from(params.form, number(0), number(1), number(2), number(3)),
+          class_from(load_float(params.classes.starts.data, params.classes.starts.dtype, at * params.classes.stride)),
           load_float(params.scores.starts.data, params.scores.starts.dtype, at * params.scores.stride)};
 }
 
@@ -123,6 +123,36 @@ ANYFER_KERNEL(kLetterboxThreads) letterbox(ANYFER_PARAMS Letterboxing params) {
                   (byte - params.mean[channel]) / params.deviation[channel]);
     }
   }
+}
+
+ANYFER_KERNEL(kBestClassThreads) best_class(ANYFER_PARAMS ClassChoice params) {
+  constexpr int kAtOnce = 10;  // All their loads are in flight together.
+  const int lane = threadIdx.x % kWarpThreads, part = lane / kWarpBoxes;
+  // Threads beyond the last box or class repeat it.
+  const int box = min(thread_number() / kWarpThreads * kWarpBoxes + lane % kWarpBoxes, params.boxes - 1);
+  const auto score_of = [&](int index) {
+    return load_float(params.scores.data, params.scores.dtype, params.scores.offset({index, box}));
+  };
+  wait_for_inputs();
+  const float weight = load_float(params.weights.data, params.weights.dtype, params.weights.offset({box}));
+  const bool is_skipped = weight <= params.min_weight;
+
+  uint64_t key = 0;
+  for (int first = part; first < params.classes && !is_skipped; first += kAtOnce * kThreadsPerBox) {
+    const auto class_of = [&](int i) { return min(first + i * kThreadsPerBox, params.classes - 1); };
+    float scores[kAtOnce];
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) scores[i] = score_of(class_of(i));
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) key = max(key, rank_key(scores[i], class_of(i)));
+  }
+  for (int distance = kWarpBoxes; distance < kWarpThreads; distance *= 2)
+    key = max(key, __shfl_xor_sync(kWholeWarp, key, distance));
+  if (part != 0) return;
+  const int best = is_skipped ? 0 : position_in_key(key);
+  const Strided& output = params.output;
+  store_float(output.data, output.dtype, output.offset({box, 0}), is_skipped ? weight : weight * score_of(best));
+  store_float(output.data, output.dtype, output.offset({box, 1}), static_cast<float>(best));
 }
 
 ANYFER_KERNEL(kNmsThreads) nms(ANYFER_PARAMS Suppression params) {

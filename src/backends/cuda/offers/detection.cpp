@@ -30,18 +30,35 @@ Offers offer_letterbox(const Step& step, const Letterbox& op) {
                 without_weights(bind)}};
 }
 
+Offer best_class_offer(const Step& step, const BestClass& op) {
+  const Operand &scores = step.inputs[0], &weights = step.inputs[1];
+  const ClassChoice params{strided(step.output.dtype, step.output.view), strided(scores.dtype, scores.view),
+                           strided(weights.dtype, weights.view),         static_cast<int>(scores.shape()[0]),
+                           static_cast<int>(scores.shape()[1]),          op.min_weight};
+  const auto bind = [=](const Bindings& bindings) {
+    ClassChoice bound = params;
+    bound.output.data = pointer_to(bindings.output);
+    bound.scores.data = pointer_to(bindings.inputs[0]);
+    bound.weights.data = pointer_to(bindings.inputs[1]);
+    return bytes_of(bound);
+  };
+  const int64_t blocks = ceil_div(params.boxes, kBestClassThreads / kThreadsPerBox);
+  return {{"detection", "best_class", blocks, kBestClassThreads}, "", streaming_us(step, 0.5), without_weights(bind)};
+}
+
 Offer nms_offer(const Step& step, const Nms& op) {
   const Suppression params{strided(step.output.dtype, step.output.view),
                            strided(step.inputs[0].dtype, step.inputs[0].view),
                            lanes_of(step.inputs[1], 0),
                            lanes_of(step.inputs[2], 0),
                            op.rule,
-                           op.limit};
+                           op.limit,
+                           op.form};
   const int shared_bytes = static_cast<int>(sizeof(SuppressionScratch) + op.limit * sizeof(Detection));
   const auto bind = [=](const Bindings& bindings) {
     Suppression bound = params;
     bound.output.data = pointer_to(bindings.output);
-    bound.corners.data = pointer_to(bindings.inputs[0]);
+    bound.boxes.data = pointer_to(bindings.inputs[0]);
     bound.scores.starts.data = pointer_to(bindings.inputs[1]);
     bound.classes.starts.data = pointer_to(bindings.inputs[2]);
     return bytes_of(bound);
@@ -53,6 +70,7 @@ Offer nms_offer(const Step& step, const Nms& op) {
 
 Offers offer_detection(const Step& step, const Limits&) {
   if (const auto* op = step.as<Letterbox>()) return offer_letterbox(step, *op);
+  if (const auto* op = step.as<BestClass>()) return {best_class_offer(step, *op)};
   if (const auto* op = step.as<Nms>()) return {nms_offer(step, *op)};
   return {};
 }

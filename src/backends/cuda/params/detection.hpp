@@ -25,13 +25,25 @@ struct TileTaps {
   Taps columns[kLetterboxSide], rows[kLetterboxSide];
 };
 
+constexpr int kBestClassThreads = 128;
+/// A warp takes this many boxes, so that it reads whole sectors when neighbouring boxes are neighbours in memory.
+constexpr int kWarpBoxes = 8;
+constexpr int kThreadsPerBox = kWarpThreads / kWarpBoxes;
+
+struct ClassChoice {
+  Strided output, scores, weights;  ///< By column and row.
+  int boxes = 0, classes = 0;
+  float min_weight = 0;
+};
+
 constexpr int kNmsThreads = 1024;  ///< One block does it all, in batches of a candidate for each thread.
 
 struct Suppression {
-  Strided output, corners;  ///< By column and row.
+  Strided output, boxes;  ///< By column and row.
   LaneOperand scores, classes;
   NmsRule rule;
   int limit = 0;
+  BoxForm form = BoxForm::corners;
 };
 
 /// The shared memory of nms. The kept detections follow it.

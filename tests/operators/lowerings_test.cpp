@@ -116,6 +116,19 @@ TEST(Lowerings, IntegerProductsSurviveHalfPrecision) {
   expect_on_every_device(graph, full({1, 512}), Tensor::from_ints({1, 1}, {1 << 23}).converted(DType::i32), 0);
 }
 
+TEST(Lowerings, AQuantisedRoundTripStaysInFloats) {
+  const Network network{
+      {floats("x", {5})},
+      {floats("y")},
+      {{"scale", Tensor::from_floats({}, {0.5F})}, {"zero", Tensor::from_ints({}, {3}).converted(DType::i8)}},
+      {layer("QuantizeLinear", {"x", "scale", "zero"}, {"bytes"}),
+       layer("DequantizeLinear", {"bytes", "scale", "zero"}, {"y"})}};
+  const Graph graph = specialise(network, {{5}});
+  for (const Value& value : sorted_values(graph)) EXPECT_EQ(value.dtype(), DType::f32);
+  expect_on_every_device(graph, Tensor::from_floats({5}, {-99, 0.25F, 0.75F, 1.1F, 99}),
+                         Tensor::from_floats({5}, {-65.5F, 0, 1, 1, 62}), 0);
+}
+
 TEST(Lowerings, SamplingKeepsItsCoordinatesInHalfPrecision) {
   Tensor stripes({DType::f32, {1, 1, 1, 2049}});
   for (int64_t i = 1; i < stripes.count(); i += 2) stripes.values<float>()[i] = 1;

@@ -1,5 +1,7 @@
 // Quantised operators compute in floats, and round to integers wherever the network does.
 
+#include <algorithm>
+
 #include "graph/element_codes.hpp"
 #include "operators/compose.hpp"
 #include "operators/convolve.hpp"
@@ -26,9 +28,41 @@ Value spread(const Value& parameter, const Value& x, Granularity granularity) {
   return take(floats, axis, blocks);
 }
 
+float lowest_of(DType dtype) { return dtype == DType::i8 ? INT8_MIN : dtype == DType::i16 ? INT16_MIN : 0; }
+float highest_of(DType dtype) { return lowest_of(dtype) + (1 << (8 * size_of(dtype))) - 1; }
+
+/// `x` holds whole numbers.
+Value saturated(const Value& x, DType dtype) {
+  if (is_float(dtype) || size_of(dtype) > 2 || dtype == DType::boolean) {
+    fail("quantising to {} is not supported", name_of(dtype));
+  }
+  return cast(activate(x, {Activation::Kind::clamp, lowest_of(dtype), highest_of(dtype)}), dtype);
+}
+
+/// The first operand of `value`, if that is just `op` and any second operand is a float constant that passes `test`.
+template <class Test>
+Value operand_of(const Value& value, ScalarOp op, const Test& test) {
+  const Pointwise* node = value ? value.as<Pointwise>() : nullptr;
+  if (!node || node->program.size() != 1 || node->program[0].op != op || !is_float(node->program[0].from)) return {};
+  const Tensor* second = value->inputs.back().constant();
+  return arity(op) == 1 || (second && std::ranges::all_of(second->values<float>(), test)) ? value->inputs[0] : Value();
+}
+
+/// Bytes that were just quantised are read from the floats before their cast. A quantise and dequantise pair is then
+/// all floats, which kernels run many times faster than a mix.
+Value as_floats(const Value& x) {
+  if (size_of(x.dtype()) != 1 || x.dtype() == DType::boolean) return cast(x, DType::f32);
+  const auto is_whole = [](float number) { return number == std::trunc(number); };
+  const Value clamped = operand_of(x, ScalarOp::cast, is_whole);
+  Value steps = operand_of(clamped, ScalarOp::min, [&](float bound) { return bound == highest_of(x.dtype()); });
+  steps = operand_of(steps, ScalarOp::max, [&](float bound) { return bound == lowest_of(x.dtype()); });
+  if (const Value unshifted = operand_of(steps, ScalarOp::add, is_whole)) steps = unshifted;
+  return operand_of(steps, ScalarOp::round, is_whole) ? clamped : cast(x, DType::f32);
+}
+
 /// x less its zero point, which may be null, as floats.
 Value centred(const Value& x, const Value& zero_point, Granularity granularity) {
-  const Value floats = cast(x, DType::f32);
+  const Value floats = as_floats(x);
   return zero_point ? broadcast(floats - spread(zero_point, x, granularity), x.shape()) : floats;
 }
 
@@ -36,13 +70,6 @@ Value centred(const Value& x, const Value& zero_point, Granularity granularity) 
 Value dequantised(Call& call, size_t index, Granularity granularity = {}) {
   const Value x = call.input(index);
   return centred(x, call.optional_input(index + 2), granularity) * spread(call.float_input(index + 1), x, granularity);
-}
-
-Value saturated(const Value& x, DType dtype) {
-  if (is_float(dtype) || size_of(dtype) > 2 || dtype == DType::boolean)
-    fail("quantising to {} is not supported", name_of(dtype));
-  const float range = 1 << (8 * size_of(dtype)), lowest = dtype == DType::i8 || dtype == DType::i16 ? -range / 2 : 0;
-  return cast(activate(x, {Activation::Kind::clamp, lowest, lowest + range - 1}), dtype);
 }
 
 /// Inputs `index` on are the scale and the zero point. The result has the latter's type, if it is given.
@@ -142,7 +169,7 @@ Results linear_concat(Call& call) {
   return quantised(call, concat(parts, call.attribute<int64_t>("axis")), 0, call.input(2).dtype());
 }
 
-constexpr std::string_view kSumLimits = "Sums are rounded as floats are: in f32, exact up to 16,777,216.";
+constexpr std::string_view kSumLimits = "Sums are computed in floats, so large ones are rounded.";
 
 constexpr Operator kOperators[] = {
     {"ConvInteger", integer_convolution, kSumLimits},

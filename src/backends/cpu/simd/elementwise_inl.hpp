@@ -92,6 +92,7 @@ inline void apply(const Instruction& instruction, const float* a, const float* b
     case ScalarOp::cast: return each([](V x, V) HWY_ATTR { return x; });
     case ScalarOp::neg: return each([](V x, V) HWY_ATTR { return hn::Neg(x); });
     case ScalarOp::abs: return each([](V x, V) HWY_ATTR { return hn::Abs(x); });
+    case ScalarOp::round: return each([](V x, V) HWY_ATTR { return hn::Round(x); });
     case ScalarOp::sqrt: return each([](V x, V) HWY_ATTR { return hn::Sqrt(x); });
     case ScalarOp::exp: return each([](V x, V) HWY_ATTR { return exponential(x); });
     case ScalarOp::tanh: return each([](V x, V) HWY_ATTR { return hyperbolic_tangent(x); });

@@ -74,9 +74,7 @@ int64_t Call::integer(const std::string& name, int64_t fallback) {
 
 float Call::real(const std::string& name, float fallback) { return has(name) ? attribute<float>(name) : fallback; }
 
-Ints Call::ints(const std::string& name, Ints fallback) {
-  return has(name) ? attribute<Ints>(name) : std::move(fallback);
-}
+Ints Call::ints(const std::string& name, const Ints& fallback) { return has(name) ? attribute<Ints>(name) : fallback; }
 
 std::string_view Call::choice(const std::string& name, std::initializer_list<std::string_view> choices) {
   if (!has(name)) return *choices.begin();

@@ -43,7 +43,7 @@ class Call {
   int64_t integer(const std::string& name, int64_t fallback);
   bool flag(const std::string& name, bool fallback = false) { return integer(name, fallback) != 0; }
   float real(const std::string& name, float fallback);
-  Ints ints(const std::string& name, Ints fallback = {});
+  Ints ints(const std::string& name, const Ints& fallback = {});
   /// A string attribute that must be one of `choices`. The first is the default.
   std::string_view choice(const std::string& name, std::initializer_list<std::string_view> choices);
   /// For attributes that cannot change what is computed here.

@@ -56,7 +56,7 @@ std::vector<Tap> taps_at(const Value& coordinate, int64_t length, Filter filter,
   };
   const Value before = scalar(1) - past;
   if (filter == Filter::linear) return {tap(0, before), tap(1, past)};
-  const CubicKernel cubic(-0.75F);
+  const CubicKernel cubic{-0.75F};
   return {tap(-1, polynomial(cubic.far, past + scalar(1))), tap(0, polynomial(cubic.near, past)),
           tap(1, polynomial(cubic.near, before)), tap(2, polynomial(cubic.far, before + scalar(1)))};
 }

@@ -32,8 +32,8 @@ Value Scope::find(const std::string& name) const {
 
 void Scope::enter(const Network& network) {
   if (!remainder_.branches.insert(&network).second) return;
-  for (const auto& [name, tensor] : network.constants) {
-    give(name, in_context(text("tensor {:?}", name), [&] { return checked_constant(tensor); }));
+  for (const auto& entry : network.constants) {
+    give(entry.first, in_context(text("tensor {:?}", entry.first), [&] { return checked_constant(entry.second); }));
   }
   for (const Layer& layer : network.layers) lower(layer);
 }

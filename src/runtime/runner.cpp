@@ -46,7 +46,7 @@ struct Runner::Stage {
 };
 
 Runner::Runner(Model& model, const std::shared_ptr<Device>& device, const PlanOptions& options)
-    : model_path_(model.path()), transfers_(device->create_stream()), spare_bytes_(kMaxKeptBytes) {
+    : model_path_(model.path()), transfers_(device->create_stream()) {
   auto [plan, segment] = model.plan_first_segment(device, options);
   if (segment) planner_ = model.planner(device, options);
   first_ = std::make_unique<Stage>(plan, std::move(segment));
@@ -100,8 +100,8 @@ Runner::Stage& Runner::advance(Stage& stage) {
   if (!stage.next.contains(key)) {
     std::unique_ptr<Stage> planned = plan_after(stage, known);  // First, so that it finds the others' packed weights.
     const size_t bytes = bytes_of(planned->request.plan()) + key.size();
-    if (bytes > spare_bytes_) forget_other_paths();
-    spare_bytes_ -= std::min(bytes, spare_bytes_);
+    if (kept_bytes_ + bytes > kMaxKeptBytes) forget_other_paths();
+    kept_bytes_ += bytes;
     stage.next[key] = std::move(planned);
   }
   Stage& next = *stage.next.at(key);
@@ -132,7 +132,7 @@ void Runner::forget_other_paths() {
     const Stage* kept = i + 1 < path_.size() ? path_[i + 1] : nullptr;
     std::erase_if(path_[i]->next, [&](const auto& entry) { return entry.second.get() != kept; });
   }
-  spare_bytes_ = kMaxKeptBytes;
+  kept_bytes_ = 0;
 }
 
 Runner::Stage& Runner::last_stage() const {

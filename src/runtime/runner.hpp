@@ -64,7 +64,7 @@ class Runner {
   std::unique_ptr<Stream> transfers_;
   std::unique_ptr<Stage> first_;
   std::vector<Stage*> path_;  ///< The stages of the last run.
-  size_t spare_bytes_;        ///< What stages may still take before those off the path are dropped.
+  size_t kept_bytes_ = 0;     ///< Of the stages planned since those off the path were last dropped.
 };
 
 }  // namespace anyfer

@@ -30,7 +30,8 @@ Tensor probe_input(const Json& recipe) {
   for (int64_t c = 0; c < depth; ++c) {
     const size_t colour = std::string_view("RGB").find(channels[c]);
     for (int64_t i = 0; i < height * width; ++i) {
-      const float value = image.pixel(i % width * image.width() / width, i / width * image.height() / height)[colour];
+      const int64_t x = i % width * image.width() / width, y = i / width * image.height() / height;
+      const float value = image.pixel(x, y)[colour];
       values[is_planar ? c * height * width + i : i * depth + c] = (value - means[c]) / deviations[c];
     }
   }

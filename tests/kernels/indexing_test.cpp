@@ -14,8 +14,8 @@ TEST_F(Indexing, TopKOnEveryAxisWithTies) {
 
 TEST_F(Indexing, LongLanes) {
   const Value x = input({9000});
-  expect_matches_reference({make_node(TopK{0, 8500}, {x}),
-                            make_node(Scatter{0, ScalarOp::add}, {x, input({70}, DType::i64), input({70})})});
+  expect_matches_reference(
+      {make_node(TopK{0, 8500}, {x}), make_node(Scatter{0, ScalarOp::add}, {x, input({70}, DType::i64), input({70})})});
 }
 
 TEST_F(Indexing, TopKOfSpecialValues) {

@@ -1,5 +1,7 @@
 """How each model of the zoo is exported. A package is imported only when one of its models is wanted."""
 
+from __future__ import annotations
+
 import shutil
 import tempfile
 from collections.abc import Callable
@@ -7,7 +9,10 @@ from contextlib import chdir
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import torch
 
 
 @dataclass(frozen=True)
@@ -25,19 +30,19 @@ class Architecture:
     is_quantised: bool = False
 
 
-def _images(job: Export, count: int) -> Any:
+def _images(job: Export, count: int) -> torch.Tensor:
     import torch
 
     return torch.rand(count, 3, job.side, job.side)
 
 
-def _enliven(model: Any, job: Export) -> None:
+def _enliven(model: torch.nn.Module, job: Export) -> None:
     import weights
 
     weights.enliven(model, _images(job, 2))
 
 
-def _write(model: Any, job: Export, outputs: Callable[[Any], Any] = lambda result: result) -> None:
+def _write(model: torch.nn.Module, job: Export, outputs: Callable[[Any], Any] = lambda result: result) -> None:
     import torch
 
     class Wrapper(torch.nn.Module):  # type: ignore[misc]
@@ -45,7 +50,7 @@ def _write(model: Any, job: Export, outputs: Callable[[Any], Any] = lambda resul
             super().__init__()
             self.model = model
 
-        def forward(self, images: Any) -> Any:
+        def forward(self, images: torch.Tensor) -> object:
             return outputs(self.model(images))
 
     options = {"dynamo": True, "external_data": False} if job.uses_dynamo else {"dynamo": False, "opset_version": 17}
@@ -62,7 +67,7 @@ def _timm(name: str, job: Export, on_hub: bool = False, is_sized: bool = False) 
     _write(model, job)
 
 
-def _transformers(family: str, task: str, job: Export, repository: str = "", **settings: Any) -> None:
+def _transformers(family: str, task: str, job: Export, repository: str = "", **settings: int) -> None:
     import transformers
 
     kind = getattr(transformers, family + task)
@@ -92,7 +97,7 @@ def _faster_rcnn(job: Export) -> None:
     _write(model, job, lambda result: (result[0]["boxes"], result[0]["labels"], result[0]["scores"]))
 
 
-def _yolo(name: str, job: Export, **options: Any) -> None:
+def _yolo(name: str, job: Export, **options: bool) -> None:
     from ultralytics import YOLO
 
     with tempfile.TemporaryDirectory() as folder, chdir(folder):

@@ -8,6 +8,7 @@ that error is shown.
 
 import argparse
 import json
+import math
 import os
 import subprocess
 import sys
@@ -53,20 +54,20 @@ def relative_error(found: Tensors, expected: Tensors) -> float:
     errors = []
     for name, tensor in expected.items():
         if found[name].shape != tensor.shape:
-            return np.inf
+            return math.inf
         a, b = found[name].astype(np.float64), tensor.astype(np.float64)
         differs = a != b  # Masks hold infinities.
         errors.append(np.linalg.norm(a[differs] - b[differs]) / max(np.linalg.norm(b[np.abs(b) < 1e30]), 1e-30))
     return float(np.max(errors))
 
 
-def open_session(path: Path, level: Any) -> Any:
+def open_session(path: Path, level: onnxruntime.GraphOptimizationLevel) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = level
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
-def run_peer(session: Any, inputs: Tensors) -> Tensors:
+def run_peer(session: onnxruntime.InferenceSession, inputs: Tensors) -> Tensors:
     return dict(zip((port.name for port in session.get_outputs()), session.run(None, inputs), strict=True))
 
 

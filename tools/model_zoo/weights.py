@@ -1,11 +1,9 @@
 """Seeded weights under which every layer of an untrained network matters."""
 
-from typing import Any
-
 import torch
 
 
-def _set_statistics(norm: Any, inputs: tuple[torch.Tensor, ...]) -> None:
+def _set_statistics(norm: torch.nn.BatchNorm2d, inputs: tuple[torch.Tensor, ...]) -> None:
     channels = inputs[0].transpose(0, 1).flatten(1)
     norm.running_mean.copy_(channels.mean(1))
     # The floor keeps a channel that hardly varies from magnifying its rounding errors.

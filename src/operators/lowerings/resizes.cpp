@@ -86,12 +86,12 @@ struct Taps {
 
 Taps filter_taps(const Stretch& stretch, const Method& method) {
   const bool is_cubic = method.filter == "cubic";
-  const CubicKernel cubic(method.cubic_a);
+  const CubicKernel cubic{method.cubic_a};
   const double squeeze = method.antialias ? std::min(stretch.scale, 1.0) : 1;  // Antialiasing widens the filter.
   const int64_t reach =
       in_range(truncate_to_int(std::ceil((is_cubic ? 2 : 1) / squeeze)), 1, kMaxRepeats / 2, "the filter's radius");
   in_range(2 * reach * stretch.to, 0, kMaxTableElements, "the length of a table");
-  Taps taps{{size_t(2 * reach), Ints(stretch.to)}, {size_t(2 * reach), std::vector<float>(stretch.to)}};
+  Taps taps{std::vector(2 * reach, Ints(stretch.to)), std::vector(2 * reach, std::vector<float>(stretch.to))};
   for (int64_t i = 0; i < stretch.to; ++i) {
     const double source = std::clamp<double>(source_of(i, stretch, method.coordinates), -1, stretch.from);
     double total = 0;

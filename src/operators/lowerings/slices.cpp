@@ -62,7 +62,7 @@ Results slice_axes(Call& call) {
 
 /// Pads with the axis's own elements. They are sliced and joined, so only the borders can need a gather.
 Value pad_from_inside(const Value& whole, int axis, int64_t before, int64_t after, std::string_view mode) {
-  const Value x = pad_axis(whole, axis, std::min<int64_t>(before, 0), std::min<int64_t>(after, 0), {});
+  Value x = pad_axis(whole, axis, std::min<int64_t>(before, 0), std::min<int64_t>(after, 0), {});
   if (before <= 0 && after <= 0) return x;
   const int64_t length = in_range(x.shape()[axis], 1, kMaxElements, "the length of a padded axis");
   const int64_t period = mode == "wrap" ? length : std::max<int64_t>(2 * length - 2, 1);

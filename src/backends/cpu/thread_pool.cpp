@@ -49,7 +49,9 @@ void ThreadPool::run(const Job& job, int tasks) {
   job_ = &job;
   unfinished_ = tasks;
   const auto boundary = [&](int64_t thread) { return static_cast<int32_t>(thread * tasks / size()); };
-  for (int thread = 0; thread < size(); ++thread) shares_[thread].unclaimed = {boundary(thread), boundary(thread + 1)};
+  for (int thread = 0; thread < size(); ++thread) {
+    shares_[thread].unclaimed.store({boundary(thread), boundary(thread + 1)}, std::memory_order_release);
+  }
   ++announcements_;
   announcements_.notify_all();
   drain(0);

@@ -84,12 +84,17 @@ class LaneKernel final : public TaskKernel {
         shift_(weights.plain(primitive.shift)) {
     const View &input = step.inputs[0].view, &output = step.output.view;
     const int axis = primitive.axis;
-    const std::vector<View> starts = simplify_together({input.sliced(axis, 0, 1), output.sliced(axis, 0, 1)});
-    input_ = {starts[0], input.shape[axis], input.strides[axis]};
-    output_ = {starts[1], output.shape[axis], output.strides[axis]};
+    // Joining the elements of a vector would cost more than a short lane's work, so those are turned sideways, and
+    // taken in the order of the output.
+    const bool is_short = input.shape[axis] <= kMaxLanes;
+    const View input_starts = input.sliced(axis, 0, 1), output_starts = output.sliced(axis, 0, 1);
+    const std::vector<View> starts =
+        simplify_together({is_short ? output_starts : input_starts, input_starts, output_starts});
+    input_ = {starts[1], input.shape[axis], input.strides[axis]};
+    output_ = {starts[2], output.shape[axis], output.strides[axis]};
     row_lanes_ = starts[0].shape.back();
 
-    is_along_ = input.is_contiguous_along(axis) || row_lanes_ < 4;
+    is_along_ = (input.is_contiguous_along(axis) && !is_short) || row_lanes_ < 4;
     const auto suits = [&](const Lanes& lanes) {
       return is_along_ ? lanes.length == 1 || lanes.stride == 1 : lanes.starts.strides.back() == 1;
     };

@@ -22,6 +22,7 @@ class Partition {
   Partition(int64_t count, int64_t parts, int64_t unit = 1)
       : count_(count), unit_(unit), units_(ceil_div(count, unit)), parts_(std::clamp<int64_t>(parts, 1, units_)) {}
 
+  int64_t count() const { return count_; }
   int64_t size() const { return parts_; }
   Span operator[](int64_t part) const { return {start(part), std::min(start(part + 1), count_)}; }
   /// No part is longer.

@@ -20,38 +20,48 @@ constexpr int64_t kSlabChannels = 32;
 
 /// How a step is cut into tasks.
 struct Blocking {
-  int64_t tiles_down, tiles_across;
+  int64_t tiles_down, tiles_across, panel_width;
   Partition tiles, panels;
   double cycles;
 };
 
+double estimate_cycles(const Step& step, const Target& target, bool is_compact, const Blocking& blocking) {
+  constexpr double kInputCycles = 250, kOutputCycles = 350;  // To transform a vector of channels of a tile.
+  const int lanes = target.simd.lanes;
+  // To come by a vector of weights: from its taps or the last-level cache in each task, and from memory once a run.
+  const double weight_cycles = is_compact ? 5 : 2, memory_cycles = lanes * (is_compact ? 0.125 : 1.0);
+  const int64_t inputs = step.inputs[0].shape()[1], outputs = step.output.shape()[1];
+  const double output_vectors = ceil_div(outputs, lanes), panels = ceil_div(outputs, blocking.panel_width);
+  const double vectors = output_vectors * blocking.panels.longest() / panels;
+  const double rows = static_cast<double>(blocking.tiles.count()) / blocking.tiles.size();
+  // Each group of rows costs a little, and more so in a narrow panel.
+  const double groups = ceil_div(blocking.tiles.longest(), kTileRows) * panels / output_vectors;
+  const double task = rows * (ceil_div(inputs, lanes) * kInputCycles + vectors * kOutputCycles) +
+                      (rows + groups + weight_cycles) * kWinogradPoints * inputs * vectors;
+  // Threads finish half a task apart on average, even if each has as many.
+  const double turns =
+      round_up(blocking.tiles.size() * blocking.panels.size(), target.threads) + (target.threads - 1) / 4.0;
+  return task * turns + memory_cycles * kWinogradPoints * inputs * output_vectors;
+}
+
 /// More tiles in a task use each weight more often, but leave fewer tasks for the threads. Sharing tiles between tasks,
 /// with some of the panels each, repeats the first phase. This finds the cheapest balance.
 Blocking choose_blocking(const Step& step, const Target& target, bool is_compact) {
-  constexpr double kInputCycles = 250, kOutputCycles = 350;  // To transform a vector of channels of a tile.
-  // To come by a vector of weights: from its taps or the last-level cache in each task, and from memory once a run.
-  const double weight_cycles = is_compact ? 5 : 2, memory_cycles = target.simd.lanes * (is_compact ? 0.125 : 1.0);
   const ImageLayout output(step.output);
-  const int64_t inputs = step.inputs[0].shape()[1], panels = ceil_div(output.channels, target.simd.panel_width);
-  const double input_vectors = ceil_div(inputs, target.simd.lanes);
-  const double output_vectors = ceil_div(output.channels, target.simd.lanes);
-
-  Blocking best{ceil_div(output.height, kWinogradOutput), ceil_div(output.width, kWinogradOutput), {}, {}, HUGE_VAL};
-  const int64_t tiles = output.batch * best.tiles_down * best.tiles_across;
-  for (int64_t task_tiles = kTileRows; task_tiles <= kMaxTiles; task_tiles += kTileRows) {
-    for (int64_t panel_parts = 1; panel_parts <= std::min<int64_t>(panels, target.threads); ++panel_parts) {
-      const Partition by_tile(tiles, ceil_div(tiles, task_tiles), kTileRows), by_panel(panels, panel_parts);
-      const double rows = static_cast<double>(tiles) / by_tile.size();
-      const double vectors = output_vectors * by_panel.longest() / panels;
-      const double task = rows * (input_vectors * kInputCycles + vectors * kOutputCycles) +
-                          (rows + weight_cycles) * kWinogradPoints * inputs * vectors;
-      // Threads finish half a task apart on average, even if each has as many.
-      const double cycles =
-          task * (round_up(by_tile.size() * panel_parts, target.threads) + (target.threads - 1) / 4.0);
-      if (cycles < best.cycles) best = {best.tiles_down, best.tiles_across, by_tile, by_panel, cycles};
+  const int64_t down = ceil_div(output.height, kWinogradOutput), across = ceil_div(output.width, kWinogradOutput);
+  const int64_t tiles = output.batch * down * across;
+  Blocking best{.cycles = HUGE_VAL};
+  for (int64_t width = target.simd.panel_width; width >= 2 * target.simd.lanes; width /= 2) {
+    const int64_t panels = ceil_div(output.channels, width);
+    for (int64_t most = kMaxTiles; most > 0; --most) {
+      const Partition by_tile(tiles, ceil_div(tiles, most), most % kTileRows == 0 ? kTileRows : 1);
+      for (int64_t parts = 1; parts <= std::min<int64_t>(panels, target.threads); ++parts) {
+        Blocking blocking{down, across, width, by_tile, Partition(panels, parts)};
+        blocking.cycles = estimate_cycles(step, target, is_compact, blocking);
+        if (blocking.cycles < best.cycles) best = blocking;
+      }
     }
   }
-  best.cycles += memory_cycles * kWinogradPoints * inputs * output_vectors;
   return best;
 }
 
@@ -91,16 +101,16 @@ class WinogradConv final : public TaskKernel {
         top_(step.as<Conv>()->y.pad_begin),
         left_(step.as<Conv>()->x.pad_begin),
         blocking_(choose_blocking(step, target, kCompact)),
-        panels_(panels_of(output_.layout().channels, simd_.panel_width, simd_.lanes)),
+        panels_(panels_of(output_.layout().channels, blocking_.panel_width, simd_.lanes)),
         slab_width_(kCompact ? kSlabChannels : round_up(input_.channels, simd_.lanes)),
         slabs_(ceil_div(input_.channels, slab_width_)),
         input_stride_(point_stride(blocking_.tiles.longest() * slab_width_)),
-        output_stride_(point_stride(blocking_.tiles.longest() * simd_.panel_width)),
-        filter_stride_(kCompact ? point_stride(slab_width_ * simd_.panel_width) : 0),
+        output_stride_(point_stride(blocking_.tiles.longest() * blocking_.panel_width)),
+        filter_stride_(kCompact ? point_stride(slab_width_ * blocking_.panel_width) : 0),
         zeros_(input_.channels),
-        weights_(weights.packed(step.as<Conv>()->weights, text("winograd {} {}", kCompact, simd_.name), [&] {
-          return (kCompact ? pack_taps : pack_points)(*step.as<Conv>(), panels_, simd_);
-        })) {}
+        weights_(weights.packed(
+            step.as<Conv>()->weights, text("winograd {} {} {}", kCompact, simd_.name, blocking_.panel_width),
+            [&] { return (kCompact ? pack_taps : pack_points)(*step.as<Conv>(), panels_, simd_); })) {}
 
   int64_t task_count() const override { return blocking_.tiles.size() * blocking_.panels.size(); }
   int64_t scratch_floats() const override {

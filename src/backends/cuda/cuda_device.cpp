@@ -11,7 +11,8 @@ namespace {
 class LaunchedKernel final : public Kernel {
  public:
   LaunchedKernel(Gpu& gpu, const Launch& launch, Binder bind)
-      : gpu_(gpu.shared_from_this()), node_{.func = gpu.function(launch.module, launch.function),
+      : gpu_(gpu.shared_from_this()),
+        node_{.func = gpu.function(launch.module, launch.function),
               .gridDimX = static_cast<unsigned>(launch.blocks),
               .gridDimY = 1,
               .gridDimZ = 1,
@@ -58,8 +59,7 @@ class CudaDevice final : public Device {
     std::vector<Candidate> found;
     for (const Offer& offer : offers_for(step, gpu_->limits())) {
       const auto prepare = [this, offer](WeightStore& weights) -> std::unique_ptr<Kernel> {
-        return std::make_unique<LaunchedKernel>(*gpu_, offer.launch,
-                                                offer.prepare(weights));
+        return std::make_unique<LaunchedKernel>(*gpu_, offer.launch, offer.prepare(weights));
       };
       found.push_back({offer.launch.function + offer.details, offer.estimated_us, prepare});
     }

@@ -67,27 +67,32 @@ struct alignas(2 * kCount) Halves {
     *reinterpret_cast<Halves*>(static_cast<__half*>(data) + offset) = *this;
   }
 
-  // With a predicate instead of a branch, the compiler keeps several loads in flight and interleaves several stores' work.
+  // With a predicate instead of a branch, the compiler keeps several loads in flight and interleaves several stores'
+  // work.
   ANYFER_INLINE static Halves load_if(bool condition, const __half* from, uint32_t otherwise = 0) {
     Halves loaded;
     for (uint32_t& pair : loaded.pairs) pair = otherwise;
     uint32_t* pairs = loaded.pairs;
     if constexpr (kCount == kVectorHalves) {
       asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %4, 0;\n@p ld.global.v4.b32 {%0, %1, %2, %3}, [%5];\n}"
-                   : "+r"(pairs[0]), "+r"(pairs[1]), "+r"(pairs[2]), "+r"(pairs[3]) : "r"(int{condition}), "l"(from));
+                   : "+r"(pairs[0]), "+r"(pairs[1]), "+r"(pairs[2]), "+r"(pairs[3])
+                   : "r"(int{condition}), "l"(from));
     } else {
       asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %2, 0;\n@p ld.global.v2.b32 {%0, %1}, [%3];\n}"
-                   : "+r"(pairs[0]), "+r"(pairs[1]) : "r"(int{condition}), "l"(from));
+                   : "+r"(pairs[0]), "+r"(pairs[1])
+                   : "r"(int{condition}), "l"(from));
     }
     return loaded;
   }
   ANYFER_INLINE void store_if(bool condition, __half* to) const {
     if constexpr (kCount == kVectorHalves) {
-      asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %0, 0;\n@p st.global.v4.b32 [%1], {%2, %3, %4, %5};\n}" ::"r"(int{condition}),
+      asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %0, 0;\n@p st.global.v4.b32 [%1], {%2, %3, %4, %5};\n}" ::"r"(
+                       int{condition}),
                    "l"(to), "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3]));
     } else {
-      asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %0, 0;\n@p st.global.v2.b32 [%1], {%2, %3};\n}" ::"r"(int{condition}),
-                   "l"(to), "r"(pairs[0]), "r"(pairs[1]));
+      asm volatile(
+          "{\n.reg .pred p;\nsetp.ne.b32 p, %0, 0;\n@p st.global.v2.b32 [%1], {%2, %3};\n}" ::"r"(int{condition}),
+          "l"(to), "r"(pairs[0]), "r"(pairs[1]));
     }
   }
 
@@ -98,8 +103,20 @@ struct alignas(2 * kCount) Halves {
   ANYFER_INLINE void set_pair(int index, __half2 both) { pairs[index] = reinterpret_cast<const uint32_t&>(both); }
   ANYFER_INLINE void set_pair(int index, float low, float high) { set_pair(index, __floats2half2_rn(low, high)); }
 
-  ANYFER_INLINE void operator+=(const Halves& other) {
-    for (int i = 0; i < kCount / 2; ++i) set_pair(i, __hadd2(pair(i), other.pair(i)));
+  template <int kFewer>
+  ANYFER_INLINE Halves<kFewer> front() const {
+    Halves<kFewer> part;
+    for (int i = 0; i < kFewer / 2; ++i) part.pairs[i] = pairs[i];
+    return part;
+  }
+  template <int kFewer>
+  ANYFER_INLINE void set_front(const Halves<kFewer>& part) {
+    for (int i = 0; i < kFewer / 2; ++i) pairs[i] = part.pairs[i];
+  }
+
+  ANYFER_INLINE Halves operator+(Halves other) const {
+    for (int i = 0; i < kCount / 2; ++i) other.set_pair(i, __hadd2(pair(i), other.pair(i)));
+    return other;
   }
 
   ANYFER_INLINE static Halves of(const float (&values)[kCount]) {

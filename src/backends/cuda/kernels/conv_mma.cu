@@ -1,5 +1,5 @@
-// Convolution on mma.sync, for any window, groups and alignment; conv_tiling.hpp gives the terms. All warps both load and
-// multiply. The ring of stages runs on from one tile into the next, so loads also overlap the epilogue.
+// Convolution on mma.sync, for any window, groups and alignment; conv_tiling.hpp gives the terms. All warps both load
+// and multiply. The ring of stages runs on from one tile into the next, so loads also overlap the epilogue.
 
 #include "backends/cuda/kernels/fragment.cuh"
 #include "backends/cuda/kernels/mma.cuh"
@@ -83,8 +83,8 @@ class Loader {
         for (int i = 0; i < kAtOnce; ++i) next[i] = sources()[min(pixel + i * spacing, params_.patch_pixels - 1)];
 #pragma unroll
         for (int i = 0; i < kAtOnce; ++i, pixel += spacing) {
-          copy_vector_if(pixel < params_.patch_pixels, to + pixel * params_.pixel_bytes, data + (origin + next[i].offset),
-                         bounds.has(next[i]));
+          copy_vector_if(pixel < params_.patch_pixels, to + pixel * params_.pixel_bytes,
+                         data + (origin + next[i].offset), bounds.has(next[i]));
         }
       }
       return;
@@ -136,7 +136,8 @@ struct Factors {
 /// its place during the one before that.
 template <int kColumns, class Fragment, int kFragments>
 ANYFER_INLINE void multiply_stage(const MmaConv& params, Fragment (&fragments)[kFragments],
-                                  const uint32_t (&rows)[kFragments], int patch, uint32_t weights, int first, int steps) {
+                                  const uint32_t (&rows)[kFragments], int patch, uint32_t weights, int first,
+                                  int steps) {
   if (first >= steps) return;
   const int* places = shared<int>(params.step_places_at);
   int step = first, place = places[step];
@@ -160,8 +161,8 @@ ANYFER_INLINE void multiply_stage(const MmaConv& params, Fragment (&fragments)[k
   if (has_another) odd.multiply_into(fragments);
 }
 
-/// Adds the sums of the warps that share an output's steps into those of the first. `place` numbers a thread among those
-/// with the same `part`.
+/// Adds the sums of the warps that share an output's steps into those of the first. `place` numbers a thread among
+/// those with the same `part`.
 template <class Fragment, int kCount>
 ANYFER_INLINE void add_up_parts(const MmaConv& params, Fragment (&fragments)[kCount], int part, int place) {
   constexpr int kQuads = sizeof fragments[0].sums / sizeof(float4);
@@ -176,7 +177,8 @@ ANYFER_INLINE void add_up_parts(const MmaConv& params, Fragment (&fragments)[kCo
   if (part > 0) return;
 #pragma unroll 1
   for (int other = 1; other < params.depth_warps; ++other) {
-    for_each_quad(other, [](float* own, float4 kept) { own[0] += kept.x, own[1] += kept.y, own[2] += kept.z, own[3] += kept.w; });
+    for_each_quad(
+        other, [](float* own, float4 kept) { own[0] += kept.x, own[1] += kept.y, own[2] += kept.z, own[3] += kept.w; });
   }
 }
 
@@ -194,9 +196,16 @@ ANYFER_INLINE void convolve(const MmaConv& params) {
   loader.load_first_weights();
 
   loader.fill_sources();
-  fill_tables(conv, first_tile);
+  fill_tile_table(conv, first_tile, tiles, blockDim.x);
+  __syncthreads();
+  wait_for_inputs();
 #pragma unroll 1
-  for (int step = threadIdx.x; step < tiling.chunk_slices * tiling.taps; step += blockDim.x) {
+  for (int stage = 0; stage < ring.stages - 1; ++stage) loader.load_next(false);
+
+  // The rest of the set-up hides behind those loads.
+  fill_row_table(conv);
+#pragma unroll 1
+  for (int step = blockDim.x - 1 - threadIdx.x; step < tiling.chunk_slices * tiling.taps; step += blockDim.x) {
     shared<int>(params.step_places_at)[step] = params.step_place(step);
   }
   const int row_warp = params.row_warps.take(part), column_warp = params.column_warps.take(part);
@@ -208,10 +217,6 @@ ANYFER_INLINE void convolve(const MmaConv& params) {
   const Columns columns{group * conv.outputs + in_group, conv.outputs - in_group,
                         conv.epilogue.bias + column_tile * tile_columns + column_warp * kColumns};
   __syncthreads();
-  wait_for_inputs();
-#pragma unroll 1
-  for (int stage = 0; stage < ring.stages - 1; ++stage) loader.load_next(false);
-
   uint32_t rows[kFragments];
   for (int i = 0; i < kFragments; ++i) {
     const int place = shared<Spot>(conv.rows_at)[first_row + i * 16 + lane % 16].place;
@@ -231,7 +236,8 @@ ANYFER_INLINE void convolve(const MmaConv& params) {
       wait_for_copies(ring.stages - 2);
       __syncthreads();  // This stage is full, and every warp has left the one before, which is now refilled.
       loader.load_next(!ring.has_resident_weights);
-      const int weight_offset = ring.has_resident_weights ? iteration.first_step * params.step_bytes : stage * ring.weight_bytes;
+      const int weight_offset =
+          ring.has_resident_weights ? iteration.first_step * params.step_bytes : stage * ring.weight_bytes;
       multiply_stage<kColumns>(params, fragments, rows, stage * ring.patch_bytes, weights + weight_offset, part,
                                iteration.slices(tiling) * tiling.taps);
       if (++stage == ring.stages) stage = 0;
@@ -248,8 +254,11 @@ ANYFER_INLINE void convolve(const MmaConv& params) {
 
 }  // namespace
 
-#define ANYFER_DEFINE(rows, columns) \
-  extern "C" __global__ void __maxnreg__(mma_registers(rows, columns)) conv_mma_##rows##x##columns(ANYFER_PARAMS MmaConv params) { convolve<rows, columns>(params); }
+#define ANYFER_DEFINE(rows, columns)                                   \
+  extern "C" __global__ void __maxnreg__(mma_registers(rows, columns)) \
+      conv_mma_##rows##x##columns(ANYFER_PARAMS MmaConv params) {      \
+    convolve<rows, columns>(params);                                   \
+  }
 ANYFER_MMA_CONVS(ANYFER_DEFINE)
 
 }  // namespace anyfer::cuda

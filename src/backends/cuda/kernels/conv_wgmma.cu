@@ -1,6 +1,6 @@
-// Convolution on Hopper; conv_tiling.hpp gives the terms. One thread of the last warp has the copy engine fill the ring,
-// which also does the padding and the strides. Each warpgroup before it multiplies 64 pixels of the tile straight from
-// shared memory. A patch with a halo belongs to a tile 8 pixels wide, so that a tap only moves the matrix's start.
+// Convolution on Hopper; conv_tiling.hpp gives the terms. One thread of the last warp has the copy engine fill the
+// ring, which also does the padding and the strides. Each warpgroup before it multiplies 64 pixels of the tile straight
+// from shared memory. A patch with a halo belongs to a tile 8 pixels wide, so that a tap only moves the matrix's start.
 
 #include "backends/cuda/kernels/fragment.cuh"
 #include "backends/cuda/kernels/hopper.cuh"
@@ -9,8 +9,6 @@ namespace anyfer::cuda {
 namespace {
 
 ANYFER_WGMMA_CONVS(ANYFER_DEFINE_PRODUCT)
-
-ANYFER_INLINE constexpr bool holds_residual(int columns) { return columns <= 80; }
 
 /// A place in the ring. A stage is `full` when its copies have landed, and `empty` when every warp has multiplied it.
 /// Addresses are in shared memory.
@@ -23,9 +21,13 @@ class Stage {
   ANYFER_INLINE Barrier empty() const { return barrier(2 + 2 * number_); }
   ANYFER_INLINE Barrier resident_weights() const { return barrier(0); }
   ANYFER_INLINE int lap_parity() const { return parity_; }
-  ANYFER_INLINE uint32_t patch() const { return memory_ + params_.ring.patches_at + number_ * params_.ring.patch_bytes; }
+  ANYFER_INLINE uint32_t patch() const {
+    return memory_ + params_.ring.patches_at + number_ * params_.ring.patch_bytes;
+  }
   /// Resident weights take no room in a stage, so for them this is their start.
-  ANYFER_INLINE uint32_t weights() const { return memory_ + params_.ring.weights_at + number_ * params_.ring.weight_bytes; }
+  ANYFER_INLINE uint32_t weights() const {
+    return memory_ + params_.ring.weights_at + number_ * params_.ring.weight_bytes;
+  }
 
   ANYFER_INLINE void advance() {
     if (++number_ == params_.ring.stages) number_ = 0, parity_ ^= 1;
@@ -46,7 +48,6 @@ class Producer {
   ANYFER_INLINE Producer(const WgmmaConv& params, int column_tile)
       : params_(params),
         tiling_(params.conv.tiling),
-        first_column_(column_tile * kColumns),
         weights_(static_cast<const char*>(params.conv.weights) + int64_t{column_tile} * tiling_.steps * kStepBytes) {}
 
   /// Opens the ring's first lap, which needs no inputs yet.
@@ -66,7 +67,6 @@ class Producer {
     Iteration iteration;
     int opened = first_lap(tiles);
     wait_for_inputs();
-    if (!holds_residual(kColumns)) prefetch_residual(*entry);
 #pragma unroll 1
     while (true) {
       Pixel at = corner + iteration.tap;
@@ -81,7 +81,6 @@ class Producer {
       if (!iteration.advance(tiling_)) {
         if (--tiles == 0) return;
         corner = (++entry)->first_tap;
-        prefetch_residual(*entry);
       }
       if (--opened > 0) continue;
       stage.empty().wait(stage.lap_parity() ^ 1);
@@ -94,11 +93,6 @@ class Producer {
 
   ANYFER_INLINE int first_lap(int tiles) const { return min(params_.ring.stages, tiles * tiling_.iterations); }
 
-  ANYFER_INLINE void prefetch_residual(const TileEntry& entry) const {
-    if (params_.conv.epilogue.residual_kind == Residual::none) return;
-    prefetch_box(params_.residual_map, tiling_.tile_origin(entry.number), first_column_);
-  }
-
   /// Announces the stage's bytes, and fetches its weights.
   ANYFER_INLINE void open(const Stage& stage, const Iteration& iteration) const {
     if (params_.ring.has_resident_weights) return stage.full().arrive_expecting(params_.copied_bytes);
@@ -109,13 +103,13 @@ class Producer {
 
   const WgmmaConv& params_;
   const ConvTiling& tiling_;
-  int first_column_;
   const char* weights_;
 };
 
 /// Starts the products of kSlices slices, and moves both descriptors past them.
 template <int kSlices, int kTaps, int kSums>
-ANYFER_INLINE void multiply_slices(const WgmmaConv& params, float (&sums)[kSums], Descriptor& pixels, Descriptor& filters) {
+ANYFER_INLINE void multiply_slices(const WgmmaConv& params, float (&sums)[kSums], Descriptor& pixels,
+                                   Descriptor& filters) {
   begin_products();
 #pragma unroll
   for (int slice = 0; slice < kSlices; ++slice, pixels = pixels.plus_bytes(kColumnStepBytes)) {
@@ -138,7 +132,7 @@ ANYFER_INLINE void consume(const WgmmaConv& params, Stage stage, int column_tile
   wait_for_inputs();
 #pragma unroll 1
   for (int turn = 0; turn < tiles; ++turn) {
-    Fragment<kColumns, holds_residual(kColumns)> fragment;
+    Fragment<kColumns, (kColumns <= 80)> fragment;
     fragment.begin(conv, columns, turn, warp * 16);
     pin(fragment.sums);
 
@@ -193,7 +187,8 @@ ANYFER_INLINE void convolve(const WgmmaConv& params) {
     publish_barriers();
     producer.start(first, tiles);
   }
-  fill_tables(params.conv, first_tile);
+  fill_row_table(params.conv);
+  fill_tile_table(params.conv, first_tile, tiles, consumer_warps * kWarpThreads);
   __syncthreads();
   if (warp < consumer_warps) {
     consume<kColumns, kTaps>(params, first, column_tile, tiles, warp);
@@ -204,7 +199,7 @@ ANYFER_INLINE void convolve(const WgmmaConv& params) {
 
 }  // namespace
 
-#define ANYFER_DEFINE_WITH(columns, name, taps)                                   \
+#define ANYFER_DEFINE_WITH(columns, name, taps)                                      \
   ANYFER_KERNEL(wgmma_max_warpgroups(columns) * kWarpgroupThreads + kWarpThreads, 1) \
   name##columns(ANYFER_PARAMS WgmmaConv params) { convolve<columns, taps>(params); }
 #define ANYFER_DEFINE(columns) \

@@ -6,9 +6,11 @@
 namespace anyfer::cuda {
 
 /// The whole epilogue for one sum that has its bias, to f32's precision, for any type and alignment.
-__device__ __noinline__ inline void finish_element(const Epilogue& epilogue, int output_offset, int residual_offset, float sum) {
+__device__ __noinline__ inline void finish_element(const Epilogue& epilogue, int output_offset, int residual_offset,
+                                                   float sum) {
   const Image &residual = epilogue.residual, &output = epilogue.output;
-  const float extra = epilogue.residual_kind == Residual::none ? 0 : load_float(residual.data, residual.dtype, residual_offset);
+  const float extra =
+      epilogue.residual_kind == Residual::none ? 0 : load_float(residual.data, residual.dtype, residual_offset);
   const bool adds_first = epilogue.residual_kind == Residual::before_activation;
   const float result = epilogue.activation(adds_first ? sum + extra : sum) + (adds_first ? 0 : extra);
   store_float(output.data, output.dtype, output_offset, result);

@@ -1,17 +1,21 @@
 #pragma once
 
 #include "backends/cuda/kernels/epilogue.cuh"
+#include "backends/cuda/kernels/sums.cuh"
 #include "backends/cuda/params/tensor_convs.hpp"
 
 namespace anyfer::cuda {
 
-/// Fills the tables of rows and of the block's tiles. A barrier must follow.
-ANYFER_INLINE void fill_tables(const TiledConv& conv, int first_tile) {
-  const int tiles = conv.tiles_from(first_tile);
+// A barrier must follow each of these.
+ANYFER_INLINE void fill_row_table(const TiledConv& conv) {
 #pragma unroll 1
-  for (int row = blockDim.x - 1 - threadIdx.x; row < conv.rows; row += blockDim.x) shared<Spot>(conv.rows_at)[row] = conv.row_spot(row);
+  for (int row = threadIdx.x; row < conv.rows; row += blockDim.x) shared<Spot>(conv.rows_at)[row] = conv.row_spot(row);
+}
+
+/// The last threads do it, as the first have other tables to fill.
+ANYFER_INLINE void fill_tile_table(const TiledConv& conv, int first_tile, int tiles, int threads) {
 #pragma unroll 1
-  for (int turn = threadIdx.x; turn < tiles; turn += blockDim.x) {
+  for (int turn = threads - 1 - static_cast<int>(threadIdx.x); turn >= 0 && turn < tiles; turn += threads) {
     shared<TileEntry>(conv.tiles_at)[turn] = conv.tile_entry(first_tile + turn * conv.tile_stride.value);
   }
 }
@@ -23,34 +27,25 @@ struct Columns {
   const float* bias;
 };
 
-/// A thread's share of a warp's 16 x kColumns sums, from the bias to the store. mma.sync and wgmma lay it out alike:
-/// sums[4j + 2h + e] is row lane / 4 + 8h and column 8j + 2 (lane % 4) + e. See channel_of_column for the columns' order.
+/// Sums on their way from the bias to the output.
 ///
-/// With kHoldsResidual, the residual is fetched before the products, which hides its latency at the cost of registers.
+/// With kHoldsResidual, the residual is loaded before the products, which hides its latency at the cost of registers.
 template <int kColumns, bool kHoldsResidual>
-class Fragment {
+class Fragment : public Sums<kColumns> {
  public:
-  float sums[kColumns / 2];
-
-  ANYFER_INLINE void clear() {
-#pragma unroll
-    for (float& sum : sums) sum = 0;
-  }
+  using Base = Sums<kColumns>;
 
   /// `turn` indexes the table of tiles, and `first_row` that of rows.
   ANYFER_INLINE void begin(const TiledConv& conv, const Columns& columns, int turn, int first_row) {
-    for_each_piece([&]<int kPiece, int kRun>(int channel) {
-      float bias[kRun];
-      load_constants(bias, columns.bias + channel);
-#pragma unroll
-      for (int i = 0; i < kRun; ++i) sum(kPiece, 0, i) = copy_of(bias[i]), sum(kPiece, 1, i) = copy_of(bias[i]);
-    });
-    if (!kHoldsResidual || conv.epilogue.residual_kind == Residual::none || !conv.epilogue.is_vectorised) return;
+    this->start_at(columns.bias);
+    if (conv.epilogue.residual_kind == Residual::none || !conv.epilogue.is_vectorised) return;
     const Row rows[] = {{conv, columns, turn, first_row}, {conv, columns, turn, first_row + 8}};
-    for_each_run([&]<int kPiece, int kRun>(int channel, int half) {
-      const Halves<kRun> run = rows[half].template load_residual<kRun>(conv.epilogue, channel);
-#pragma unroll
-      for (int i = 0; i < kRun / 2; ++i) held_[kPiece][half].pairs[i] = run.pairs[i];
+    Base::for_each_run([&]<int kPiece, int kRun>(int channel, int half) {
+      if constexpr (kHoldsResidual) {
+        held_[kPiece][half].set_front(rows[half].template load_residual<kRun>(conv.epilogue, channel));
+      } else if (channel < rows[half].channels) {
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(rows[half].residual_at(conv.epilogue, channel)));
+      }
     });
   }
 
@@ -64,23 +59,27 @@ class Fragment {
                                static_cast<__half*>(epilogue.output.data) + rows[1].output};
     await_sums();
     if (epilogue.residual_kind == Residual::before_activation) {
-      for_each_run([&]<int kPiece, int kRun>(int channel, int half) {
+      Base::for_each_run([&]<int kPiece, int kRun>(int channel, int half) {
         const Halves<kRun> extra = residual<kPiece, kRun>(epilogue, rows[half], channel, half);
 #pragma unroll
-        for (int i = 0; i < kRun; ++i) sum(kPiece, half, i) += extra[i];
+        for (int i = 0; i < kRun; ++i) this->sum(kPiece, half, i) += extra[i];
       });
     }
+    // Packing all the results first frees the registers to have all of a residual's loads in flight before any store.
+    Vector results[Base::kPieces][2];
     with_quick_activation(epilogue.activation, [&](auto activate) {
-      for_each_run([&]<int kPiece, int kRun>(int channel, int half) {
-        float values[kRun];
-#pragma unroll
-        for (int i = 0; i < kRun; ++i) values[i] = activate(sum(kPiece, half, i));
-        Halves<kRun> run = Halves<kRun>::of(values);
-        if (epilogue.residual_kind == Residual::after_activation) {
-          run += residual<kPiece, kRun>(epilogue, rows[half], channel, half);
-        }
-        run.store_if(channel < rows[half].channels, outputs[half] + channel);
+      Base::for_each_run([&]<int kPiece, int kRun>(int, int half) {
+        results[kPiece][half].set_front(this->template activated<kPiece, kRun>(half, activate));
       });
+    });
+    if (epilogue.residual_kind == Residual::after_activation) {
+      Base::for_each_run([&]<int kPiece, int kRun>(int channel, int half) {
+        Vector& result = results[kPiece][half];
+        result.set_front(result.template front<kRun>() + residual<kPiece, kRun>(epilogue, rows[half], channel, half));
+      });
+    }
+    Base::for_each_run([&]<int kPiece, int kRun>(int channel, int half) {
+      results[kPiece][half].template front<kRun>().store_if(channel < rows[half].channels, outputs[half] + channel);
     });
   }
 
@@ -89,18 +88,17 @@ class Fragment {
     if (conv.epilogue.is_vectorised) return finish_vectors(conv, columns, turn, first_row, [] {});
     float spilled[kColumns / 2];  // In local memory, which keeps this rare path short.
 #pragma unroll
-    for (int i = 0; i < kColumns / 2; ++i) spilled[i] = copy_of(sums[i]);
+    for (int i = 0; i < kColumns / 2; ++i) spilled[i] = Base::copy_of(this->sums[i]);
 #pragma unroll 1
     for (int i = 0; i < kColumns / 2; ++i) {
       const Row row(conv, columns, turn, first_row + i / 2 % 2 * 8);
       const int channel = channel_of_column(kColumns, i / 4 * 8 + threadIdx.x % 4 * 2 + i % 2);
-      if (channel < row.channels) finish_element(conv.epilogue, row.output + channel, row.residual + channel, spilled[i]);
+      if (channel < row.channels)
+        finish_element(conv.epilogue, row.output + channel, row.residual + channel, spilled[i]);
     }
   }
 
  private:
-  static constexpr int kPieces = (kColumns + 31) / 32;
-
   /// The thread's pixel among eight rows.
   struct Row {
     uint32_t output, residual;
@@ -114,52 +112,26 @@ class Fragment {
       channels = tile.has(row) ? columns.count : 0;
     }
 
+    ANYFER_INLINE const __half* residual_at(const Epilogue& epilogue, int channel) const {
+      return static_cast<const __half*>(epilogue.residual.data) + residual + channel;
+    }
+
     template <int kRun>
     ANYFER_INLINE Halves<kRun> load_residual(const Epilogue& epilogue, int channel) const {
-      return Halves<kRun>::load_if(channel < channels, static_cast<const __half*>(epilogue.residual.data) + residual + channel);
+      return Halves<kRun>::load_if(channel < channels, residual_at(epilogue, channel));
     }
   };
-
-  /// With a plain copy, the compiler leaves the sums where the bias was loaded and moves them for every product.
-  ANYFER_INLINE static float copy_of(float value) {
-    asm volatile("add.f32 %0, %0, 0f00000000;" : "+f"(value));
-    return value;
-  }
-
-  /// Element `index` of the thread's run of neighbouring channels in a piece.
-  ANYFER_INLINE float& sum(int piece, int half, int index) {
-    return sums[16 * piece + index / 2 * 4 + 2 * half + index % 2];
-  }
-
-  /// Calls visit<piece, length of the run>(the run's first channel among the warp's).
-  template <int kPiece = 0, class Visit>
-  ANYFER_INLINE static void for_each_piece(const Visit& visit) {
-    constexpr int kRun = piece_width(kColumns, kPiece) / 4;
-    visit.template operator()<kPiece, kRun>(32 * kPiece + threadIdx.x % 4 * kRun);
-    if constexpr (kPiece + 1 < kPieces) for_each_piece<kPiece + 1>(visit);
-  }
-
-  template <class Visit>
-  ANYFER_INLINE static void for_each_run(const Visit& visit) {
-    for_each_piece([&]<int kPiece, int kRun>(int channel) {
-      visit.template operator()<kPiece, kRun>(channel, 0);
-      visit.template operator()<kPiece, kRun>(channel, 1);
-    });
-  }
 
   template <int kPiece, int kRun>
   ANYFER_INLINE Halves<kRun> residual(const Epilogue& epilogue, const Row& row, int channel, int half) const {
     if constexpr (kHoldsResidual) {
-      Halves<kRun> run;
-#pragma unroll
-      for (int i = 0; i < kRun / 2; ++i) run.pairs[i] = held_[kPiece][half].pairs[i];
-      return run;
+      return held_[kPiece][half].template front<kRun>();
     } else {
       return row.template load_residual<kRun>(epilogue, channel);
     }
   }
 
-  Vector held_[kPieces][2];
+  Vector held_[Base::kPieces][2];
 };
 
 }  // namespace anyfer::cuda

@@ -54,15 +54,10 @@ ANYFER_INLINE void prefetch_map(const void* map) { asm volatile("prefetch.tensor
 /// Copies the map's box from the given corner on. What lies outside the image arrives as zeros.
 ANYFER_INLINE void copy_box(uint32_t to, const void* map, Pixel corner, int channel, Barrier done) {
   asm volatile(
-      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4, %5}], [%6];"
-      ::"r"(to), "l"(map), "r"(channel), "r"(corner.x), "r"(corner.y), "r"(corner.image), "r"(done.address)
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4, %5}], "
+      "[%6];" ::"r"(to),
+      "l"(map), "r"(channel), "r"(corner.x), "r"(corner.y), "r"(corner.image), "r"(done.address)
       : "memory");
-}
-
-/// Brings the map's box into the L2 cache.
-ANYFER_INLINE void prefetch_box(const void* map, Pixel corner, int channel) {
-  asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, %3, %4}];" ::"l"(map), "r"(channel), "r"(corner.x),
-               "r"(corner.y), "r"(corner.image));
 }
 
 /// Tells wgmma where a matrix is whose rows have 16 halves. It is read in blocks of 8 rows by 8 halves.
@@ -73,7 +68,9 @@ struct Descriptor {
   ANYFER_INLINE static Descriptor blocked(uint32_t address) { return {address >> 4 | 128 >> 4 << 16, 256 >> 4}; }
 
   /// Rows as the copy engine swizzles them; see swizzled_layout.
-  ANYFER_INLINE static Descriptor swizzled(uint32_t address, uint32_t layout) { return {address >> 4 | 1 << 16, layout}; }
+  ANYFER_INLINE static Descriptor swizzled(uint32_t address, uint32_t layout) {
+    return {address >> 4 | 1 << 16, layout};
+  }
 
   ANYFER_INLINE Descriptor plus_vectors(uint32_t vectors) const { return {low + vectors, high}; }
   ANYFER_INLINE Descriptor plus_bytes(uint32_t bytes) const { return plus_vectors(bytes / kVectorBytes); }
@@ -112,7 +109,8 @@ ANYFER_INLINE void pin(float (&sums)[kCount]) {
 #define ANYFER_SUMS_224 ANYFER_SUMS_208 ", %106, %107, %108, %109, %110, %111, %112, %113"
 #define ANYFER_SUMS_240 ANYFER_SUMS_224 ", %114, %115, %116, %117, %118, %119, %120, %121"
 #define ANYFER_SUMS_256 ANYFER_SUMS_240 ", %122, %123, %124, %125, %126, %127, %128, %129"
-#define ANYFER_TIE_16(s) "+f"((s)[0]), "+f"((s)[1]), "+f"((s)[2]), "+f"((s)[3]), "+f"((s)[4]), "+f"((s)[5]), "+f"((s)[6]), "+f"((s)[7])
+#define ANYFER_TIE_16(s) \
+  "+f"((s)[0]), "+f"((s)[1]), "+f"((s)[2]), "+f"((s)[3]), "+f"((s)[4]), "+f"((s)[5]), "+f"((s)[6]), "+f"((s)[7])
 #define ANYFER_TIE_32(s) ANYFER_TIE_16(s), ANYFER_TIE_16((s) + 8)
 #define ANYFER_TIE_48(s) ANYFER_TIE_32(s), ANYFER_TIE_16((s) + 16)
 #define ANYFER_TIE_64(s) ANYFER_TIE_32(s), ANYFER_TIE_32((s) + 16)
@@ -123,11 +121,12 @@ ANYFER_INLINE void pin(float (&sums)[kCount]) {
 #define ANYFER_TIE_256(s) ANYFER_TIE_128(s), ANYFER_TIE_128((s) + 64)
 
 /// Defines start_product: sums[64 x columns] += a[64 x 16] * transposed(b[columns x 16]), by a whole warpgroup.
-#define ANYFER_DEFINE_PRODUCT(columns) \
-  ANYFER_INLINE void start_product(float (&sums)[(columns) / 2], Descriptor a, Descriptor b) { \
-    uint64_t left = a.bits(), right = b.bits(); \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32.f16.f16 {" ANYFER_SUMS_##columns "}, %0, %1, 1, 1, 1, 0, 0;" \
-                 : "+l"(left), "+l"(right), ANYFER_TIE_##columns(sums)); \
+#define ANYFER_DEFINE_PRODUCT(columns)                                                                  \
+  ANYFER_INLINE void start_product(float (&sums)[(columns) / 2], Descriptor a, Descriptor b) {          \
+    uint64_t left = a.bits(), right = b.bits();                                                         \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32.f16.f16 {" ANYFER_SUMS_##columns \
+                 "}, %0, %1, 1, 1, 1, 0, 0;"                                                            \
+                 : "+l"(left), "+l"(right), ANYFER_TIE_##columns(sums));                                \
   }
 
 }  // namespace anyfer::cuda

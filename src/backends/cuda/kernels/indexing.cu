@@ -29,7 +29,8 @@ ANYFER_KERNEL(kWarpThreads) scatter(ANYFER_PARAMS Scattering params) {
     // Updates may meet, so the threads that have one take turns.
     for (unsigned turns = __ballot_sync(kWholeWarp, target >= first && target < end); turns != 0; turns &= turns - 1) {
       __syncwarp();
-      if (threadIdx.x + 1 == __ffs(turns)) output.set(target, evaluate({params.combine, dtype, dtype}, updates[at], output[target], {}));
+      if (threadIdx.x + 1 == __ffs(turns))
+        output.set(target, evaluate({params.combine, dtype, dtype}, updates[at], output[target], {}));
     }
   }
 }

@@ -26,7 +26,7 @@ struct Part {
   /// Joins a value from every part of the lane, and gives all of them the result.
   template <class T, class Join>
   ANYFER_INLINE T join_parts(T value, const Join& join) const {
-    for (int distance = params.part_distance; distance < params.part_distance * params.parts; distance *= 2) {
+    for (int distance = params.part_distance(); distance < params.part_distance() * params.parts(); distance *= 2) {
       if (distance < kWarpThreads) {
         value = join(value, __shfl_xor_sync(kWholeWarp, value, distance));
         continue;
@@ -61,7 +61,7 @@ struct StreamedPart : Part {
   template <class Visit>
   ANYFER_INLINE void sweep(const Visit& visit) const {
 #pragma unroll 4
-    for (int position = number; position < params.length; position += params.parts) {
+    for (int position = number; position < params.length; position += params.parts()) {
       float run[kRun] = {load_float(params.input.data, params.input.dtype, input + position * params.input_stride)};
       visit(position, run);
     }
@@ -75,7 +75,7 @@ struct HeldPart : Part {
   Vector vectors[kVectors];
   using Part::Part;
 
-  ANYFER_INLINE int position_of(int vector) const { return (vector * params.parts + number) * kRun; }
+  ANYFER_INLINE int position_of(int vector) const { return (vector * params.parts() + number) * kRun; }
 
   ANYFER_INLINE void load() {
     for (int i = 0; i < kVectors; ++i) {
@@ -167,12 +167,14 @@ ANYFER_INLINE void reduce(const AnyPart& part) {
   if (kind == Kind::sum || kind == Kind::mean) {
     return store_single(part, fold(part, 0.0F, Add(), Itself()) / (kind == Kind::mean ? params.length : 1));
   }
-  if (kind == Kind::product) return store_single(part, fold(part, 1.0F, [](float a, float b) { return a * b; }, Itself()));
+  if (kind == Kind::product)
+    return store_single(part, fold(part, 1.0F, [](float a, float b) { return a * b; }, Itself()));
   const float sign = kind == Kind::max || kind == Kind::argmax ? 1 : -1;
   const float best = sign * fold(part, -INFINITY, Larger(), [&](float x, int) { return sign * x; });
   if (kind == Kind::max || kind == Kind::min) return store_single(part, best);
-  const int first = fold(part, params.length, [](int a, int b) { return min(a, b); },
-                         [&](float x, int position) { return x == best ? position : INT32_MAX; });
+  const int first = fold(
+      part, params.length, [](int a, int b) { return min(a, b); },
+      [&](float x, int position) { return x == best ? position : INT32_MAX; });
   if (part.number == 0 && part.stores) static_cast<int64_t*>(params.output.data)[part.output] = first % params.length;
 }
 

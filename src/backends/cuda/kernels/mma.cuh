@@ -17,7 +17,8 @@ ANYFER_INLINE void load_matrices(uint32_t (&matrices)[4], uint32_t address) {
 /// sums[16 x 8] += a[16 x 16] * b[16 x 8]. The matrices of `a` are top left, bottom left, top right and bottom right.
 ANYFER_INLINE void multiply(float* sums, const uint32_t (&a)[4], uint32_t b_top, uint32_t b_bottom) {
 #if __CUDA_ARCH__ >= 800
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, "
+      "%3};"
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b_top), "r"(b_bottom));
 #else
@@ -42,7 +43,8 @@ ANYFER_INLINE void copy_vector(int to, const void* from, bool is_wanted = true) 
 /// The same, under a predicate instead of a branch.
 ANYFER_INLINE void copy_vector_if(bool condition, int to, const void* from, bool is_wanted) {
 #if __CUDA_ARCH__ >= 800
-  asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %3, 0;\n@p cp.async.cg.shared.global [%0], [%1], 16, %2;\n}" ::"r"(shared_address(to)),
+  asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %3, 0;\n@p cp.async.cg.shared.global [%0], [%1], 16, %2;\n}" ::"r"(
+                   shared_address(to)),
                "l"(__cvta_generic_to_global(from)), "r"(is_wanted ? kVectorBytes : 0), "r"(int{condition}));
 #else
   const uint4 vector = condition && is_wanted ? __ldcg(static_cast<const uint4*>(from)) : uint4{};

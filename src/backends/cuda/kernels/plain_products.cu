@@ -36,7 +36,8 @@ ANYFER_KERNEL(kPlainThreads) conv_plain(ANYFER_PARAMS PlainConv params) {
       [&](int depth, int column) { return __ldg(weights + depth * sizes.columns + column); },
       [&](int row, int column, float sum) {
         const int channel = tile.product * sizes.columns + column;
-        finish_element(params.epilogue, params.outputs.pixel(row), channel, sum + __ldg(params.epilogue.bias + channel));
+        finish_element(params.epilogue, params.outputs.pixel(row), channel,
+                       sum + __ldg(params.epilogue.bias + channel));
       });
 }
 

@@ -10,19 +10,43 @@ struct alignas(16) Run {
   float values[kFloatRun];
 };
 
-/// Reads `count` elements that are `stride` apart, or a whole vector.
-ANYFER_INLINE Run load_run(const Strided& operand, int offset, int stride, int count, bool is_vector) {
-  if (is_vector && operand.dtype == DType::f32) return *reinterpret_cast<const Run*>(static_cast<float*>(operand.data) + offset);
-  if (is_vector) {
-    const auto halves = Halves<kFloatRun>::load(operand.data, offset);
+/// A run as it comes from memory. Nothing touches its words until all of a thread's loads are in flight.
+class RawRun {
+ public:
+  /// Reads `count` elements that are `stride` apart, or a whole vector.
+  ANYFER_INLINE void load(const Strided& operand, int offset, int stride, int count, bool is_vector) {
+    const bool is_wide = operand.dtype == DType::f32;
+    const int size = is_wide ? 4 : 2;
+    const char* from = static_cast<const char*>(operand.data) + int64_t{offset} * size;
+    uint32_t* words = words_;
+    if (is_vector && is_wide) {
+      asm volatile("ld.global.v4.b32 {%0, %1, %2, %3}, [%4];"
+                   : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3])
+                   : "l"(from));
+    } else if (is_vector) {
+      asm volatile("ld.global.v2.b32 {%0, %1}, [%2];" : "+r"(words[0]), "+r"(words[1]) : "l"(from));
+    } else {
+#pragma unroll
+      for (int i = 0; i < kFloatRun; ++i, from += int64_t{stride} * size) {
+        if (i < count && is_wide) asm volatile("ld.global.b32 %0, [%1];" : "+r"(words[i]) : "l"(from));
+        if (i < count && !is_wide) asm volatile("ld.global.u16 %0, [%1];" : "+r"(words[i]) : "l"(from));
+      }
+    }
+  }
+
+  ANYFER_INLINE Run floats(DType dtype, bool is_vector) const {
+    if (dtype == DType::f32) {
+      return {__uint_as_float(words_[0]), __uint_as_float(words_[1]), __uint_as_float(words_[2]),
+              __uint_as_float(words_[3])};
+    }
+    const Halves<kFloatRun> halves{
+        {is_vector ? words_[0] : words_[0] | words_[1] << 16, is_vector ? words_[1] : words_[2] | words_[3] << 16}};
     return {halves[0], halves[1], halves[2], halves[3]};
   }
-  Run run{};
-  for (int i = 0; i < kFloatRun; ++i) {
-    if (i < count) run.values[i] = load_float(operand.data, operand.dtype, offset + i * stride);
-  }
-  return run;
-}
+
+ private:
+  uint32_t words_[kFloatRun] = {};
+};
 
 ANYFER_INLINE void store_run(const Elementwise& params, int offset, int count, const Run& run) {
   const Strided& output = params.output;
@@ -77,16 +101,17 @@ ANYFER_KERNEL(kElementwiseThreads) pointwise_floats(ANYFER_PARAMS Elementwise pa
   const int count = params.extents[0] - index.at[0];
   wait_for_inputs();
   if (thread_number() >= params.loop.count) return;
-  Run inputs[kProgramInputs];
+  RawRun inputs[kProgramInputs];
 #pragma unroll
   for (int i = 0; i < kProgramInputs; ++i) {
     if (i >= params.program.inputs) break;
     const Strided& input = params.inputs[i];
-    inputs[i] = load_run(input, input.offset(index), input.strides[0], count, params.vector_mask >> (1 + i) & 1);
+    inputs[i].load(input, input.offset(index), input.strides[0], count, params.vector_mask >> (1 + i) & 1);
   }
 #pragma unroll
   for (int i = 0; i < kProgramInputs; ++i) {
-    if (i < params.program.inputs) slot(i) = inputs[i];
+    if (i >= params.program.inputs) break;
+    slot(i) = inputs[i].floats(params.inputs[i].dtype, params.vector_mask >> (1 + i) & 1);
   }
   store_run(params, params.output.offset(index), count, interpret(params.program));
 }
@@ -101,11 +126,14 @@ ANYFER_KERNEL(kElementwiseThreads) pointwise_transposing(ANYFER_PARAMS Elementwi
   const int from = input.offset(index), to = params.output.offset(index);
   wait_for_inputs();
   if (thread_number() / 4 >= params.loop.count || height <= 0) return;
-  Run columns[kFloatRun] = {};
+  RawRun raw[kFloatRun];
 #pragma unroll
   for (int x = 0; x < kFloatRun; ++x) {
-    if (x < width) columns[x] = load_run(input, from + x * input.strides[0], 1, height, params.vector_mask & 2);
+    if (x < width) raw[x].load(input, from + x * input.strides[0], 1, height, params.vector_mask & 2);
   }
+  Run columns[kFloatRun];
+#pragma unroll
+  for (int x = 0; x < kFloatRun; ++x) columns[x] = raw[x].floats(input.dtype, params.vector_mask & 2);
 #pragma unroll
   for (int y = 0; y < kFloatRun; ++y) {
     slot(0) = {columns[0].values[y], columns[1].values[y], columns[2].values[y], columns[3].values[y]};
@@ -120,7 +148,8 @@ ANYFER_KERNEL(kElementwiseThreads) pointwise_scalars(ANYFER_PARAMS Elementwise p
   if (thread_number() >= params.loop.count) return;
   Scalar slots[kProgramInputs + kProgramInstructions];
   int used = 0;
-  for (; used < params.program.inputs; ++used) slots[used] = load_scalar(params.inputs[used], params.inputs[used].offset(index));
+  for (; used < params.program.inputs; ++used)
+    slots[used] = load_scalar(params.inputs[used], params.inputs[used].offset(index));
   for (int i = 0; i < params.program.length; ++i) {
     const Instruction& step = params.program.instructions[i];
     slots[used++] = evaluate(step, slots[step.operands[0]], slots[step.operands[1]], slots[step.operands[2]]);
@@ -133,7 +162,11 @@ ANYFER_KERNEL(kElementwiseThreads) copy_vectors(ANYFER_PARAMS VectorCopy params)
   const int from = params.input.offset(index), to = params.output.offset(index);
   wait_for_inputs();
   if (thread_number() >= params.loop.count) return;
-  static_cast<uint4*>(params.output.data)[to] = static_cast<const uint4*>(params.input.data)[from];
+  const uint4 vector = static_cast<const uint4*>(params.input.data)[from];
+#pragma unroll
+  for (int i = 0; i < kMaxRepeats; ++i) {
+    if (i < params.repeats) static_cast<uint4*>(params.output.data)[to + params.repeat_offsets[i]] = vector;
+  }
 }
 
 }  // namespace anyfer::cuda

@@ -37,10 +37,12 @@ ANYFER_INLINE void for_each_tap(const ChannelWindow& params, const Place& place,
   }
 }
 
-/// Waits for the inputs, and calls visit(tap, its vector), with `outside` for each pair beyond the image. A kSize that is
-/// not 0 is that of a square window, whose addresses are then ready beforehand and whose loads are all in flight at once.
+/// Waits for the inputs, and calls visit(tap, its vector), with `outside` for each pair beyond the image. A kSize that
+/// is not 0 is that of a square window, whose addresses are then ready beforehand and whose loads are all in flight at
+/// once.
 template <int kSize, class Visit>
-ANYFER_INLINE void for_each_vector(const ChannelWindow& params, const Place& place, uint32_t outside, const Visit& visit) {
+ANYFER_INLINE void for_each_vector(const ChannelWindow& params, const Place& place, uint32_t outside,
+                                   const Visit& visit) {
   const Image& input = params.input;
   const auto* data = static_cast<const __half*>(input.data);
   if constexpr (kSize == 0) {
@@ -90,7 +92,8 @@ ANYFER_INLINE void convolve_vector(const ChannelWindow& params) {
     const Vector filter{{words.x, words.y, words.z, words.w}};
     for (int i = 0; i < kVectorHalves; ++i) sums[i] += pixel[i] * filter[i];
   });
-  const Vector residual = Vector::load_if(place.exists && epilogue.residual_kind != Residual::none,
+  const Vector residual = Vector::load_if(
+      place.exists && epilogue.residual_kind != Residual::none,
       static_cast<const __half*>(epilogue.residual.data) + (epilogue.residual.offset(place.output) + place.channel));
   const auto add_residual_if = [&](Residual kind) {
     for (int i = 0; i < kVectorHalves; ++i) sums[i] += epilogue.residual_kind == kind ? residual[i] : 0;
@@ -124,9 +127,13 @@ ANYFER_INLINE void max_pool_vector(const ChannelWindow& params) {
 
 }  // namespace
 
-#define ANYFER_DEFINE(suffix, size)                                                                              \
-  ANYFER_KERNEL(kWindowThreads, 4) depthwise##suffix(ANYFER_PARAMS ChannelWindow params) { convolve_vector<size>(params); } \
-  ANYFER_KERNEL(kWindowThreads, 4) max_pool##suffix(ANYFER_PARAMS ChannelWindow params) { max_pool_vector<size>(params); }
+#define ANYFER_DEFINE(suffix, size)                                                        \
+  ANYFER_KERNEL(kWindowThreads, 4) depthwise##suffix(ANYFER_PARAMS ChannelWindow params) { \
+    convolve_vector<size>(params);                                                         \
+  }                                                                                        \
+  ANYFER_KERNEL(kWindowThreads, 4) max_pool##suffix(ANYFER_PARAMS ChannelWindow params) {  \
+    max_pool_vector<size>(params);                                                         \
+  }
 ANYFER_DEFINE(, 0)
 ANYFER_DEFINE(_3x3, 3)
 ANYFER_DEFINE(_5x5, 5)

@@ -70,9 +70,9 @@ std::optional<Offer> transposing_offer(const Step& step, Views views) {
   params.extents[0] = shape[last];
   params.extents[1] = shape[last - 1];
   params.vector_mask = int{has_runs(views[0], last, kFloatRun)} | has_runs(views[1], last - 1, kFloatRun) << 1;
-  return program_offer(
-      params, launch_of("pointwise_transposing", int64_t{4} * params.loop.count, slot_bytes(params.program)),
-      streaming_us(step, 0.8));
+  return program_offer(params,
+                       launch_of("pointwise_transposing", int64_t{4} * params.loop.count, slot_bytes(params.program)),
+                       streaming_us(step, 0.8));
 }
 
 std::optional<Offer> copy_offer(const Step& step, Views views) {
@@ -85,7 +85,15 @@ std::optional<Offer> copy_offer(const Step& step, Views views) {
     view.shape.back() /= length;
     view.strides.back() = 1;
   }
-  const VectorCopy params{loop_over(views[0].shape), strided(dtype, views[0]), strided(dtype, views[1])};
+  View repeats;
+  for (int axis = innermost(views) - 1; axis >= 0; --axis) {
+    if (views[1].strides[axis] != 0 || element_count(repeats.shape) * views[0].shape[axis] > kMaxRepeats) continue;
+    repeats.shape.push_back(views[0].shape[axis]);
+    repeats.strides.push_back(views[0].strides[axis]);
+    for (View& view : views) view = without_axis(view, axis);
+  }
+  VectorCopy params{loop_over(views[0].shape), strided(dtype, views[0]), strided(dtype, views[1]), 0};
+  for_each_offset(repeats, [&](int64_t offset) { params.repeat_offsets[params.repeats++] = offset; });
   return Offer{launch_of("copy_vectors", params.loop.count), "", streaming_us(step, 1),
                without_weights([=](const Bindings& bindings) {
                  VectorCopy bound = params;
@@ -109,8 +117,7 @@ Offers offer_pointwise(const Step& step, const Limits&) {
   views = simplify_together(views);
 
   Offers offers{program_offer(params_of(step, views, views[0].shape),
-                              launch_of("pointwise_scalars", element_count(views[0].shape)),
-                              streaming_us(step, 0.1))};
+                              launch_of("pointwise_scalars", element_count(views[0].shape)), streaming_us(step, 0.1))};
   if (pointwise->is_all_float() && !has_doubles) {
     offers.push_back(floats_offer(step, views));
     if (const auto offer = transposing_offer(step, views)) offers.push_back(*offer);

@@ -15,11 +15,13 @@ Offer gather_offer(const Step& step, int axis) {
   View lanes{step.output.shape(), data.strides};
   lanes.strides[axis] = 0;
   const std::vector<View> views = simplify_together({step.output.view, lanes, step.inputs[1].view});
-  const Gathering params{loop_over(views[0].shape),           strided(step.output.dtype, views[0]),
-                         strided(step.output.dtype, views[1]), strided(DType::i64, views[2]),
-                         static_cast<int>(data.shape[axis]),  static_cast<int>(data.strides[axis])};
+  const Gathering params{
+      loop_over(views[0].shape),     strided(step.output.dtype, views[0]), strided(step.output.dtype, views[1]),
+      strided(DType::i64, views[2]), static_cast<int>(data.shape[axis]),   static_cast<int>(data.strides[axis])};
   return {{"indexing", "gather", ceil_div(params.loop.count, kGatherThreads), kGatherThreads},
-          "", streaming_us(step, 0.3), without_weights([=](const Bindings& bindings) {
+          "",
+          streaming_us(step, 0.3),
+          without_weights([=](const Bindings& bindings) {
             Gathering bound = params;
             bound.output.data = pointer_to(bindings.output);
             bound.data.data = pointer_to(bindings.inputs[0]);
@@ -31,10 +33,15 @@ Offer gather_offer(const Step& step, int axis) {
 Offer scatter_offer(const Step& step, const Scatter& op) {
   const Scattering params{loop_over_lanes(step.output, op.axis),
                           Divisor::of(ceil_div(step.output.shape()[op.axis], kScatterSegment)),
-                          lanes_of(step.output, op.axis), lanes_of(step.inputs[0], op.axis),
-                          lanes_of(step.inputs[1], op.axis), lanes_of(step.inputs[2], op.axis), op.combine};
+                          lanes_of(step.output, op.axis),
+                          lanes_of(step.inputs[0], op.axis),
+                          lanes_of(step.inputs[1], op.axis),
+                          lanes_of(step.inputs[2], op.axis),
+                          op.combine};
   return {{"indexing", "scatter", int64_t{params.lanes.count} * params.segments.value, kWarpThreads},
-          "", streaming_us(step, 0.02), without_weights([=](const Bindings& bindings) {
+          "",
+          streaming_us(step, 0.02),
+          without_weights([=](const Bindings& bindings) {
             Scattering bound = params;
             bound.output.starts.data = pointer_to(bindings.output);
             bound.data.starts.data = pointer_to(bindings.inputs[0]);
@@ -48,7 +55,9 @@ Offer top_k_offer(const Step& step, int axis) {
   const Ranking params{loop_over_lanes(step.output, axis), lanes_of(step.output, axis), lanes_of(step.inputs[0], axis)};
   const int threads = params.input.length > 2048 ? 1024 : 256;
   return {{"indexing", "top_k", params.lanes.count, threads, sizeof(RankingScratch<kTopKBatch>)},
-          "", streaming_us(step, 0.002), without_weights([=](const Bindings& bindings) {
+          "",
+          streaming_us(step, 0.002),
+          without_weights([=](const Bindings& bindings) {
             Ranking bound = params;
             bound.output.starts.data = pointer_to(bindings.output);
             bound.input.starts.data = pointer_to(bindings.inputs[0]);

@@ -24,7 +24,8 @@ std::optional<LaneWork> work_of(const Step& step) {
   if (const auto* op = step.as<Reduce>()) return LaneWork{static_cast<Kind>(op->kind), op->axis};
   if (const auto* op = step.as<Softmax>()) return LaneWork{Kind::softmax, op->axis};
   if (const auto* op = step.as<Expectation>()) return LaneWork{Kind::expectation, op->axis, &op->values};
-  if (const auto* op = step.as<Normalise>()) return LaneWork{Kind::normalise, op->axis, &op->scale, &op->shift, op->epsilon};
+  if (const auto* op = step.as<Normalise>())
+    return LaneWork{Kind::normalise, op->axis, &op->scale, &op->shift, op->epsilon};
   return std::nullopt;
 }
 
@@ -32,8 +33,8 @@ int power_of_two_from(int64_t at_least) { return static_cast<int>(std::bit_ceil(
 
 Offer lanes_offer(const LaneWork& work, Lanes params, const char* function, int parts, bool parts_are_neighbours,
                   double estimated_us) {
-  params.parts = parts;
-  params.part_distance = parts_are_neighbours ? 1 : kLaneThreads / parts;
+  params.part_bits = std::countr_zero<unsigned>(parts);
+  params.distance_bits = parts_are_neighbours ? 0 : std::countr_zero<unsigned>(kLaneThreads / parts);
   const auto prepare = [=](WeightStore& store) -> Binder {
     const auto scale = work.scale ? store.plain(*work.scale) : nullptr;
     const auto shift = work.shift ? store.plain(*work.shift) : nullptr;
@@ -46,7 +47,8 @@ Offer lanes_offer(const LaneWork& work, Lanes params, const char* function, int 
       return bytes_of(bound);
     };
   };
-  return {{"lanes", function, ceil_div(params.lanes.count, kLaneThreads / parts), kLaneThreads, kLaneThreads * sizeof(float)},
+  return {{"lanes", function, ceil_div(params.lanes.count, kLaneThreads / parts), kLaneThreads,
+           kLaneThreads * sizeof(float)},
           text(" {} {}", parts, parts_are_neighbours ? "along" : "across"),
           estimated_us,
           prepare};
@@ -83,7 +85,8 @@ Offers offer_lanes(const Step& step, const Limits& limits) {
   for (const auto& [function, held] : {std::pair{"lanes_held_2", 2}, {"lanes_held_4", kMaxHeldVectors}}) {
     const int parts = power_of_two_from(ceil_div(params.length, held * kVectorHalves));
     const double efficiency = held == 2 && parts <= kWarpThreads ? 0.9 : 0.8 - 0.1 * (parts > kWarpThreads);
-    if (parts <= kLaneThreads) offers.push_back(lanes_offer(*work, params, function, parts, true, streaming_us(step, efficiency)));
+    if (parts <= kLaneThreads)
+      offers.push_back(lanes_offer(*work, params, function, parts, true, streaming_us(step, efficiency)));
   }
   return offers;
 }

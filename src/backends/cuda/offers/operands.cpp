@@ -60,8 +60,11 @@ Matrices matrices_of(const Operand& operand) {
 
 Image image_of(const Operand& operand) {
   const View& view = operand.view;
-  return {nullptr, pixel_of(view.shape[0], view.shape[2], view.shape[3]),
-          {stride_of(view, 0), stride_of(view, 2), stride_of(view, 3)}, stride_of(view, 1), operand.dtype};
+  return {nullptr,
+          pixel_of(view.shape[0], view.shape[2], view.shape[3]),
+          {stride_of(view, 0), stride_of(view, 2), stride_of(view, 3)},
+          stride_of(view, 1),
+          operand.dtype};
 }
 
 Sliding sliding_of(const Window& y, const Window& x) {

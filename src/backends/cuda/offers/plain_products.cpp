@@ -16,7 +16,8 @@ Offer offer_of(const char* function, const PlainProduct& product, int64_t count,
 
 /// [group][tap][input][output]
 Tensor pack_plain_weights(const Conv& conv) {
-  const Shape split{conv.groups, conv.output_channels() / conv.groups, conv.weights.shape()[1], conv.y.size * conv.x.size};
+  const Shape split{conv.groups, conv.output_channels() / conv.groups, conv.weights.shape()[1],
+                    conv.y.size * conv.x.size};
   return read_view(conv.weights, View::row_major(split).transposed({0, 3, 2, 1}));
 }
 
@@ -35,10 +36,15 @@ Offers offer_plain_conv(const Step& step, const Limits& limits) {
   const int64_t inputs = conv->weights.shape()[1];
   const PlainConv params{
       plain_product_of(outputs.count(), conv->output_channels() / conv->groups, inputs * conv->y.size * conv->x.size),
-      sliding_of(conv->y, conv->x), outputs, Divisor::of(inputs), image_of(step.inputs[0]), epilogue};
+      sliding_of(conv->y, conv->x),
+      outputs,
+      Divisor::of(inputs),
+      image_of(step.inputs[0]),
+      epilogue};
   Offer offer = offer_of("conv_plain", params.product, conv->groups, limits);
   offer.prepare = [=](WeightStore& store) -> Binder {
-    const auto weights = store.packed(conv->weights, text("plain {}", conv->groups), [&] { return pack_plain_weights(*conv); });
+    const auto weights =
+        store.packed(conv->weights, text("plain {}", conv->groups), [&] { return pack_plain_weights(*conv); });
     const auto bias = store.plain(conv->bias);
     return [=](const Bindings& bindings) {
       PlainConv bound = params;

@@ -49,7 +49,8 @@ Offers offer_windows(const Step& step, const Limits&) {
   if (pool) params.kind = pool->kind == Pool::Kind::max ? Kind::max : Kind::mean;
 
   Offers offers{window_offer(step, params, "window_plain", 1, 0.1)};
-  if (params.kind == Kind::mean || !params.epilogue.is_vectorised || !has_channel_vectors(step.inputs[0])) return offers;
+  if (params.kind == Kind::mean || !params.epilogue.is_vectorised || !has_channel_vectors(step.inputs[0]))
+    return offers;
   const std::string family = pool ? "max_pool" : "depthwise";
   offers.push_back(window_offer(step, params, family, kVectorHalves, 0.3));
   if (const Pixel size = params.sliding.window.size(); size.y == size.x && (size.x == 3 || size.x == 5)) {

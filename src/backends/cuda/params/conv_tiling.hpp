@@ -29,7 +29,7 @@ struct ConvTiling {
   int taps = 1;          ///< In one pass.
   int slices = 1;        ///< How many times 16 input channels there are, rounded up.
   int chunk_slices = 1;  ///< In a whole chunk.
-  int steps = 1;  ///< Numbered by pass, then slice, then tap, whatever the size of a chunk.
+  int steps = 1;         ///< Numbered by pass, then slice, then tap, whatever the size of a chunk.
   int iterations = 1;
 
   ANYFER_HOST_DEVICE Pixel tile_origin(int number) const { return tiles.pixel(number) * tile.size(); }
@@ -49,7 +49,8 @@ struct ConvTiling {
   }
 };
 
-/// Walks through a tile's iterations. It divides nothing, as a single thread may have to keep ahead of the tensor cores.
+/// Walks through a tile's iterations. It divides nothing, as a single thread may have to keep ahead of the tensor
+/// cores.
 struct Iteration {
   Pixel tap;  ///< Where the pass starts, from the tile's first tap.
   int first_slice = 0, first_step = 0;
@@ -76,8 +77,9 @@ struct Iteration {
   }
 };
 
-/// Tensor cores leave columns 2t and 2t + 1 of every eight with thread t of a quad. The weights' columns are permuted in
-/// pieces of 32, and a last one of 16, so that a thread holds neighbouring channels of each piece and stores one vector.
+/// Tensor cores leave columns 2t and 2t + 1 of every eight with thread t of a quad. The weights' columns are permuted
+/// in pieces of 32, and a last one of 16, so that a thread holds neighbouring channels of each piece and stores one
+/// vector.
 ANYFER_HOST_DEVICE constexpr int piece_width(int warp_columns, int piece) {
   return warp_columns - 32 * piece < 32 ? 16 : 32;
 }

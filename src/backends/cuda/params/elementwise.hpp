@@ -18,16 +18,21 @@ struct Program {
 /// contiguous, counts four runs too, one for each thread of a quad.
 struct Elementwise {
   Loop loop;
-  int extents[2] = {};        ///< Of axes 0 and 1, in elements.
+  int extents[2] = {};       ///< Of axes 0 and 1, in elements.
   uint32_t vector_mask = 0;  ///< Bit 0 for the output and bit 1 + i for input i: whether its runs are aligned vectors.
   Strided output, inputs[kProgramInputs];
   Program program;
 };
 
-/// The loop and the strides count vectors.
+constexpr int kMaxRepeats = 4;
+
+/// The loop and the strides count vectors. Short axes along which the input repeats, as in upsampling, are left out of
+/// the loop: a thread stores its vector at each of their offsets.
 struct VectorCopy {
   Loop loop;
   Strided output, input;
+  int repeats = 1;
+  int repeat_offsets[kMaxRepeats] = {};
 };
 
 }  // namespace anyfer::cuda

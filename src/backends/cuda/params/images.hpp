@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/activation.hpp"
 #include "backends/cuda/params/loops.hpp"
+#include "core/activation.hpp"
 
 namespace anyfer::cuda {
 

@@ -9,7 +9,6 @@ namespace anyfer::cuda {
 #define ANYFER_MMA_CONVS(X) X(16, 16) X(16, 32) X(32, 16) X(32, 32) X(32, 48) X(32, 64) X(32, 80) X(64, 32) X(64, 64)
 // X(a block's columns)
 #define ANYFER_WGMMA_CONVS(X) X(16) X(32) X(48) X(64) X(80) X(96) X(128) X(192) X(256)
-#define ANYFER_STEM_CONVS(X) X(16) X(32) X(48) X(64)
 
 constexpr int kMaxTilePixels = 512;
 
@@ -18,7 +17,7 @@ struct alignas(16) Spot {
   static constexpr uint32_t kGuards = 1 << 9 | 1 << 19 | 1 << 29;
   uint32_t output, residual;  ///< Offsets.
   uint32_t corner;            ///< A row's position, or a tile's last that exists, in three fields of ten bits.
-  int place;  ///< Of a row's first tap in a patch. Spare rows have that of the first.
+  int place;                  ///< Of a row's first tap in a patch. Spare rows have that of the first.
 
   ANYFER_HOST_DEVICE static uint32_t pack(Pixel at) { return at.image << 20 | at.y << 10 | at.x; }
   /// One subtraction compares all three fields: a guard bit stays where nothing is borrowed from it.
@@ -28,7 +27,6 @@ struct alignas(16) Spot {
 struct TileEntry {
   Spot spot;
   alignas(16) Pixel first_tap;
-  int number;
 };
 
 /// What all tensor-core convolutions have. Block b takes column tile b % column_tiles, and every `tile_stride`th tile.
@@ -43,11 +41,14 @@ struct TiledConv {
   int rows = 0;                 ///< Of the product, which may be more than the tile's pixels.
   int rows_at = 0, tiles_at = 0;
 
-  ANYFER_HOST_DEVICE int tiles_from(int first) const { return tile_stride.divide(tiling.tiles.count() - first - 1) + 1; }
+  ANYFER_HOST_DEVICE int tiles_from(int first) const {
+    return tile_stride.divide(tiling.tiles.count() - first - 1) + 1;
+  }
 
   ANYFER_HOST_DEVICE Spot row_spot(int row) const {
     const Pixel at = tiling.tile.pixel(row);
-    return {epilogue.output.offset(at), epilogue.residual.offset(at), Spot::pack(at), at.image < tiling.tile.images ? tiling.patch.number(at * tiling.tile_spacing) : 0};
+    return {epilogue.output.offset(at), epilogue.residual.offset(at), Spot::pack(at),
+            at.image < tiling.tile.images ? tiling.patch.number(at * tiling.tile_spacing) : 0};
   }
 
   ANYFER_HOST_DEVICE TileEntry tile_entry(int tile) const {
@@ -55,15 +56,16 @@ struct TiledConv {
     const auto last = [](int length, int left) { return (length < left ? length : left) - 1; };
     const Pixel corner{last(size.image, end.image - at.image), last(size.y, end.y - at.y), last(size.x, end.x - at.x)};
     return {{epilogue.output.offset(at), epilogue.residual.offset(at), Spot::pack(corner) | Spot::kGuards},
-            tiling.sliding.first_tap(at), tile};
+            tiling.sliding.first_tap(at)};
   }
 };
 
-/// The ring of stages in shared memory, each of which holds an iteration's patch and, unless they are resident, weights.
+/// The ring of stages in shared memory, each of which holds an iteration's patch and, unless they are resident,
+/// weights.
 struct Ring {
   int stages = 0;
-  bool has_resident_weights = false;       ///< Whether all of a block's weights stay in shared memory.
-  int patches_at = 0, patch_bytes = 0;     ///< Offsets and sizes in bytes.
+  bool has_resident_weights = false;    ///< Whether all of a block's weights stay in shared memory.
+  int patches_at = 0, patch_bytes = 0;  ///< Offsets and sizes in bytes.
   int weights_at = 0, weight_bytes = 0;
 };
 
@@ -138,15 +140,15 @@ constexpr int kWgmmaMaxStages = 12;
 constexpr int kSwizzleAlignment = 1024;
 ANYFER_HOST_DEVICE constexpr int wgmma_max_warpgroups(int columns) { return columns <= 128 ? 4 : 2; }
 
-/// The upper half of a wgmma descriptor for pixels of 32, 64 or 128 bytes, swizzled over that width, with `row_bytes` from
-/// one eight of them to the next. The swizzle is a function of the address alone, so a matrix may start at any pixel.
+/// The upper half of a wgmma descriptor for pixels of 32, 64 or 128 bytes, swizzled over that width, with `row_bytes`
+/// from one eight of them to the next. The swizzle is a function of the address alone, so a matrix may start at any
+/// pixel.
 constexpr uint32_t swizzled_layout(int pixel_bytes, int row_bytes) {
   return row_bytes / kVectorBytes | (pixel_bytes == 128 ? 1U : pixel_bytes == 64 ? 2U : 3U) << 30;
 }
 
 struct WgmmaConv {
   alignas(64) unsigned char input_map[128];  ///< A CUtensorMap of [image][y][x][channel].
-  alignas(64) unsigned char residual_map[128];  ///< The same for a tile of the residual.
   TiledConv conv;
   Ring ring;
   int barriers_at = 0;
@@ -154,24 +156,7 @@ struct WgmmaConv {
   int copied_bytes = 0;  ///< Of a patch, without the gaps that align its phases.
   uint32_t patch_layout = 0;
   int tap_vectors[kWgmmaHaloTaps] = {};  ///< How far each tap moves the start, in units of 16 bytes.
-  int group_bytes[4] = {};  ///< Where the rows of each warpgroup start.
-};
-
-/// conv_stem pads its pixels to four channels, so a step takes four taps; thread t of a quad holds tap t.
-constexpr int kStemChannels = 4, kStemStepTaps = 4;
-constexpr int kStemThreads = 128, kStemWarpRows = 32;
-ANYFER_HOST_DEVICE constexpr int stem_tap_of_depth(int depth) { return depth % 8 / 2; }
-ANYFER_HOST_DEVICE constexpr int stem_channel_of_depth(int depth) { return depth / 8 * 2 + depth % 2; }
-
-constexpr int kStemRun = 4;  ///< The pixels that it reads from a plane at once, where they are aligned.
-
-struct StemConv {
-  TiledConv conv;
-  bool has_runs = false;
-  int margin = 0;  ///< The pixels before a row's first tap that make it start with a run.
-  Box runs;        ///< Of the patch.
-  int steps = 0;
-  int patch_at = 0, tap_places_at = 0, weights_at = 0;
+  int group_bytes[4] = {};               ///< Where the rows of each warpgroup start.
 };
 
 }  // namespace anyfer::cuda

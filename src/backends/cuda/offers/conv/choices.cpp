@@ -23,8 +23,8 @@ std::string details_of(const ConvChoice& choice) {
   const Pixel tile = tiling.tile.size();
   return text(" tile={}x{}x{}{} warps={}x{}x{} chunk={} stages={}{} blocks={}", tile.image, tile.y, tile.x,
               tiling.taps > 1 ? "+halo" : "", choice.row_warps, choice.column_warps, choice.depth_warps,
-              tiling.chunk_slices * kStepChannels, choice.ring.stages, choice.ring.has_resident_weights ? "+resident" : "",
-              choice.blocks());
+              tiling.chunk_slices * kStepChannels, choice.ring.stages,
+              choice.ring.has_resident_weights ? "+resident" : "", choice.blocks());
 }
 
 }  // namespace
@@ -46,8 +46,8 @@ void add_with_rings(ConvChoices& choices, ConvChoice base, const RingNeeds& need
       const int64_t turns = std::min<int64_t>(ceil_div(tiles, wanted), kMaxTurns), stride = ceil_div(tiles, turns);
       const int64_t iterations = turns * tiling.iterations;
       const int64_t stage_bytes = needs.patch_bytes + (is_resident ? 0 : stage_weights);
-      const int64_t fixed_bytes = needs.other_bytes + conv.rows * sizeof(Spot) + turns * sizeof(TileEntry) +
-                                  (is_resident ? all_weights : 0);
+      const int64_t fixed_bytes =
+          needs.other_bytes + conv.rows * sizeof(Spot) + turns * sizeof(TileEntry) + (is_resident ? all_weights : 0);
       const int64_t room = (limits.shared_bytes + kReservedSharedBytes) / blocks - kReservedSharedBytes - fixed_bytes;
       const int stages = std::min({room / stage_bytes, iterations, int64_t{needs.max_stages}});
       // Streaming weights gains nothing where a ring of them would hold them all.
@@ -71,7 +71,8 @@ void add_with_rings(ConvChoices& choices, ConvChoice base, const RingNeeds& need
 SharedLayout lay_out_ring(TiledConv& conv, Ring& ring, int step_bytes) {
   SharedLayout layout;
   ring.patches_at = layout.add(ring.stages * ring.patch_bytes);
-  ring.weights_at = layout.add(ring.has_resident_weights ? conv.tiling.steps * step_bytes : ring.stages * ring.weight_bytes);
+  ring.weights_at =
+      layout.add(ring.has_resident_weights ? conv.tiling.steps * step_bytes : ring.stages * ring.weight_bytes);
   layout.add_tables(conv);
   return layout;
 }
@@ -96,7 +97,7 @@ Offer offer_of(const Step& step, const ConvChoice& choice) {
       return [weights, choice](const Bindings& bindings) {
         WgmmaConv bound = wgmma_params(choice);
         weights.bind(bound.conv, bindings);
-        encode_maps(bound, choice.warp_columns);
+        encode_input_map(bound);
         return bytes_of(bound);
       };
     }
@@ -128,7 +129,8 @@ Offers offer_tiled_convs(const Step& step, const Limits& limits) {
   for (const ConvChoice* choice : ranked) {
     const bool has_halo = choice->is_wgmma && choice->conv.tiling.taps > 1;
     const int count = ++counts[{choice->is_wgmma, choice->warp_rows, choice->warp_columns, has_halo}];
-    if (count == 1 || (count <= kMostOfAFunction && offers.size() < kCheapest)) offers.push_back(offer_of(step, *choice));
+    if (count == 1 || (count <= kMostOfAFunction && offers.size() < kCheapest))
+      offers.push_back(offer_of(step, *choice));
   }
   return offers;
 }

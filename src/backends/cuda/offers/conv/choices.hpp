@@ -44,8 +44,8 @@ void add_mma_choices(ConvChoices& choices, const Step& step, const Limits& limit
 void add_wgmma_choices(ConvChoices& choices, const Step& step, const Limits& limits);
 MmaConv mma_params(const Step& step, const ConvChoice& choice);
 WgmmaConv wgmma_params(const ConvChoice& choice);
-/// Needs the operands' addresses, and the driver.
-void encode_maps(WgmmaConv& params, int columns);
+/// Needs the input's address, and the driver.
+void encode_input_map(WgmmaConv& params);
 
 double estimate_us(const ConvChoice& choice, const Limits& limits);
 

@@ -1,27 +1,113 @@
+// The time of a tiled convolution, from what its busiest multiprocessor has to do.
+//
+// The constants are a least-squares fit of the logarithm of this model to timings on an H200, each kernel in a chain of
+// its own launches: some 6,000 choices for each family, over the layers of YOLOv8n, YOLOv8m, ResNet-50 and ViT-B/16 at
+// small and large batches, weighted towards the fastest of each layer. Other GPUs use the same, as only the order
+// counts.
+
 #include <algorithm>
 #include <cmath>
 
 #include "backends/cuda/offers/conv/choices.hpp"
 
 namespace anyfer::cuda {
+namespace {
+
+/// Times are in microseconds.
+struct Costs {
+  // How long a multiprocessor is busy, for each:
+  double product;                       // 64 outputs of a step
+  double operand;                       // row or column of a step that is read from shared memory
+  double pixel, patch, weight;          // pixel of a chunk, byte of a patch, byte of weights
+  double output, activation, residual;  // output
+  double warp_tile, warp_iteration;     // warp, in each tile and in each iteration
+  // How long a block waits, for each step, output of a thread, tile, iteration, load, and part of a split sum:
+  double step_wait, output_wait, tile_wait, iteration_wait, load_wait, part_wait;
+  // What other work does not hide:
+  double finishing_share, load_share, product_share, first_load_share, refill_share, crowd_share, conflict;
+  // For each kernel, block and warp, and each byte of the first weights, through memory and through the L2 cache:
+  double launch, block, warp, early_weight, exposed_weight, memory_byte, cache_byte;
+};
+
+// clang-format off
+constexpr Costs kWgmmaCosts{
+    .product = 0.000298, .operand = 0.000171, .pixel = 0.000487, .patch = 3.74e-06, .weight = 4.26e-06,
+    .output = 3.6e-05, .activation = 3.49e-05, .residual = 9.03e-05, .warp_tile = 0.0256, .warp_iteration = 0.0112,
+    .step_wait = 0.00346, .output_wait = 0.00231, .tile_wait = 0.296, .iteration_wait = 0.125, .load_wait = 0.337,
+    .part_wait = 0.02, .finishing_share = 0.106, .load_share = 0.00313, .product_share = 0.153,
+    .first_load_share = 1.09, .refill_share = 2.42, .crowd_share = 0.758, .conflict = 0.1, .launch = 0.791,
+    .block = 0.0972, .warp = 0.000242, .early_weight = 4.29e-08, .exposed_weight = 6.66e-07, .memory_byte = 2.87e-07,
+    .cache_byte = 8.21e-08};
+constexpr Costs kMmaCosts{
+    .product = 0.000478, .operand = 0.000123, .pixel = 0.000348, .patch = 1.19e-05, .weight = 6.25e-06,
+    .output = 1.43e-05, .activation = 6.14e-06, .residual = 1.96e-05, .warp_tile = 0.0366, .warp_iteration = 0.0112,
+    .step_wait = 0.0324, .output_wait = 0.00611, .tile_wait = 0.273, .iteration_wait = 0.61, .load_wait = 0.409,
+    .part_wait = 0.0401, .finishing_share = 0.877, .load_share = 1.33, .product_share = 0.962,
+    .first_load_share = 1.58, .refill_share = 1.5, .crowd_share = 0.77, .conflict = 0.235, .launch = 0.319,
+    .block = 0.203, .warp = 0.0484, .early_weight = 1.02e-07, .exposed_weight = 4.22e-06, .memory_byte = 3.01e-07,
+    .cache_byte = 1.45e-07};
+// clang-format on
+
+/// The time of things that overlap: a little more than the longest.
+double overlapped(double a, double b, double c = 0) {
+  return std::sqrt(std::sqrt(a * a * a * a + b * b * b * b + c * c * c * c));
+}
+
+double count_of(Pixel size) { return 1.0 * size.image * size.y * size.x; }
+
+}  // namespace
 
 double estimate_us(const ConvChoice& choice, const Limits& limits) {
+  const Costs& cost = choice.is_wgmma ? kWgmmaCosts : kMmaCosts;
   const TiledConv& conv = choice.conv;
   const ConvTiling& tiling = conv.tiling;
-  const double turns = conv.tiles_from(0), resident_blocks = ceil_div(choice.blocks(), limits.multiprocessors);
-  const double rows = conv.rows, columns = choice.tile_columns();
-  const double step_cycles = choice.is_wgmma ? rows / 64 * std::max(columns / 2, 16 + columns / 4)
-                                             : std::max(rows * columns / 80, choice.row_warps * choice.column_warps * (choice.warp_rows + choice.warp_columns) / 3.0);
-  const double products = tiling.steps * step_cycles;
-  const double patches = 1.0 * tiling.phases * tiling.patch.count() * tiling.steps / tiling.taps * kColumnStepBytes;
-  const double weights = tiling.steps * choice.step_bytes();
-  const double loads = (patches + (choice.ring.has_resident_weights ? 0 : weights)) / (choice.is_wgmma ? 40 : 30);
-  const double finishing = rows * columns / 12 + 100;
-  const double latency = 800.0 * tiling.iterations / choice.ring.stages + 100.0 * tiling.iterations;
-  const double serial = products + finishing + 200;
-  const double busy = std::max({products + finishing / 2, loads}) * resident_blocks;
-  const double cycles = loads + serial + latency + weights * resident_blocks / 150 + busy * (1 - 1 / resident_blocks) + (turns - 1) * std::max({busy, serial, latency});
-  return 0.8 + cycles / 1750;
+  const Ring& ring = choice.ring;
+  const double rows = conv.rows, columns = choice.tile_columns(), steps = tiling.steps, iterations = tiling.iterations;
+  const double warps = choice.row_warps * choice.column_warps * choice.depth_warps, turns = conv.tiles_from(0);
+  const double neighbours = ceil_div(choice.blocks(), limits.multiprocessors);
+  const bool has_residual = conv.epilogue.residual_kind != Residual::none;
+
+  // One tile's use of the multiprocessor.
+  const double operands = choice.is_wgmma
+                              ? rows / 64 * (64 + columns)
+                              : choice.row_warps * choice.column_warps * (choice.warp_rows + choice.warp_columns);
+  const bool conflicts = tiling.taps > 1 && tiling.tile.width.value % 8 != 0;
+  const double products =
+      steps * overlapped(rows * columns / 64 * cost.product, operands * (1 + cost.conflict * conflicts) * cost.operand);
+  const double pixels = tiling.phases * tiling.patch.count(),
+               patch_bytes = pixels * steps / tiling.taps * kColumnStepBytes;
+  const double weight_bytes = steps * choice.step_bytes(),
+               streamed_bytes = ring.has_resident_weights ? 0 : weight_bytes;
+  const double loads = pixels * iterations * cost.pixel + patch_bytes * cost.patch + streamed_bytes * cost.weight;
+  const bool is_smooth = conv.epilogue.activation.kind > Activation::Kind::leaky_relu;
+  const double per_output = cost.output + cost.activation * is_smooth + cost.residual * has_residual;
+  const double finishing = rows * columns * per_output + warps * (cost.warp_tile + iterations * cost.warp_iteration);
+  const double busy =
+      overlapped(products + finishing * cost.finishing_share + loads * cost.load_share, finishing, loads);
+
+  // One tile's time in a block that has the multiprocessor to itself, and the pace at which the ring is refilled.
+  const double thread_outputs = choice.warp_columns * choice.warp_rows / 16.0;
+  const double alone = overlapped(products * cost.product_share, steps / choice.depth_warps * cost.step_wait) +
+                       thread_outputs * per_output / cost.output * cost.output_wait + cost.tile_wait +
+                       iterations * cost.iteration_wait +
+                       (choice.depth_warps > 1) * choice.depth_warps * cost.part_wait * thread_outputs / 32;
+  const double refills = (iterations * cost.load_wait + loads * cost.refill_share) / std::max(ring.stages - 1.0, 0.7);
+
+  const double ring_share = std::min(ring.stages / iterations, 1.0);
+  const double first = overlapped(alone + loads * cost.first_load_share / iterations,
+                                  busy * (1 + (neighbours - 1) * cost.crowd_share), refills * (1 - ring_share));
+  const double later = overlapped(busy * neighbours, alone, turns * iterations > ring.stages ? refills : 0);
+  // Weights load during the kernel before, unless the two cannot share the multiprocessor's memory.
+  const bool is_large = (choice.shared_bytes + 1024) * neighbours > (limits.shared_bytes + 1024) / 2.0;
+  const double early = weight_bytes * (ring.has_resident_weights ? 1 : ring_share) * neighbours *
+                       (cost.early_weight + cost.exposed_weight * is_large);
+  const double work = first + (turns - 1) * later + early + neighbours * (cost.block + warps * cost.warp);
+
+  const double output_bytes = 2.0 * count_of(conv.epilogue.output.size) * conv.outputs * (1 + has_residual);
+  const double memory_bytes = 2.0 * count_of(conv.input.size) * conv.inputs + output_bytes;
+  const double cache_bytes = 1.0 * tiling.tiles.count() * conv.column_tiles.value * (patch_bytes + streamed_bytes) +
+                             choice.blocks() * (weight_bytes - streamed_bytes) + output_bytes;
+  return cost.launch + overlapped(work, memory_bytes * cost.memory_byte, cache_bytes * cost.cache_byte);
 }
 
 }  // namespace anyfer::cuda

@@ -34,7 +34,8 @@ void add_with_chunks(ConvChoices& choices, ConvChoice choice, const Limits& limi
   for (int most : {kMaxChunkSlices, 8, 4, 2, 1}) {
     const int chunk = ceil_div(tiling.slices, ceil_div(tiling.slices, most)), steps = chunk * tiling.taps;
     // A barrier for every step or two is too many, unless the layer has no more.
-    if (chunk == previous || steps < choice.depth_warps || (steps < 2 * choice.depth_warps && chunk < tiling.slices)) continue;
+    if (chunk == previous || steps < choice.depth_warps || (steps < 2 * choice.depth_warps && chunk < tiling.slices))
+      continue;
     previous = chunk;
     set_chunk(tiling, chunk);
     const auto [sources, places, partial_sums] = extra_bytes(choice);
@@ -58,7 +59,8 @@ std::vector<ConvChoice> arrangements(const TiledConv& conv, int64_t groups, cons
         for (int warps : {4, 8}) {
           const int depth_warps = warps / (row_warps * column_warps);
           const bool fills_gpu = ceil_div(pixels, rows) * column_tiles > 4 * limits.multiprocessors;
-          if (depth_warps == 0 || (depth_warps > 1 && (fills_gpu || !mma_may_share_steps(warp_rows, warp_columns)))) continue;
+          if (depth_warps == 0 || (depth_warps > 1 && (fills_gpu || !mma_may_share_steps(warp_rows, warp_columns))))
+            continue;
           found.push_back({false, warp_rows, warp_columns, row_warps, column_warps, depth_warps, conv});
           found.back().conv.rows = rows;
           found.back().conv.column_tiles = Divisor::of(column_tiles);
@@ -104,7 +106,8 @@ MmaConv mma_params(const Step& step, const ConvChoice& choice) {
                  .has_vector_input = has_channel_vectors(step.inputs[0]) && choice.conv.inputs % kVectorHalves == 0,
                  .taps = Divisor::of(tiling.taps)};
   params.pixels_at_once = params.pixel_vectors.divide(choice.threads());
-  for (int tap = 0; tap < tiling.taps; ++tap) params.tap_distances[tap] = tiling.tap_distance(tap, tiling.patch.count());
+  for (int tap = 0; tap < tiling.taps; ++tap)
+    params.tap_distances[tap] = tiling.tap_distance(tap, tiling.patch.count());
   SharedLayout layout = lay_out_ring(params.conv, params.ring, choice.step_bytes());
   const auto [sources, places, partial_sums] = extra_bytes(choice);
   params.sources_at = layout.add(sources);

@@ -1,78 +1,70 @@
+#include "backends/cuda/offers/conv/stem.hpp"
+
 #include <algorithm>
 
-#include "backends/cuda/offers/conv/tiles.hpp"
 #include "backends/cuda/offers/conv/weights.hpp"
 #include "backends/cuda/offers/offers.hpp"
 #include "backends/cuda/offers/operands.hpp"
 #include "core/error.hpp"
 
 namespace anyfer::cuda {
-namespace {
 
-/// Planes are read along their rows, so tiles are wide.
-bool is_wide(const ConvTiling& tiling) {
-  const int width = tiling.tile.width.value;
-  return tiling.tiles.width.value == 1 || (width >= 16 && width % kStemRun == 0);
+StemChoice stem_choice(const Step& step, int tile_height) {
+  const Conv& conv = *step.as<Conv>();
+  StemConv params{.sliding = sliding_of(conv.y, conv.x),
+                  .input = image_of(step.inputs[0]),
+                  .epilogue = epilogue_of(step),
+                  .inputs = static_cast<int>(conv.input_channels()),
+                  .outputs = static_cast<int>(conv.output_channels()),
+                  .steps = static_cast<int>(ceil_div(conv.y.size * conv.x.size, kStemStepTaps)),
+                  .column_tiles = Divisor::of(ceil_div(conv.output_channels(), 64)),
+                  .tile_height = tile_height,
+                  .margin = static_cast<int>(round_up(conv.x.pad_begin, kStemRun) - conv.x.pad_begin),
+                  .has_aligned_planes = has_runs(step.inputs[0].view, 3, kStemRun)};
+  const int columns = round_up(ceil_div(params.outputs, params.column_tiles.value), 16);
+  const Pixel size = params.epilogue.output.size;
+  params.tiles = Box::of(
+      {size.image, static_cast<int>(ceil_div(size.y, tile_height)), static_cast<int>(ceil_div(size.x, kStemWidth))});
+
+  constexpr int64_t kBeyondSharedMemory = 1 << 20;
+  const int64_t row_runs = std::min(
+      ceil_div(params.margin + (kStemWidth - 1) * conv.x.stride + conv.x.extent(), kStemRun), kBeyondSharedMemory);
+  const int64_t runs = row_runs * std::min((tile_height - 1) * conv.y.stride + conv.y.extent(), kBeyondSharedMemory);
+  const int64_t weight_bytes = int64_t{params.steps} * columns * kColumnStepBytes;
+  const int64_t patch_at = weight_bytes + params.steps * sizeof(int[kStemStepTaps]);
+  params.row_runs = Divisor::of(row_runs);
+  params.runs = runs;
+  params.tap_places_at = weight_bytes;
+  params.patch_at = patch_at;
+  return {params, columns, patch_at + runs * int64_t{sizeof(Half[kStemRun][kStemChannels])}};
 }
-
-/// Widens the patch to whole runs, if the input has them.
-void align_patch(StemConv& params, const View& view) {
-  const Image& input = params.conv.input;
-  ConvTiling& tiling = params.conv.tiling;
-  params.has_runs = has_runs(view, 3, kStemRun) && input.strides.x == 1 && input.size.x % kStemRun == 0;
-  if (!params.has_runs) return;
-  params.margin = round_up(-tiling.sliding.start.x, kStemRun) + tiling.sliding.start.x;
-  Pixel runs = tiling.patch.size();
-  runs.x = ceil_div(params.margin + runs.x, kStemRun);
-  params.runs = Box::of(runs);
-  tiling.patch = Box::of(runs * Pixel{1, 1, kStemRun});
-}
-
-std::optional<Offer> stem_offer(const Step& step, int rows, const Limits& limits) {
-  StemConv params{untiled_conv(step)};
-  TiledConv& conv = params.conv;
-  const std::optional<ConvTiling> tiling = best_tiling(conv, rows, Patching::unphased_halo, is_wide);
-  if (!tiling) return std::nullopt;
-  const int column_tiles = ceil_div(conv.outputs, 64), columns = round_up(ceil_div(conv.outputs, column_tiles), 16);
-  conv.tiling = *tiling;
-  conv.rows = rows;
-  conv.column_tiles = Divisor::of(column_tiles);
-  conv.tile_stride = Divisor::of(tiling->tiles.count());
-  params.steps = ceil_div(tiling->taps, kStemStepTaps);
-  align_patch(params, step.inputs[0].view);
-
-  SharedLayout layout;
-  layout.add_tables(conv);
-  params.tap_places_at = layout.add(params.steps * kStemStepTaps * sizeof(int));
-  params.weights_at = layout.add(int64_t{params.steps} * columns * kColumnStepBytes);
-  params.patch_at = layout.add(conv.tiling.patch.count() * sizeof(Half[kStemChannels]));
-  if (layout.bytes() > limits.shared_bytes) return std::nullopt;
-
-  const int64_t blocks = int64_t{column_tiles} * tiling->tiles.count();
-  const double unfilled = std::max(1.0, 2.0 * limits.multiprocessors / blocks);
-  const auto prepare = [=, op = step.as<Conv>()](WeightStore& store) -> Binder {
-    return [=, weights = ConvWeights(store, *op, {Packing::Steps::stem, columns, columns})](const Bindings& bindings) {
-      StemConv bound = params;
-      weights.bind(bound.conv, bindings);
-      return bytes_of(bound);
-    };
-  };
-  return Offer{{"conv_stem", text("conv_stem_{}", columns), blocks, kStemThreads, static_cast<int>(layout.bytes())},
-               text(" tile={}x{}x{}", tiling->tile.images, tiling->tile.height.value, tiling->tile.width.value),
-               streaming_us(step, (rows == 256 ? 0.8 : 0.7) / unfilled),
-               prepare};
-}
-
-}  // namespace
 
 Offers offer_stem_conv(const Step& step, const Limits& limits) {
-  const auto* op = step.as<Conv>();
-  if (!op || !op->has_thin_input() || op->groups != 1 || step.precision != Precision::f16 || !limits.has_tensor_cores()) {
+  const auto* conv = step.as<Conv>();
+  if (!conv || !conv->has_thin_input() || conv->groups != 1 || conv->residual != Residual::none ||
+      step.precision != Precision::f16 || !has_channel_vectors(step.output) || !limits.has_tensor_cores()) {
     return {};
   }
   Offers offers;
-  for (int rows : {128, 256, kMaxTilePixels}) {
-    if (const std::optional<Offer> offer = stem_offer(step, rows, limits)) offers.push_back(*offer);
+  for (int height : {4, 8, 16}) {
+    const StemChoice choice = stem_choice(step, height);
+    if (choice.shared_bytes > limits.shared_bytes) continue;
+    const int64_t blocks = int64_t{choice.params.column_tiles.value} * choice.params.tiles.count();
+    // Taller tiles load less twice, as long as there are enough of them.
+    const double efficiency = std::min(1.0, blocks / (3.0 * limits.multiprocessors)) * height / (height + 2);
+    const auto prepare = [=](WeightStore& store) -> Binder {
+      const ConvWeights weights(store, *conv, {Packing::Steps::stem, choice.columns, choice.columns});
+      return [=](const Bindings& bindings) {
+        StemConv bound = choice.params;
+        weights.bind(bound, bindings);
+        return bytes_of(bound);
+      };
+    };
+    offers.push_back({{"conv_stem", text("conv_stem_{}", choice.columns), blocks, kStemThreads,
+                       static_cast<int>(choice.shared_bytes)},
+                      text(" tile={}x{}", height, kStemWidth),
+                      std::min(streaming_us(step, efficiency), streaming_us(step, 0.2)),
+                      prepare});
   }
   return offers;
 }

@@ -62,14 +62,14 @@ ConvTiling tiling_with(const TiledConv& conv, Pixel tile, Patching patching) {
   const Sliding& sliding = tiling.sliding;
   const Pixel size = conv.epilogue.output.size, window = sliding.window.size();
   tiling.tile = tiling.patch = Box::of(tile);
-  tiling.tiles = Box::of({static_cast<int>(ceil_div(size.image, tile.image)), static_cast<int>(ceil_div(size.y, tile.y)),
-                          static_cast<int>(ceil_div(size.x, tile.x))});
+  tiling.tiles = Box::of({static_cast<int>(ceil_div(size.image, tile.image)),
+                          static_cast<int>(ceil_div(size.y, tile.y)), static_cast<int>(ceil_div(size.x, tile.x))});
   tiling.patch_spacing = sliding.stride;
   tiling.tile_spacing = {1, 1, 1};
-  if (patching != Patching::tap_by_tap) {
+  if (patching == Patching::halo) {
     tiling.taps = sliding.window.count();
-    tiling.patch_spacing = {1, 1, patching == Patching::halo ? sliding.stride.x : 1};
-    tiling.tile_spacing = {1, sliding.stride.y, sliding.stride.x / tiling.patch_spacing.x};
+    tiling.patch_spacing = {1, 1, sliding.stride.x};
+    tiling.tile_spacing = {1, sliding.stride.y, 1};
     const int64_t height = halo_length(tile.y, sliding.stride.y, window.y, sliding.dilation.y);
     const int64_t width = halo_length(tile.x, sliding.stride.x, window.x, sliding.dilation.x);
     const auto bounded = [](int64_t length) { return static_cast<int>(std::min(length, kMaxPatchPixels)); };

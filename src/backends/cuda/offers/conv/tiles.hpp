@@ -11,11 +11,7 @@ namespace anyfer::cuda {
 /// input's view, and axes that all operands can merge are merged, so that tiles run on from one row into the next.
 TiledConv untiled_conv(const Step& step);
 
-enum class Patching : uint8_t {
-  tap_by_tap,
-  halo,           ///< With a phase for each column of the stride.
-  unphased_halo,  ///< For a kernel that reads pixels one by one.
-};
+enum class Patching : uint8_t { tap_by_tap, halo };
 
 /// The tiling with the given tile, and one chunk of all the channels.
 ConvTiling tiling_with(const TiledConv& conv, Pixel tile, Patching patching);

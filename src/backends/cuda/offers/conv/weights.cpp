@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backends/cuda/offers/operands.hpp"
+#include "backends/cuda/params/stem.hpp"
 #include "core/error.hpp"
 
 namespace anyfer::cuda {
@@ -65,15 +65,9 @@ Tensor pack_bias(const Conv& conv, int tile_columns) {
 
 ConvWeights::ConvWeights(WeightStore& store, const Conv& conv, const Packing& packing)
     : weights_(store.packed(conv.weights,
-                            text("tiled {} {} {} {}", conv.groups, static_cast<int>(packing.steps), packing.tile_columns,
-                                 packing.warp_columns),
+                            text("tiled {} {} {} {}", conv.groups, static_cast<int>(packing.steps),
+                                 packing.tile_columns, packing.warp_columns),
                             [&] { return pack_weights(conv, packing); })),
       bias_(store.plain(pack_bias(conv, packing.tile_columns))) {}
-
-void ConvWeights::bind(TiledConv& conv, const Bindings& bindings) const {
-  bind_images(conv.input, conv.epilogue, bindings);
-  conv.weights = weights_in<void>(weights_);
-  conv.epilogue.bias = weights_in<float>(bias_);
-}
 
 }  // namespace anyfer::cuda

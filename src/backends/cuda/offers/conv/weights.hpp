@@ -1,6 +1,7 @@
 #pragma once
 
-#include "backends/cuda/params/tensor_convs.hpp"
+#include "backends/cuda/offers/operands.hpp"
+#include "backends/cuda/params/conv_tiling.hpp"
 #include "backends/weight_store.hpp"
 
 namespace anyfer::cuda {
@@ -25,7 +26,12 @@ class ConvWeights {
   ConvWeights(WeightStore& store, const Conv& conv, const Packing& packing);
 
   /// Sets every address of the parameters.
-  void bind(TiledConv& conv, const Bindings& bindings) const;
+  template <class Params>
+  void bind(Params& params, const Bindings& bindings) const {
+    bind_images(params.input, params.epilogue, bindings);
+    params.weights = weights_in<void>(weights_);
+    params.epilogue.bias = weights_in<float>(bias_);
+  }
 
  private:
   std::shared_ptr<Buffer> weights_, bias_;

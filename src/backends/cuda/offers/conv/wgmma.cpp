@@ -22,7 +22,8 @@ int phase_bytes(const TiledConv& conv) {
 bool suits_copy_engine(const ConvTiling& tiling) {
   constexpr int kMaxBox = 256, kMaxSpacing = 8;
   const Pixel size = tiling.patch.size(), spacing = tiling.patch_spacing;
-  return std::max(spacing.y, spacing.x) <= kMaxSpacing && std::max({size.image, size.y * spacing.y, size.x * spacing.x}) <= kMaxBox;
+  return std::max(spacing.y, spacing.x) <= kMaxSpacing &&
+         std::max({size.image, size.y * spacing.y, size.x * spacing.x}) <= kMaxBox;
 }
 
 bool suits_halo_kernel(const ConvTiling& tiling) {
@@ -46,31 +47,10 @@ void add_with_tiling(ConvChoices& choices, const TiledConv& conv, const Limits& 
       if (chunk >= 2 * conv.tiling.slices || (chunk == 1 && conv.tiling.taps == 1 && conv.tiling.slices > 5)) continue;
       set_chunk(choice.conv.tiling, chunk);
       add_with_rings(choices, choice,
-                     {registers, conv.tiling.phases * phase_bytes(choice.conv), kBarrierBytes, kWgmmaMaxStages}, limits);
+                     {registers, conv.tiling.phases * phase_bytes(choice.conv), kBarrierBytes, kWgmmaMaxStages},
+                     limits);
     }
   }
-}
-
-/// What the copy engine takes at once.
-struct CopiedBox {
-  Pixel pixels;
-  int channels;
-  Pixel spacing{1, 1, 1};
-  CUtensorMapSwizzle swizzle = CU_TENSOR_MAP_SWIZZLE_NONE;
-};
-
-void encode_map(unsigned char (&map)[sizeof(CUtensorMap)], const Image& image, int channels, const CopiedBox& box) {
-  const Pixel extent = box.pixels * box.spacing;
-  const auto u32 = [](int value) { return static_cast<cuuint32_t>(value); };
-  const auto bytes = [](int stride) { return std::max<cuuint64_t>(stride * sizeof(Half), kVectorBytes); };
-  const cuuint64_t sizes[] = {u32(channels), u32(image.size.x), u32(image.size.y), u32(image.size.image)};
-  const cuuint64_t strides[] = {bytes(image.strides.x), bytes(image.strides.y), bytes(image.strides.image)};
-  const cuuint32_t extents[] = {u32(box.channels), u32(extent.x), u32(extent.y), u32(extent.image)};
-  const cuuint32_t spacings[] = {1, u32(box.spacing.x), u32(box.spacing.y), 1};
-  check(driver().cuTensorMapEncodeTiled(reinterpret_cast<CUtensorMap*>(map), CU_TENSOR_MAP_DATA_TYPE_FLOAT16, 4, image.data,
-                                        sizes, strides, extents, spacings, CU_TENSOR_MAP_INTERLEAVE_NONE, box.swizzle,
-                                        CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
-        "describe an image to the copy engine");
 }
 
 }  // namespace
@@ -114,16 +94,25 @@ WgmmaConv wgmma_params(const ConvChoice& choice) {
   return params;
 }
 
-void encode_maps(WgmmaConv& params, int columns) {
-  const TiledConv& conv = params.conv;
-  const ConvTiling& tiling = conv.tiling;
+void encode_input_map(WgmmaConv& params) {
+  const Image& input = params.conv.input;
+  const ConvTiling& tiling = params.conv.tiling;
+  const Pixel spacing = tiling.patch_spacing, box = tiling.patch.size() * spacing;
+  const auto u32 = [](int value) { return static_cast<cuuint32_t>(value); };
+  const auto bytes = [](int stride) { return std::max<cuuint64_t>(stride * sizeof(Half), kVectorBytes); };
+  const cuuint64_t sizes[] = {u32(params.conv.inputs), u32(input.size.x), u32(input.size.y), u32(input.size.image)};
+  const cuuint64_t strides[] = {bytes(input.strides.x), bytes(input.strides.y), bytes(input.strides.image)};
+  const cuuint32_t boxes[] = {u32(tiling.chunk_slices * kStepChannels), u32(box.x), u32(box.y), u32(box.image)};
+  const cuuint32_t spacings[] = {1, u32(spacing.x), u32(spacing.y), 1};
   const CUtensorMapSwizzle swizzle = tiling.chunk_slices == 4   ? CU_TENSOR_MAP_SWIZZLE_128B
                                      : tiling.chunk_slices == 2 ? CU_TENSOR_MAP_SWIZZLE_64B
                                                                 : CU_TENSOR_MAP_SWIZZLE_32B;
-  encode_map(params.input_map, conv.input, conv.inputs,
-             {tiling.patch.size(), tiling.chunk_slices * kStepChannels, tiling.patch_spacing, swizzle});
-  if (conv.epilogue.residual_kind == Residual::none) return;
-  encode_map(params.residual_map, conv.epilogue.residual, conv.outputs, {tiling.tile.size(), columns});
+  static_assert(sizeof params.input_map == sizeof(CUtensorMap));
+  check(
+      driver().cuTensorMapEncodeTiled(reinterpret_cast<CUtensorMap*>(params.input_map), CU_TENSOR_MAP_DATA_TYPE_FLOAT16,
+                                      4, input.data, sizes, strides, boxes, spacings, CU_TENSOR_MAP_INTERLEAVE_NONE,
+                                      swizzle, CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+      "describe an image to the copy engine");
 }
 
 }  // namespace anyfer::cuda

@@ -1,13 +1,21 @@
 """PyTorch at its fastest: fp16, channels-last, batch norm folded, compiled with frozen weights, in a CUDA graph.
 
+    python3 benchmarks/torch_peer.py time ARCHITECTURE BATCH
+    python3 benchmarks/torch_peer.py export ARCHITECTURE FILE.onnx
+
 The weights are random, as they do not change the work that a network does.
 """
 
-import functools
+import json
 import os
 import re
+import sys
+import time
+import warnings
 
 from common import median_ms, note
+
+STARTED = time.perf_counter()
 
 # Ultralytics reads these as it is imported. They keep it off the network and out of the table.
 os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false")
@@ -53,18 +61,26 @@ def build_timm(name: str) -> tuple[torch.nn.Module, tuple[int, ...]]:
     return network, shape
 
 
-@functools.cache
-def announce() -> None:
+def build(architecture: str) -> tuple[torch.nn.Module, tuple[int, ...]]:
+    return (build_yolo if architecture.startswith("yolo") else build_timm)(architecture)
+
+
+def export(architecture: str, path: str) -> None:
+    network, shape = build(architecture)
+    # Untrained networks fade to zeros, on which a GPU draws less power and runs faster. These weights keep them alive.
+    gain = 2.4 if architecture.startswith("yolo") else 1.2
+    for weights in network.parameters():
+        if weights.dim() > 1 and weights.numel() > 16:
+            weights.data.normal_(std=(gain / weights[0].numel()) ** 0.5)
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(network, (torch.rand(1, *shape),), path, opset_version=17, dynamo=False)
+
+
+def measure(architecture: str, batch: int) -> dict[str, float]:
+    """Returns the median time from launch to synchronisation, and that from this process's start to a compiled run."""
+    network, shape = build(architecture)
     note(f"PyTorch {torch.__version__} on {torch.cuda.get_device_name()}")
-
-
-def compiled_ms(architecture: str, batch: int) -> float:
-    """Returns the median time from launch to synchronisation."""
-    network, shape = (build_yolo if architecture.startswith("yolo") else build_timm)(architecture)
-    announce()
     torch.backends.cudnn.benchmark = True
-    # Past a few recompilations of one function, torch.compile falls back to eager mode.
-    torch.compiler.reset()
 
     with torch.no_grad():
         network = network.to("cuda", torch.float16, memory_format=torch.channels_last)
@@ -79,6 +95,7 @@ def compiled_ms(architecture: str, batch: int) -> float:
         with torch.cuda.stream(stream):
             for _ in range(3):
                 compiled(images)
+        first_s = time.perf_counter() - STARTED
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, stream=stream):
             compiled(images)
@@ -87,4 +104,15 @@ def compiled_ms(architecture: str, batch: int) -> float:
         graph.replay()
         torch.cuda.synchronize()
 
-    return median_ms(launch_and_wait)
+    return {"ms": median_ms(launch_and_wait), "first_s": first_s}
+
+
+if __name__ == "__main__":
+    _, action, architecture, argument = sys.argv
+    try:
+        if action == "export":
+            export(architecture, argument)
+        else:
+            print(json.dumps(measure(architecture, int(argument))))
+    except UnknownArchitectureError as error:
+        sys.exit(f"{architecture}: {error}")

@@ -1,0 +1,48 @@
+#!/usr/bin/env bash
+# Runs every test that uses a device on this machine's NVIDIA GPU, with the kernels of each earlier generation too, and
+# then the kernel tests under compute-sanitizer. The build needs those generations: ANYFER_CUDA_ARCHITECTURES=all.
+#
+#   tools/gpu_check.sh [FOLDER OF THE TEST PROGRAMS] [CHECK...]
+set -uo pipefail
+
+programs=${1:-build/bin}
+checks=("${@:2}")
+((${#checks[@]})) || checks=(native ampere turing plain memcheck racecheck synccheck)
+logs=$(mktemp -d)
+trap 'rm -rf "$logs"' EXIT
+
+# A process for each core, as most of the time goes into the references.
+in_shards() {
+  local shard shards status=0 processes=()
+  shards=$(nproc)
+  for ((shard = 0; shard < shards; ++shard)); do
+    GTEST_TOTAL_SHARDS=$shards GTEST_SHARD_INDEX=$shard "$@" --gtest_brief=1 >"$logs/$shard" 2>&1 &
+    processes+=($!)
+  done
+  for shard in "${!processes[@]}"; do
+    wait "${processes[shard]}" || { status=1 && head -n 60 "$logs/$shard"; }
+  done
+  return $status
+}
+
+run_check() {
+  local suite status=0
+  case $1 in
+    *check) in_shards compute-sanitizer --tool "$1" --error-exitcode 1 "$programs/kernels_tests" || status=1 ;;
+    *)
+      local -x ANYFER_CUDA_GENERATION=${1#native}
+      # The suites pass on the CPU alone, so make sure of the GPU first.
+      "$programs/anyfer" devices | grep -A1 '^cuda:0' | grep -q 'usable: yes' || return 1
+      for suite in kernels models; do in_shards "$programs/${suite}_tests" || status=1; done
+      ;;
+  esac
+  return $status
+}
+
+failed=0
+for check in "${checks[@]}"; do
+  SECONDS=0
+  if run_check "$check"; then result=passed; else result=FAILED failed=1; fi
+  echo "$check: $result in $SECONDS s"
+done
+exit $failed

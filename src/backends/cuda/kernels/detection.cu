@@ -176,8 +176,8 @@ ANYFER_KERNEL(kNmsThreads) nms(ANYFER_PARAMS Suppression params) {
   }
 
   for (int row = threadIdx.x; row <= params.limit; row += kNmsThreads) {
-    const DetectionRow values =
-        row == 0 ? DetectionRow{static_cast<float>(count)} : row_of(row <= count ? kept[row - 1] : Detection());
+    DetectionRow values = row_of(row > 0 && row <= count ? kept[row - 1] : Detection());
+    if (row == 0) values[0] = static_cast<float>(count);
 #pragma unroll
     for (int i = 0; i < values.size(); ++i)
       store_float(params.output.data, params.output.dtype, params.output.offset({i, row}), values[i]);

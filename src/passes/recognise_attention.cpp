@@ -22,6 +22,12 @@ std::vector<int> matrix_transposition(int rank) {
 
 Value turned(const Value& x) { return transpose(x, matrix_transposition(x.rank())); }
 
+/// Whether it is a Reshape of the leading axes alone.
+bool regroups_matrices(const Value& value) {
+  if (!value.as<Reshape>() || value->inputs[0].rank() < 2) return false;
+  return MatMul::operand_shape(value->inputs[0].shape(), value.shape()) == value.shape();
+}
+
 /// Matches operand * number and operand / (1 / number), for a positive number.
 std::optional<ScalarOperation> match_scaling(const Value& value) {
   std::optional<ScalarOperation> scaling = match_with_scalar(value, ScalarOp::mul);
@@ -55,12 +61,7 @@ struct Scores {
 std::optional<Scores> match_scores(const Value& value, const Uses& uses, int depth = 0) {
   if (!uses.is_sole(value) || depth == kMaxDepth) return std::nullopt;
   if (value.as<MatMul>()) return Scores{value};
-  if (value.as<Reshape>()) {
-    const Value& input = value->inputs[0];
-    const bool keeps_matrices =
-        input.rank() >= 2 && MatMul::operand_shape(input.shape(), value.shape()) == value.shape();
-    return keeps_matrices ? match_scores(input, uses, depth + 1) : std::nullopt;
-  }
+  if (regroups_matrices(value)) return match_scores(value->inputs[0], uses, depth + 1);
   if (const auto scaling = match_scaling(value)) {
     std::optional<Scores> scores = match_scores(scaling->operand, uses, depth + 1);
     if (!scores) return std::nullopt;
@@ -92,9 +93,11 @@ Value regrouped(const Value& x, const Shape& from, const Shape& to) {
 
 /// matmul(probabilities, values) as an Attention, or nothing.
 Value attend(const Value& probabilities, const Value& values, const Uses& uses) {
-  const auto* softmax = probabilities.as<Softmax>();
-  if (!softmax || softmax->axis != probabilities.rank() - 1 || !uses.is_sole(probabilities)) return {};
-  const std::optional<Scores> scores = match_scores(probabilities->inputs[0], uses);
+  const Value& weights = regroups_matrices(probabilities) ? probabilities->inputs[0] : probabilities;
+  const auto* softmax = weights.as<Softmax>();
+  if (!softmax || softmax->axis != weights.rank() - 1 || !uses.is_sole(weights) || !uses.is_sole(probabilities))
+    return {};
+  const std::optional<Scores> scores = match_scores(weights->inputs[0], uses);
   if (!scores) return {};
   const auto [queries, query_scale] = without_scale(scores->product->inputs[0], uses);
   const auto [keys, key_scale] = without_scale(scores->product->inputs[1], uses);

@@ -132,7 +132,8 @@ Value fold_padding(const Value& value, const Uses&) {
 }  // namespace
 
 Graph recognise_patterns(const Graph& graph) {
-  return rewrite(graph, {gated_activation, square, expectation, join_adjacent_slices, fold_padding, recognise_attention, flatten_patches});
+  return rewrite(graph, {gated_activation, square, expectation, join_adjacent_slices, fold_padding, recognise_attention,
+                         flatten_patches});
 }
 
 }  // namespace anyfer

@@ -51,6 +51,12 @@ TEST_F(Transformers, ABiasAndAMaskBetweenReshapesAreAddedOnce) {
   EXPECT_EQ(schedule.constants.at(0).count(), 3 * 2 * 5 * 5);
 }
 
+TEST_F(Transformers, ProductsMayFlattenTheirBatches) {
+  const Value scores = reshape(matmul(input({6, 5, 4}), input({6, 4, 7})), {2, 3, 5, 7});
+  const Value weights = softmax(scores + input({2, 1, 1, 7}), -1);
+  EXPECT_EQ(steps_of({matmul(reshape(weights, {6, 5, 7}), input({6, 7, 3}))}), "attention");
+}
+
 TEST_F(Transformers, AttentionMayBeTransposed) {
   const Value all = reshape(conv(image(8), 32), {1, 2, 16, 30});
   const Value scores = matmul(turned(slice(all, 2, 0, 4)), slice(all, 2, 4, 4)) * scalar(0.5F);

@@ -1,0 +1,195 @@
+// Follows the tensor-core convolutions' index arithmetic and packed weights on the host, where there is no GPU to run
+// them.
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <random>
+
+#include "backends/cuda/offers/conv/choices.hpp"
+#include "backends/cuda/offers/conv/stem.hpp"
+#include "backends/cuda/offers/conv/weights.hpp"
+#include "passes/natural_views.hpp"
+#include "support/tensors.hpp"
+
+namespace anyfer::cuda {
+namespace {
+
+constexpr Limits kTuring{75, 4, 64 << 10}, kAmpere{80, 6, 99 << 10}, kHopper{90, 5, 227 << 10, true};
+
+/// A convolution with its input and its right output, each channels-last.
+struct Problem {
+  Step step;
+  std::vector<float> input;
+  Tensor expected;
+
+  Problem(const Shape& shape, int64_t outputs, Window y, Window x, int64_t groups = 1) {
+    const auto random = [](const Shape& size) {
+      return testing::random_tensor({DType::f16, size}, size[0], 1).converted(DType::f32);
+    };
+    const Conv conv{random({outputs, shape[1] / groups, y.size, x.size}), random({outputs}), y, x, groups};
+    const Shape result{shape[0], outputs, y.output_length(shape[2]), x.output_length(shape[3])};
+    const auto to_channels_last = [](const Tensor& image) {
+      return read_view(image, View::row_major(image.shape()).transposed({0, 2, 3, 1}));
+    };
+    step = {conv, {{DType::f16, channels_last(shape)}}, {DType::f16, channels_last(result)}, Precision::f16};
+    input = to_channels_last(random(shape)).to_floats();
+    expected = to_channels_last(run_reference(conv, {random(shape)}, {DType::f32, result}));
+  }
+
+  const Conv& conv() const { return *step.as<Conv>(); }
+};
+
+/// The input pixel, from the patch's corner, that a row reads for a tap, found as each kernel finds it.
+Pixel source_of(const Problem& problem, const ConvChoice& choice, int row, int tap) {
+  const ConvTiling& tiling = choice.conv.tiling;
+  const int pixel_bytes = tiling.chunk_slices * kColumnStepBytes;
+  if (!choice.is_wgmma) {
+    const MmaConv params = mma_params(problem.step, choice);
+    int phase = choice.conv.row_spot(row).place + params.step_place(tap) / params.pixel_bytes;
+    const int in_phase = params.phase_pixels.take(phase);
+    return tiling.patch_source(phase, in_phase);
+  }
+  const WgmmaConv params = wgmma_params(choice);
+  const int eight_bytes = (params.patch_layout & 0x3FFF) * kVectorBytes;
+  const int byte = params.group_bytes[row / 64] + row % 64 / 8 * eight_bytes + row % 8 * pixel_bytes +
+                   params.tap_vectors[tap] * kVectorBytes;
+  return tiling.patch_source(byte / params.phase_bytes, byte % params.phase_bytes / pixel_bytes);
+}
+
+Tensor follow(const Problem& problem, const ConvChoice& choice) {
+  const TiledConv& conv = choice.conv;
+  const ConvTiling& tiling = conv.tiling;
+  const int columns = choice.tile_columns(), group_tiles = ceil_div(conv.outputs, columns);
+  const std::vector<float> weights =
+      pack_weights(problem.conv(), packing_of(tiling, columns, choice.warp_columns)).to_floats();
+  const std::vector<float> bias = pack_bias(problem.conv(), columns).to_floats();
+  std::vector<Pixel> sources;
+  for (int i = 0; i < tiling.tile.count() * tiling.taps; ++i)
+    sources.push_back(source_of(problem, choice, i / tiling.taps, i % tiling.taps));
+
+  const auto sum_of = [&](const TileEntry& tile, int column_tile, int row, int column) {
+    float sum = 0;
+    Iteration iteration;
+    do {
+      for (int step = 0; step < iteration.slices(tiling) * tiling.taps; ++step) {
+        const Pixel at = tile.first_tap + iteration.tap + sources[row * tiling.taps + step % tiling.taps];
+        const int first = (iteration.first_slice + step / tiling.taps) * kStepChannels;
+        const int filters = (column_tile * tiling.steps + iteration.first_step + step) * columns * kStepChannels;
+        for (int depth = 0; at.is_inside(conv.input.size) && depth < std::min(kStepChannels, conv.inputs - first);
+             ++depth) {
+          sum += problem.input.at(conv.input.offset(at) + column_tile / group_tiles * conv.inputs + first + depth) *
+                 weights.at(filters + weight_place(column, depth));
+        }
+      }
+    } while (iteration.advance(tiling));
+    return sum;
+  };
+
+  std::vector<float> output(problem.expected.count());
+  for (int block = 0; block < choice.blocks(); ++block) {
+    int first_tile = block;
+    const int column_tile = conv.column_tiles.take(first_tile);
+    for (int turn = 0; turn < conv.tiles_from(first_tile); ++turn) {
+      const TileEntry tile = conv.tile_entry(first_tile + turn * conv.tile_stride.value);
+      for (int place = 0; place < conv.rows * columns; ++place) {
+        const int row = place / columns, column = place % columns, in_warp = column % choice.warp_columns;
+        const int in_tile = column - in_warp + channel_of_column(choice.warp_columns, in_warp);
+        const int channel = column_tile % group_tiles * columns + in_tile;
+        if (channel >= conv.outputs || !tile.spot.has(conv.row_spot(row))) continue;
+        output.at(tile.spot.output + conv.row_spot(row).output + column_tile / group_tiles * conv.outputs + channel) +=
+            bias.at(column_tile * columns + in_tile) + sum_of(tile, column_tile, row, column);
+      }
+    }
+  }
+  return Tensor::from_floats(problem.expected.shape(), output);
+}
+
+Tensor follow(const Problem& problem, const StemChoice& choice) {
+  const StemConv& params = choice.params;
+  const int columns = choice.columns;
+  const std::vector<float> weights = pack_weights(problem.conv(), {Packing::Steps::stem, columns, columns}).to_floats();
+  std::vector<float> output(problem.expected.count());
+  for (int block = 0; block < params.tiles.count() * params.column_tiles.value; ++block) {
+    int tile = block;
+    const int first_column = params.column_tiles.take(tile) * columns;
+    for (int i = 0; i < params.tile_height * kStemWidth * columns; ++i) {
+      const Pixel in_tile{0, i / columns / kStemWidth, i / columns % kStemWidth},
+          to = params.tile_origin(tile) + in_tile;
+      const int channel = first_column + channel_of_column(columns, i % columns);
+      if (channel >= params.outputs || !to.is_inside(params.epilogue.output.size)) continue;
+      float& sum = output.at(params.epilogue.output.offset(to) + channel) +=
+          problem.conv().bias.values<float>()[channel];
+      for (int k = 0; k < params.steps * kStepChannels; ++k) {
+        const int step = k / kStepChannels, depth = k % kStepChannels;
+        const int place = params.place_of(in_tile * params.sliding.stride) +
+                          params.tap_place(step * kStemStepTaps + stem_tap_of_depth(depth));
+        const Pixel from = params.patch_origin(params.tile_origin(tile)) + params.run_start(place / kStemRun) +
+                           Pixel{0, 0, place % kStemRun};
+        if (place / kStemRun >= params.runs) sum = NAN;
+        if (!from.is_inside(params.input.size) || stem_channel_of_depth(depth) >= params.inputs) continue;
+        sum += problem.input.at(params.input.offset(from) + stem_channel_of_depth(depth)) *
+               weights.at((first_column * params.steps + step * columns) * kStepChannels +
+                          weight_place(i % columns, depth));
+      }
+    }
+  }
+  return Tensor::from_floats(problem.expected.shape(), output);
+}
+
+std::vector<Problem> problems() {
+  const Window same{3, 1, 1, 1, 1}, halving{3, 2, 1, 1, 1};
+  return {{{2, 16, 9, 10}, 16, same, same},
+          {{1, 40, 9, 19}, 16, halving, halving},
+          {{3, 80, 5, 4}, 48, {}, {}},
+          {{2, 16, 9, 7}, 24, {1, 2}, {1, 3}},
+          {{1, 8, 8, 21}, 8, {3, 1, 2, 2, 0}, {3, 3, 2, 1, 4}},
+          {{2, 10, 5, 6}, 14, {2}, {4, 2, 1, 3, 1}, 2}};
+}
+
+TEST(TiledConv, IndexArithmeticGivesTheReference) {
+  std::mt19937 random(3);
+  for (const Problem& problem : problems()) {
+    ConvChoices choices = conv_choices(problem.step, kHopper);
+    std::ranges::shuffle(choices, random);
+    int followed[2][2] = {};
+    for (const ConvChoice& choice : choices) {
+      if (followed[choice.is_wgmma][choice.conv.tiling.taps > 1]++ >= 2) continue;
+      const Offer offer = offer_of(problem.step, choice);
+      EXPECT_TRUE(testing::tensors_near(follow(problem, choice), problem.expected, 1e-4))
+          << offer.launch.function << offer.details;
+    }
+    EXPECT_GT(followed[0][0], 0);
+    EXPECT_EQ(followed[1][0] > 0, problem.conv().groups == 1);
+  }
+}
+
+TEST(TiledConv, EveryChoiceFitsItsGeneration) {
+  for (const Problem& problem : problems()) {
+    for (const Limits& limits : {kTuring, kAmpere, kHopper}) {
+      const ConvChoices choices = conv_choices(problem.step, limits);
+      ASSERT_FALSE(choices.empty());
+      for (const ConvChoice& choice : choices) {
+        ASSERT_LE(choice.shared_bytes, limits.shared_bytes);
+        ASSERT_TRUE(!choice.is_wgmma || limits.has_wgmma());
+        ASSERT_TRUE(std::isfinite(choice.estimated_us));
+        const int partial_sums = (choice.depth_warps - 1) * choice.conv.rows * choice.tile_columns() * sizeof(float);
+        ASSERT_LE(choice.is_wgmma ? wgmma_params(choice).barriers_at + (1 + 2 * choice.ring.stages) * 8
+                                  : mma_params(problem.step, choice).partial_sums_at + partial_sums,
+                  choice.shared_bytes);
+      }
+    }
+  }
+}
+
+TEST(StemConv, IndexArithmeticGivesTheReference) {
+  for (const Problem& problem : {Problem({2, 3, 11, 70}, 16, {3, 2, 1, 1, 1}, {3, 2, 1, 1, 1}),
+                                 Problem({1, 4, 9, 9}, 72, {2, 1, 3}, {7, 1, 1, 5, 3})}) {
+    for (int height : {4, 16}) {
+      EXPECT_TRUE(testing::tensors_near(follow(problem, stem_choice(problem.step, height)), problem.expected, 1e-4));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace anyfer::cuda

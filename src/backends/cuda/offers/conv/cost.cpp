@@ -31,21 +31,20 @@ struct Costs {
 
 // clang-format off
 constexpr Costs kWgmmaCosts{
-    .product = 0.000298, .operand = 0.000171, .pixel = 0.000487, .patch = 3.74e-06, .weight = 4.26e-06,
-    .output = 3.6e-05, .activation = 3.49e-05, .residual = 9.03e-05, .warp_tile = 0.0256, .warp_iteration = 0.0112,
-    .step_wait = 0.00346, .output_wait = 0.00231, .tile_wait = 0.296, .iteration_wait = 0.125, .load_wait = 0.337,
-    .part_wait = 0.02, .finishing_share = 0.106, .load_share = 0.00313, .product_share = 0.153,
-    .first_load_share = 1.09, .refill_share = 2.42, .crowd_share = 0.758, .conflict = 0.1, .launch = 0.791,
-    .block = 0.0972, .warp = 0.000242, .early_weight = 4.29e-08, .exposed_weight = 6.66e-07, .memory_byte = 2.87e-07,
-    .cache_byte = 8.21e-08};
+    .product = 0.000279, .operand = 0.000136, .pixel = 0.000762, .patch = 3.49e-06, .weight = 2.32e-06,
+    .output = 4.73e-05, .activation = 3.07e-05, .residual = 6.47e-05, .warp_tile = 0.0225, .warp_iteration = 0.00255,
+    .step_wait = 0.00351, .output_wait = 0.00219, .tile_wait = 0.327, .iteration_wait = 0.121, .load_wait = 0.447,
+    .part_wait = 0.02, .finishing_share = 0.801, .load_share = 0.00314, .product_share = 0.176,
+    .first_load_share = 0.97, .refill_share = 1.88, .crowd_share = 0.661, .conflict = 0.1, .launch = 0.786,
+    .block = 0.113, .warp = 0.000375, .early_weight = 6.3e-08, .exposed_weight = 1.54e-06, .memory_byte = 2.77e-07,
+    .cache_byte = 8.1e-08};
 constexpr Costs kMmaCosts{
-    .product = 0.000478, .operand = 0.000123, .pixel = 0.000348, .patch = 1.19e-05, .weight = 6.25e-06,
-    .output = 1.43e-05, .activation = 6.14e-06, .residual = 1.96e-05, .warp_tile = 0.0366, .warp_iteration = 0.0112,
-    .step_wait = 0.0324, .output_wait = 0.00611, .tile_wait = 0.273, .iteration_wait = 0.61, .load_wait = 0.409,
-    .part_wait = 0.0401, .finishing_share = 0.877, .load_share = 1.33, .product_share = 0.962,
-    .first_load_share = 1.58, .refill_share = 1.5, .crowd_share = 0.77, .conflict = 0.235, .launch = 0.319,
-    .block = 0.203, .warp = 0.0484, .early_weight = 1.02e-07, .exposed_weight = 4.22e-06, .memory_byte = 3.01e-07,
-    .cache_byte = 1.45e-07};
+    .product = 0.000439, .operand = 0.000127, .pixel = 0.000299, .patch = 9.36e-06, .weight = 4.61e-06,
+    .output = 1.59e-05, .activation = 5.98e-06, .residual = 1.58e-05, .warp_tile = 0.015, .warp_iteration = 0.00185,
+    .step_wait = 0.0352, .output_wait = 0.00669, .tile_wait = 0.236, .iteration_wait = 0.694, .load_wait = 0.355,
+    .part_wait = 0.049, .finishing_share = 2.05, .load_share = 1.59, .product_share = 0.981, .first_load_share = 1.59,
+    .refill_share = 2.41, .crowd_share = 0.895, .conflict = 0.212, .launch = 0.414, .block = 0.179, .warp = 0.0495,
+    .early_weight = 1.36e-06, .exposed_weight = 3.75e-06, .memory_byte = 2.73e-07, .cache_byte = 9.53e-08};
 // clang-format on
 
 /// The time of things that overlap: a little more than the longest.

@@ -1,7 +1,7 @@
 // The time of a tiled convolution, from what its busiest multiprocessor has to do.
 //
 // The constants are a least-squares fit of the logarithm of this model to timings on an H200, each kernel in a chain of
-// its own launches: some 6,000 choices for each family, over the layers of YOLOv8n, YOLOv8m, ResNet-50 and ViT-B/16 at
+// its own launches: some 10,000 timings for each family, over the layers of YOLOv8n, YOLOv8m, ResNet-50 and ViT-B/16 at
 // small and large batches, weighted towards the fastest of each layer. Other GPUs use the same, as only the order
 // counts.
 
@@ -31,20 +31,21 @@ struct Costs {
 
 // clang-format off
 constexpr Costs kWgmmaCosts{
-    .product = 0.000279, .operand = 0.000136, .pixel = 0.000762, .patch = 3.49e-06, .weight = 2.32e-06,
-    .output = 4.73e-05, .activation = 3.07e-05, .residual = 6.47e-05, .warp_tile = 0.0225, .warp_iteration = 0.00255,
-    .step_wait = 0.00351, .output_wait = 0.00219, .tile_wait = 0.327, .iteration_wait = 0.121, .load_wait = 0.447,
-    .part_wait = 0.02, .finishing_share = 0.801, .load_share = 0.00314, .product_share = 0.176,
-    .first_load_share = 0.97, .refill_share = 1.88, .crowd_share = 0.661, .conflict = 0.1, .launch = 0.786,
-    .block = 0.113, .warp = 0.000375, .early_weight = 6.3e-08, .exposed_weight = 1.54e-06, .memory_byte = 2.77e-07,
-    .cache_byte = 8.1e-08};
+    .product = 0.000301, .operand = 0.00016, .pixel = 0.000505, .patch = 3.47e-06, .weight = 3.87e-06,
+    .output = 4.1e-05, .activation = 3.79e-05, .residual = 8.93e-05, .warp_tile = 0.024, .warp_iteration = 0.0106,
+    .step_wait = 0.00404, .output_wait = 0.00223, .tile_wait = 0.31, .iteration_wait = 0.119, .load_wait = 0.358,
+    .part_wait = 0.02, .finishing_share = 0.222, .load_share = 0.000877, .product_share = 0.19,
+    .first_load_share = 1.2, .refill_share = 2.55, .crowd_share = 0.716, .conflict = 0.1, .launch = 0.786,
+    .block = 0.106, .warp = 0.000152, .early_weight = 2.66e-08, .exposed_weight = 9.87e-07, .memory_byte = 2.88e-07,
+    .cache_byte = 8.07e-08};
 constexpr Costs kMmaCosts{
-    .product = 0.000439, .operand = 0.000127, .pixel = 0.000299, .patch = 9.36e-06, .weight = 4.61e-06,
-    .output = 1.59e-05, .activation = 5.98e-06, .residual = 1.58e-05, .warp_tile = 0.015, .warp_iteration = 0.00185,
-    .step_wait = 0.0352, .output_wait = 0.00669, .tile_wait = 0.236, .iteration_wait = 0.694, .load_wait = 0.355,
-    .part_wait = 0.049, .finishing_share = 2.05, .load_share = 1.59, .product_share = 0.981, .first_load_share = 1.59,
-    .refill_share = 2.41, .crowd_share = 0.895, .conflict = 0.212, .launch = 0.414, .block = 0.179, .warp = 0.0495,
-    .early_weight = 1.36e-06, .exposed_weight = 3.75e-06, .memory_byte = 2.73e-07, .cache_byte = 9.53e-08};
+    .product = 0.000449, .operand = 0.000123, .pixel = 0.000283, .patch = 9.32e-06, .weight = 4.75e-06,
+    .output = 1.19e-05, .activation = 5.01e-06, .residual = 1.47e-05, .warp_tile = 0.0147, .warp_iteration = 0.00403,
+    .step_wait = 0.0336, .output_wait = 0.00635, .tile_wait = 0.263, .iteration_wait = 0.631, .load_wait = 0.373,
+    .part_wait = 0.0419, .finishing_share = 2.06, .load_share = 1.65, .product_share = 0.995,
+    .first_load_share = 1.72, .refill_share = 2.23, .crowd_share = 0.842, .conflict = 0.227, .launch = 0.417,
+    .block = 0.193, .warp = 0.0486, .early_weight = 6.2e-07, .exposed_weight = 4.2e-06, .memory_byte = 2.85e-07,
+    .cache_byte = 1.11e-07};
 // clang-format on
 
 /// The time of things that overlap: a little more than the longest.

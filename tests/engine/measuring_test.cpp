@@ -40,6 +40,7 @@ struct MisjudgingDevice final : Device {
     cpu->create_stream()->upload({buffer.get()}, std::vector<std::byte>(bytes));
     return buffer;
   }
+  std::unique_ptr<MirroredBuffer> allocate_mirrored(size_t bytes) override { return cpu->allocate_mirrored(bytes); }
   std::unique_ptr<Stream> create_stream() override { return cpu->create_stream(); }
   std::unique_ptr<Encoder> create_encoder() override { return cpu->create_encoder(); }
 

@@ -1,6 +1,7 @@
 #include "passes/storage_types.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 #include <unordered_set>
 
@@ -24,12 +25,39 @@ const Node* summed_squares(const Value& value) {
   return last.op == ScalarOp::mul && are_same ? terms.node() : nullptr;
 }
 
+/// Whether it turns floats into integers that have more digits than f16, such as indices and quantised layers' sums.
+bool makes_long_integers(const Value& value) {
+  const auto* pointwise = value.as<Pointwise>();
+  return pointwise && std::ranges::any_of(pointwise->program, [](const Instruction& instruction) {
+           return is_float(instruction.from) && !is_float(instruction.to) && size_of(instruction.to) >= 4;
+         });
+}
+
+/// The values that may still hold a constant's numbers beyond the range of f16, as masks and unused anchors do.
+std::unordered_set<const Node*> find_huge(const std::vector<Value>& values) {
+  std::unordered_set<const Node*> huge;
+  const auto is_huge = [&](const Value& value) { return huge.contains(value.node()); };
+  for (const Value& value : values) {
+    const bool passes_on = only_moves_data(value) || value.as<Gather>() || value.as<Pointwise>();
+    if (is_beyond_half(value) || (passes_on && std::ranges::any_of(value->inputs, is_huge))) huge.insert(value.node());
+  }
+  return huge;
+}
+
 }  // namespace
+
+bool is_beyond_half(const Value& value) {
+  constexpr float kLargestHalf = 65504;
+  return value.constant() && value.dtype() == DType::f32 &&
+         std::ranges::any_of(value.constant()->values<float>(),
+                             [](float number) { return std::isfinite(number) && std::abs(number) > kLargestHalf; });
+}
 
 std::unordered_map<const Node*, DType> choose_storage_types(const Graph& graph, Precision precision) {
   const std::vector<Value> values = sorted_values(graph);
   std::unordered_set<const Node*> body, exported;  // An exported value's elements appear unchanged in an output.
   std::unordered_set<const Node*> wide;            // Written or read by a node that keeps f32.
+  const std::unordered_set<const Node*> huge = find_huge(values);
   for (const NamedValue& output : graph.outputs) exported.insert(output.value.node());
   for (const Value& value : std::views::reverse(values)) {
     // Floats that turn into integers are indices, coordinates or quantised values: rounding would change the result.
@@ -38,7 +66,7 @@ std::unordered_map<const Node*, DType> choose_storage_types(const Graph& graph, 
     if (const Node* squares = summed_squares(value)) wide.insert({squares, value.node()});
     const bool passes_on_width = wide.contains(value.node()) && (only_moves_data(value) || value.as<Gather>());
     for (const Value& input : value->inputs) {
-      if (value->origin.keeps_f32 || passes_on_width) wide.insert(input.node());
+      if (value->origin.keeps_f32 || passes_on_width || makes_long_integers(value)) wide.insert(input.node());
       if ((is_product(value) || body.contains(value.node())) && !needs_exact_inputs) body.insert(input.node());
       if (only_moves_data(value) && exported.contains(value.node())) exported.insert(input.node());
     }
@@ -47,7 +75,8 @@ std::unordered_map<const Node*, DType> choose_storage_types(const Graph& graph, 
   std::unordered_map<const Node*, DType> types;
   const auto is_half = [&](const Value& value) { return types.at(value.node()) == DType::f16; };
   const auto stores_half = [&](const Value& value) {
-    if (value.as<Input>() || value.as<Constant>() || wide.contains(value.node())) return false;
+    if (value.as<Input>() || value.as<Constant>() || wide.contains(value.node()) || huge.contains(value.node()))
+      return false;
     if (is_view(value->op) || value.as<Gather>()) return is_half(value->inputs[0]);
     if (value.rank() == 0) return false;  // A scale for a whole tensor may be too small for f16.
     if (body.contains(value.node())) return true;

@@ -14,4 +14,7 @@ namespace anyfer {
 /// apart.
 std::unordered_map<const Node*, DType> choose_storage_types(const Graph& graph, Precision precision);
 
+/// Whether it is a constant with a finite number that f16 would make infinite.
+bool is_beyond_half(const Value& value);
+
 }  // namespace anyfer

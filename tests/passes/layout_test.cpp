@@ -1,3 +1,4 @@
+#include "passes/storage_types.hpp"
 #include "schedules.hpp"
 
 namespace anyfer::testing {
@@ -63,6 +64,20 @@ TEST_F(Layout, SumsOfSquaresAndScalarsStayWide) {
   std::string types;
   for (const Step& step : schedule.steps) types += name_of(step.output.dtype) + std::string(" ");
   EXPECT_EQ(types, "f16 f32 f32 f32 f16 f32 ");
+}
+
+TEST_F(Layout, SumsThatBecomeIntegersStayWide) {
+  const Value sums = conv(input({1, 3, 4, 4}), 8, 3), scaled = cast(cast(sums, DType::i32), DType::f32) * scalar(0.01F);
+  const auto types = choose_storage_types({{}, {{"y", conv(scaled, 8)}}}, Precision::f16);
+  EXPECT_EQ(types.at(sums.node()), DType::f32);
+  EXPECT_EQ(types.at(scaled.node()), DType::f16);
+}
+
+TEST_F(Layout, ConstantsBeyondHalfStayWide) {
+  const Value anchors = constant(Tensor::from_floats({1, 1, 1, 2}, {1, 3e38F}));
+  const Value boxes = conv(input({1, 3, 1, 2}), 1) + anchors;
+  ASSERT_EQ(steps_of({pixels(conv(softmax(boxes, 3), 8))}, Precision::f16), "conv pointwise softmax conv");
+  EXPECT_EQ(schedule.steps[1].output.dtype, DType::f32);
 }
 
 }  // namespace

@@ -104,18 +104,15 @@ Results quantise_dynamically(Call& call) {
                      zero_point};
 }
 
-/// Integer weights are multiplied by this, so that sums up to a billion stay within the range of f16.
-constexpr float kSumUnit = 0x1p-14F;
-
-Value whole_sums(const Value& sums) { return cast(unary(ScalarOp::round, sums / scalar(kSumUnit)), DType::i32); }
+Value whole_sums(const Value& sums) { return cast(unary(ScalarOp::round, sums), DType::i32); }
 
 Results integer_convolution(Call& call) {
-  const Value weights = centred(call.input(1), call.optional_input(3), {0}) * scalar(kSumUnit);
+  const Value weights = centred(call.input(1), call.optional_input(3), {0});
   return whole_sums(convolve(call, centred(call.input(0), call.optional_input(2), {}), weights, {}));
 }
 
 Results integer_product(Call& call) {
-  const Value weights = centred(call.input(1), call.optional_input(3), {-1}) * scalar(kSumUnit);
+  const Value weights = centred(call.input(1), call.optional_input(3), {-1});
   return whole_sums(matrix_product(centred(call.input(0), call.optional_input(2), {-2}), weights));
 }
 
@@ -169,7 +166,7 @@ Results linear_concat(Call& call) {
   return quantised(call, concat(parts, call.attribute<int64_t>("axis")), 0, call.input(2).dtype());
 }
 
-constexpr std::string_view kSumLimits = "Sums are computed in floats, so large ones are rounded.";
+constexpr std::string_view kSumLimits = "Sums are computed in f32, so those beyond 2^24 are rounded.";
 
 constexpr Operator kOperators[] = {
     {"ConvInteger", integer_convolution, kSumLimits},

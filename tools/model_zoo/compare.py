@@ -32,6 +32,8 @@ from architectures import ARCHITECTURES, Export
 from selection import write_before_selection
 
 ROOT = Path(__file__).resolve().parents[2]
+# As it is before an export: Ultralytics hides the GPUs when it exports on the CPU.
+ENVIRONMENT = dict(os.environ)
 LIMITS = {"f32": 1e-4, "f16": 1e-2}
 ROW = "{:<20}{:>14}{:>10}{:>10}{:>10}{:>10}  {}"
 
@@ -84,7 +86,7 @@ def compare(path: Path, arguments: argparse.Namespace, scratch: Path) -> Compari
     np.save(scratch / "input.npy", inputs[port.name])
     command = [arguments.anyfer, "run", path, "-i", f"{port.name}={scratch / 'input.npy'}", "-o", scratch / "out.npz"]
     command += ["-d", arguments.device, "--precision", arguments.precision, "--json"]
-    run = subprocess.run(command, capture_output=True, text=True)
+    run = subprocess.run(command, capture_output=True, text=True, env=ENVIRONMENT)
     if run.returncode != 0:
         raise AnyferError(f"exit status {run.returncode}: {run.stderr.strip().splitlines()[-1:]}")
     report = json.loads(run.stdout)

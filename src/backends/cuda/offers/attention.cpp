@@ -108,7 +108,9 @@ double estimate_us(const AttentionOperands& operands, const Head& head, const Sp
   // A step's cycles if the multiprocessor is full, and if a warp waits for each of its own results.
   const double busy_step = row * (0.25 + 0.35 * split.tiles) + 16 * split.tiles,
                lone_step = 200 + 2.5 * row * split.tiles;
-  const double loading = steps * kKeyStep * 2 * row / kBytesPerCycle, computing = steps * split.query_warps * busy_step;
+  const double imbalance = 1.0 * round_up(split.warps(), 4) / split.warps();  // Among the four schedulers.
+  const double loading = steps * kKeyStep * 2 * row / kBytesPerCycle,
+               computing = steps * split.query_warps * busy_step * imbalance;
   const double exposed = loading * std::min(1.0, split.stage_keys / (steps * kKeyStep));
   const double alone = kBlockCycles + exposed + 40 * split.key_warps +
                        std::max({std::ceil(steps / split.key_warps) * lone_step, computing, loading - exposed});

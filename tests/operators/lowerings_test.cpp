@@ -141,6 +141,28 @@ TEST(Lowerings, SamplingKeepsItsCoordinatesInHalfPrecision) {
   expect_on_every_device(specialise(network, {grid.shape()}), grid, Tensor::from_floats({1, 1, 1, 1}, {0.25F}), 1e-3);
 }
 
+TEST(Lowerings, ResizeAlignsTheCornersOfARoundedLength) {
+  Network network{
+      {floats("x", {7})},
+      {floats("y")},
+      {{"scales", Tensor::from_floats({1}, {0.5F})}},
+      {layer("Resize", {"x", "", "scales"}, {"y"},
+             {{"mode", std::string("linear")}, {"coordinate_transformation_mode", std::string("align_corners")}})}};
+  network.layers[0].version = 17;
+  const Tensor x = Tensor::from_floats({7}, {0, 1, 2, 3, 4, 5, 6});
+  EXPECT_THAT(run_reference(specialise(network, {{7}}), {x})[0].to_floats(), ElementsAre(0, 3, 6));
+}
+
+TEST(Lowerings, MaxUnpoolCountsIndicesInTheGivenShape) {
+  Network network{{floats("x", {1, 2, 1})},
+                  {floats("y")},
+                  {{"indices", Tensor::from_ints({1, 2, 1}, {1, 3})}, {"shape", Tensor::from_ints({3}, {1, 2, 3})}},
+                  {layer("MaxUnpool", {"x", "indices", "shape"}, {"y"}, {{"kernel_shape", std::vector<int64_t>{2}}})}};
+  network.layers[0].version = 17;
+  const Tensor x = Tensor::from_floats({1, 2, 1}, {7, 8});
+  EXPECT_THAT(run_reference(specialise(network, {x.shape()}), {x})[0].to_floats(), ElementsAre(0, 7, 0, 8, 0, 0));
+}
+
 TEST(Lowerings, TheFirstResizeRoundsUpWhenItShrinks) {
   Network network{{floats("x", {4})},
                   {floats("y")},

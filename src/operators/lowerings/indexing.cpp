@@ -154,9 +154,15 @@ Results max_unpool(Call& call) {
   for (size_t i = 0; i < windows.size(); ++i) {
     shape[2 + i] = (shape[2 + i] - 1) * windows[i].stride + windows[i].size - windows[i].pad_begin - windows[i].pad_end;
   }
-  // The specification's tests count the indices in the smallest output, and ONNX Runtime in the given one.
   if (call.optional_input(2) && call.known_ints(2) != shape) {
-    fail("an output_shape other than {} is not supported", to_string(shape));
+    const Shape given = call.known_ints(2);
+    // The tests of version 22 count the indices in the smallest output. ONNX Runtime and PyTorch use the given one.
+    if (call.version() >= 22)
+      fail("an output_shape other than {} is ambiguous; export with operator set 21", to_string(shape));
+    if (given.size() != shape.size() || given[0] != shape[0] || given[1] != shape[1] || element_count(given) == 0) {
+      fail("the output_shape {} does not suit the input {}", to_string(given), to_string(x.type()));
+    }
+    shape = given;
   }
   // Each plane is a lane of its own, so that planes are filled in parallel.
   const int64_t planes = count_between(shape, 0, 2), area = count_between(shape, 2, x.rank());
@@ -188,7 +194,7 @@ constexpr Operator kOperators[] = {
     {"Gather", gather_slices},
     {"GatherElements", gather_elements},
     {"GatherND", gather_rows},
-    {"MaxUnpool", max_unpool, "An `output_shape` is known, and the smallest possible."},
+    {"MaxUnpool", max_unpool, "An `output_shape` is known, and from operator set 22 the smallest possible."},
     {"OneHot", one_hot, "The depth is known."},
     {"ReverseSequence", reverse_sequence},
     {"Scatter", scatter_elements},

@@ -216,10 +216,11 @@ Results resize(Call& call) {
   const std::string_view policy = call.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   std::vector<Stretch> stretches =
       has_sizes ? by_sizes(x, axes, call.known_ints(3), policy) : by_scales(x, axes, call.known(2).to_floats());
-  // The specification's tests align the corner of the unrounded length, and ONNX Runtime that of the output.
+  // Version 19 brought in the unrounded length, whose corner its tests align. ONNX Runtime still aligns the output's.
   const auto is_rounded = [](const Stretch& s) { return std::abs(s.from * s.scale - s.to) > 1e-6 * s.to; };
-  if (method.coordinates == "align_corners" && has_scales && std::ranges::any_of(stretches, is_rounded)) {
-    fail("align_corners with a scale that gives no whole length is not supported; export it with sizes");
+  if (call.version() >= 19 && method.coordinates == "align_corners" && has_scales &&
+      std::ranges::any_of(stretches, is_rounded)) {
+    fail("align_corners with a scale that gives no whole length is ambiguous; export with sizes, or operator set 18");
   }
   if (method.coordinates == "tf_crop_and_resize") {
     // The specification scales the region's length, and ONNX Runtime the whole axis.
@@ -232,7 +233,7 @@ Results resize(Call& call) {
 constexpr Operator kOperators[] = {
     {"Resize", resize,
      "The region, scales and sizes are known. Integers only with `nearest`. With scales: no `tf_crop_and_resize`, and "
-     "`align_corners` only to whole lengths."},
+     "from operator set 19 `align_corners` only to whole lengths."},
     {"Upsample", upsample, "The scales are known."},
 };
 

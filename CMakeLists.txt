@@ -13,6 +13,7 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-comp
 
 include(CTest)
 include(cmake/Modules.cmake)
+include(cmake/Sanitizers.cmake)
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)

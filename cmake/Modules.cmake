@@ -7,6 +7,7 @@ function(anyfer_module name)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   add_library(anyfer_${name} STATIC ${sources})
   target_include_directories(anyfer_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  target_compile_options(anyfer_${name} PRIVATE ${ANYFER_SOURCE_OPTIONS})
   target_link_libraries(anyfer_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
 endfunction()
 

@@ -1,0 +1,56 @@
+# shellcheck shell=bash disable=SC2154
+# The part of ./dev that runs the tests and the fuzzers under AddressSanitizer and UndefinedBehaviorSanitizer.
+
+# These run real models, or the program, and would take many minutes.
+slow_suites='cli|models|corpus'
+
+# build_checked FOLDER TARGET CMAKE_ARG...
+# The folder lies beside build/, so that both name the sources alike and share the compiler's cache.
+build_checked() {
+  grep -qsF "$toolchain" "$1/build.ninja" || configure_afresh "$1" -DANYFER_CUDA_ARCHITECTURES:STRING= "${@:3}"
+  exclusively "$build_lock" ninja -C "$1" -j"$(nproc)" -k0 "$2"
+}
+
+command_sanitize() {
+  local suite suites=("$@")
+  (($#)) || mapfile -t suites < <(sed -n 's/^anyfer_tests(\([a-z_]*\).*/\1/p' tests/*/CMakeLists.txt | grep -Evx "$slow_suites")
+  set_up_onnx_node_tests
+  for suite in "${suites[@]}"; do
+    build_checked build-sanitize "${suite}_tests" -DANYFER_SANITIZE=ON
+  done
+  # The GPU's driver cannot start in AddressSanitizer's address space.
+  ANYFER_SHARED=${ANYFER_SHARED:-../shared} CUDA_VISIBLE_DEVICES='' UBSAN_OPTIONS=print_stacktrace=1 \
+    ctest --test-dir build-sanitize --parallel "$(nproc)" --timeout 900 --no-tests=error --output-on-failure \
+    -R "^($(IFS='|' && echo "${suites[*]}"))\$"
+}
+
+# make_seeds FORMAT FOLDER
+# From the ONNX project's operator tests, as they are or as engine files.
+make_seeds() {
+  local model name
+  set_up_onnx_node_tests
+  [[ $1 == onnx ]] || command_build anyfer
+  mkdir -p "$2"
+  for model in "$ANYFER_ONNX_NODE_TESTS"/*/model.onnx; do
+    name=$(basename "${model%/*}")
+    if [[ $1 == onnx ]]; then
+      cp "$model" "$2/$name"
+    else
+      build/bin/anyfer compile -d cpu --threads 1 "$model" -o "$2/$name" &>/dev/null || true # Some are refused.
+    fi
+  done
+  [[ $1 == onnx ]] || cp tests/engine/version1.afe "$2"
+}
+
+command_fuzz() {
+  local format=${1:-}
+  [[ $format == onnx || $format == engine ]] || die "./dev fuzz takes onnx or engine, and then libFuzzer's options"
+  build_checked build-fuzz "${format}_fuzzer" -DANYFER_FUZZ=ON -DCMAKE_COMPILE_WARNING_AS_ERROR=OFF \
+    -DCMAKE_CXX_COMPILER="$toolchain/bin/clang++-22" -DCMAKE_CXX_COMPILER_TARGET=x86_64-conda-linux-gnu
+  local inputs=build-fuzz/inputs/$format findings=build-fuzz/findings
+  [[ -d $inputs ]] || make_seeds "$format" "$inputs"
+  mkdir -p "$findings"
+  UBSAN_OPTIONS=print_stacktrace=1 ASAN_OPTIONS=allow_addr2line=1 \
+    nice -n 19 "build-fuzz/bin/${format}_fuzzer" -max_total_time=600 -max_len=8192 -timeout=60 -rss_limit_mb=2048 \
+    -malloc_limit_mb=1024 -artifact_prefix="$findings/$format-" "${@:2}" "$inputs"
+}

@@ -2,6 +2,7 @@
 
 #include "graph/builder.hpp"
 #include "passes/optimise.hpp"
+#include "passes/origins.hpp"
 #include "passes/rewrite.hpp"
 
 namespace anyfer {
@@ -112,8 +113,11 @@ Value push_into_concat(const Value& value, const Uses& uses) {
     for (Value& operand : operands) {
       operand = operand == joined ? part : slice_operand(operand, value.rank(), join->axis, start, length);
     }
-    parts.push_back(inline_producer(make_node(value->op, operands), uses));
+    const Value pushed = make_node(value->op, operands);
+    copy_origin(pushed, value);
+    parts.push_back(inline_producer(pushed, uses));
     if (!parts.back()) return {};
+    merge_origins(parts.back(), pushed);  // Or each part would claim the others' layers too.
     start += length;
   }
   return concat(parts, join->axis);

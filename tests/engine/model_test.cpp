@@ -53,6 +53,19 @@ TEST(Steps, ListTheLayersThatWereFusedIntoThem) {
   }
 }
 
+TEST(Steps, ThatShareALayerKeepTheirOwnApart) {
+  const Network network{.inputs = {{"x", {DType::f32, {4}}}},
+                        .outputs = {{"y", {DType::f32, {8}}}},
+                        .layers = {{"sin", "Sin", 17, {"x"}, {"a"}},
+                                   {"cos", "Cos", 17, {"x"}, {"b"}},
+                                   {"join", "Concat", 17, {"a", "b"}, {"c"}, {{"axis", int64_t{0}}}},
+                                   {"exp", "Exp", 17, {"c"}, {"y"}}}};
+  const std::vector<Step> steps = make_schedule(model_of(network).graph({}), Precision::f32, 1).steps;
+  ASSERT_EQ(steps.size(), 2);
+  EXPECT_THAT(steps[0].fused_layers, ElementsAre("sin", "exp"));
+  EXPECT_THAT(steps[1].fused_layers, ElementsAre("cos", "exp"));
+}
+
 TEST(Steps, CountTheirWork) {
   const Step first = products_in_f16(with_side(4)).at(0);
   EXPECT_EQ(describe_operation(first), "conv 3x3, silu");

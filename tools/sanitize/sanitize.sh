@@ -2,22 +2,23 @@
 # The part of ./dev that runs the tests and the fuzzers under AddressSanitizer and UndefinedBehaviorSanitizer.
 
 # These run real models, or the program, and would take many minutes.
-slow_suites='cli|models|corpus'
+slow_suites='cli|models'
 
-# build_checked FOLDER TARGET CMAKE_ARG...
+# configure_once FOLDER CMAKE_ARG...
 # The folder lies beside build/, so that both name the sources alike and share the compiler's cache.
-build_checked() {
-  grep -qsF "$toolchain" "$1/build.ninja" || configure_afresh "$1" -DANYFER_CUDA_ARCHITECTURES:STRING= "${@:3}"
-  exclusively "$build_lock" ninja -C "$1" -j"$(nproc)" -k0 "$2"
+configure_once() {
+  grep -qsF "$toolchain" "$1/build.ninja" || configure_afresh "$1" -DANYFER_CUDA_ARCHITECTURES:STRING= "${@:2}"
 }
 
+# compile_in FOLDER TARGET...
+compile_in() { exclusively "$build_lock" ninja -C "$1" -j"$(nproc)" -k0 "${@:2}"; }
+
 command_sanitize() {
-  local suite suites=("$@")
+  local suites=("$@")
   (($#)) || mapfile -t suites < <(sed -n 's/^anyfer_tests(\([a-z_]*\).*/\1/p' tests/*/CMakeLists.txt | grep -Evx "$slow_suites")
   set_up_onnx_node_tests
-  for suite in "${suites[@]}"; do
-    build_checked build-sanitize "${suite}_tests" -DANYFER_SANITIZE=ON
-  done
+  configure_once build-sanitize -DANYFER_SANITIZE=ON
+  compile_in build-sanitize "${suites[@]/%/_tests}"
   # The GPU's driver cannot start in AddressSanitizer's address space.
   ANYFER_SHARED=${ANYFER_SHARED:-../shared} CUDA_VISIBLE_DEVICES='' UBSAN_OPTIONS=print_stacktrace=1 \
     ctest --test-dir build-sanitize --parallel "$(nproc)" --timeout 900 --no-tests=error --output-on-failure \
@@ -45,8 +46,9 @@ make_seeds() {
 command_fuzz() {
   local format=${1:-}
   [[ $format == onnx || $format == engine ]] || die "./dev fuzz takes onnx or engine, and then libFuzzer's options"
-  build_checked build-fuzz "${format}_fuzzer" -DANYFER_FUZZ=ON -DCMAKE_COMPILE_WARNING_AS_ERROR=OFF \
+  configure_once build-fuzz -DANYFER_FUZZ=ON -DCMAKE_COMPILE_WARNING_AS_ERROR=OFF \
     -DCMAKE_CXX_COMPILER="$toolchain/bin/clang++-22" -DCMAKE_CXX_COMPILER_TARGET=x86_64-conda-linux-gnu
+  compile_in build-fuzz "${format}_fuzzer"
   local inputs=build-fuzz/inputs/$format findings=build-fuzz/findings
   [[ -d $inputs ]] || make_seeds "$format" "$inputs"
   mkdir -p "$findings"

@@ -20,7 +20,7 @@ namespace {
 int write_all(const std::string& path, std::span<const std::byte> bytes) {
   std::FILE* file = std::fopen(path.c_str(), "wbe");
   if (!file) return errno;
-  const int error = std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size() ? 0 : errno;
+  const int error = bytes.empty() || std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size() ? 0 : errno;
   return std::fclose(file) == 0 ? error : errno;
 }
 

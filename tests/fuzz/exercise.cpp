@@ -53,7 +53,8 @@ void exercise(const Network& network, unsigned seed) {
       return;
     }
     TensorsByName known;
-    for (const auto& [name, type] : segment->fetched()) known[name] = type.count() > 0 ? tensors.at(name) : Tensor(type);
+    for (const auto& [name, type] : segment->fetched())
+      known[name] = type.count() > 0 ? tensors.at(name) : Tensor(type);
     segment->run_host_steps(known);
     for (const auto& [name, tensor] : known) tensors[name] = tensor;
     segment = std::make_unique<Segment>(*segment, known);

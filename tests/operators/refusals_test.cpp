@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include <cstdlib>
 #include <ctime>
 
 #include "core/error.hpp"
@@ -80,7 +81,9 @@ TEST(Limits, ConstantsThatWouldFoldToTerabytesAreRefusedSoon) {
   for (int i = 0; i < 50'000; ++i) many.push_back(layer("ConstantOfShape", {"c0"}, {text("c{}", i + 1)}));
   for (const std::vector<Layer>& layers : {doubling, many}) {
     const Network network = network_of(layers, {{"c0", int_tensor({4000, 4000})}});
-    EXPECT_LT(seconds_of([&] { EXPECT_THAT(refusal(network), HasSubstr("constants fold to more than")); }), 2);
+    const double seconds = seconds_of([&] { EXPECT_THAT(refusal(network), HasSubstr("constants fold to more than")); });
+    if (std::getenv("ANYFER_SANITIZED")) continue;  // The limit is for the code as it is shipped.
+    EXPECT_LT(seconds, 2);
   }
 }
 

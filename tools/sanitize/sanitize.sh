@@ -20,7 +20,7 @@ command_sanitize() {
   configure_once build-sanitize -DANYFER_SANITIZE=ON
   compile_in build-sanitize "${suites[@]/%/_tests}"
   # The GPU's driver cannot start in AddressSanitizer's address space.
-  ANYFER_SHARED=${ANYFER_SHARED:-../shared} CUDA_VISIBLE_DEVICES='' UBSAN_OPTIONS=print_stacktrace=1 \
+  ANYFER_SHARED=${ANYFER_SHARED:-../shared} ANYFER_SANITIZED=1 CUDA_VISIBLE_DEVICES='' UBSAN_OPTIONS=print_stacktrace=1 \
     ctest --test-dir build-sanitize --parallel "$(nproc)" --timeout 900 --no-tests=error --output-on-failure \
     -R "^($(IFS='|' && echo "${suites[*]}"))\$"
 }

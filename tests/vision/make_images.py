@@ -6,6 +6,7 @@ Needs Pillow and opencv-python. Usage: make_images.py CORPUS_FOLDER
 import json
 import sys
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 
 import cv2
@@ -16,13 +17,13 @@ HERE = Path(__file__).parent
 ORIENTATION_TAG = 274
 
 
-def noise(width, height):
+def noise(width: int, height: int) -> np.ndarray:
     """The same bytes as noise() in pixels_test.cpp."""
     index = np.arange(height * width * 3, dtype=np.uint64)
     return (index * index * 2654435761 >> 13).astype(np.uint8).reshape(height, width, 3)
 
 
-def write_images(folder):
+def write_images(folder: Path) -> None:
     photo = Image.open(HERE / "../../samples/coffee.png").convert("RGB").resize((37, 23))
     with_alpha = photo.copy()
     with_alpha.putalpha(photo.convert("L"))
@@ -42,18 +43,18 @@ def write_images(folder):
         photo.save(folder / f"turned.{extension}", exif=turned)
 
 
-def decoded(paths, root):
+def decoded(paths: Iterable[Path], root: Path) -> dict[str, list[int]]:
     images = {str(path.relative_to(root)): cv2.imread(str(path))[:, :, ::-1] for path in sorted(paths)}
     return {name: [rgb.shape[1], rgb.shape[0], zlib.crc32(rgb.tobytes())] for name, rgb in images.items()}
 
 
-def resized():
+def resized() -> list[list[int]]:
     sizes = [(810, 1080, 480, 640), (1280, 720, 640, 360), (600, 400, 800, 800), (1, 1, 5, 3), (9, 7, 1, 1)]
     sizes += np.random.default_rng(1).integers(1, 200, (40, 4)).tolist()
     return [[*size, zlib.crc32(cv2.resize(noise(*size[:2]), size[2:]).tobytes())] for size in sizes]
 
 
-def main():
+def main() -> None:
     corpus = Path(sys.argv[1])
     write_images(HERE / "images")
     expected = {

@@ -11,6 +11,8 @@ namespace {
 
 /// Folding may grow data only this far, so that a few bytes of a model cannot ask for all memory.
 constexpr size_t kMaxFoldedGrowth = size_t{64} << 20;
+/// In elements too, or a mask of bytes would grow that far and then be widened.
+constexpr int64_t kMaxFoldedCount = kMaxFoldedGrowth / sizeof(float);
 
 /// References are slow, so more arithmetic than this is left to the device.
 constexpr double kMaxFoldedOperations = 1 << 27;
@@ -25,10 +27,13 @@ double terms_of(const Primitive& op, const std::vector<Value>& inputs) {
 bool should_fold(const Primitive& op, const std::vector<Value>& inputs, const TensorType& output) {
   if (terms_of(op, inputs) * output.count() > kMaxFoldedOperations) return false;
   size_t input_bytes = 0;
+  int64_t input_count = 0;
   for (const Value& input : inputs) {
     if (!input.constant()) return false;
     input_bytes = std::max(input_bytes, input.type().bytes());
+    input_count += input.type().count();
   }
+  if (output.count() > std::max(kMaxFoldedCount, input_count)) return false;
   return !inputs.empty() && output.bytes() <= std::max(kMaxFoldedGrowth, 4 * input_bytes);
 }
 

@@ -26,6 +26,13 @@ TEST_F(Builder, FoldsConstantsAndNothingElse) {
   EXPECT_TRUE((input({1}) + scalar(1)).as<Pointwise>());
 }
 
+TEST_F(Builder, DoesNotFoldInStepsWhatIsTooLargeForOne) {
+  const Value column = constant(Tensor({DType::f32, {8000, 1}})), row = constant(Tensor({DType::f32, {8000}}));
+  EXPECT_FALSE(pointwise(ScalarOp::less, {column, row}).constant());  // 64 MB of booleans, or 256 MB once selected by.
+  const Value large = constant(Tensor({DType::f32, {1 << 23}}));
+  EXPECT_FALSE(broadcast(concat({large, large}, 0), {4, 1 << 24}).constant());
+}
+
 TEST_F(Builder, DoesNotFoldAFewBytesIntoGigabytes) {
   EXPECT_TRUE(broadcast(scalar(1), {100, 100}).constant());
   EXPECT_TRUE(broadcast(scalar(1), {40'000, 40'000}).as<Broadcast>());

@@ -29,6 +29,7 @@ def write_chart(path: Path, speed_ups: dict[str, tuple[float, float]]) -> None:
             parts += [bar(LEFT, y, value * unit, colour), label(LEFT + value * unit + 5, y + BAR - 2, f"{value:.2f}x")]
     parts.append(f'<path d="M{LEFT + unit:.0f} {TOP - 6}V{bottom}" stroke="black" stroke-dasharray="4 3"/>')
     parts.append(label(LEFT + unit, bottom + 14, "compiled PyTorch", "middle"))
-    header = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {bottom + 26}" font-family="sans-serif" font-size="12">'
+    font = 'font-family="sans-serif" font-size="12"'
+    header = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {bottom + 26}" {font}>'
     background = '<rect width="100%" height="100%" fill="white"/>'
     path.write_text("\n".join([header, background, *parts, "</svg>\n"]), encoding="utf-8")

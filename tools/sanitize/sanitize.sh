@@ -19,8 +19,9 @@ command_sanitize() {
   set_up_onnx_node_tests
   configure_once build-sanitize -DANYFER_SANITIZE=ON
   compile_in build-sanitize "${suites[@]/%/_tests}"
-  # The GPU's driver cannot start in AddressSanitizer's address space.
-  ANYFER_SHARED=${ANYFER_SHARED:-../shared} ANYFER_SANITIZED=1 CUDA_VISIBLE_DEVICES='' UBSAN_OPTIONS=print_stacktrace=1 \
+  # The GPU's driver cannot start in AddressSanitizer's address space, and some tests ask for too much memory on purpose.
+  ANYFER_SHARED=${ANYFER_SHARED:-../shared} ANYFER_SANITIZED=1 CUDA_VISIBLE_DEVICES='' \
+    ASAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
     ctest --test-dir build-sanitize --parallel "$(nproc)" --timeout 900 --no-tests=error --output-on-failure \
     -R "^($(IFS='|' && echo "${suites[*]}"))\$"
 }

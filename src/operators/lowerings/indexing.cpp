@@ -158,7 +158,7 @@ Results max_unpool(Call& call) {
     const Shape given = call.known_ints(2);
     // The tests of version 22 count the indices in the smallest output. ONNX Runtime and PyTorch use the given one.
     if (call.version() >= 22)
-      fail("an output_shape other than {} is ambiguous; export with operator set 21", to_string(shape));
+      fail("an output_shape other than {} is not supported; export with operator set 21", to_string(shape));
     if (given.size() != shape.size() || given[0] != shape[0] || given[1] != shape[1] || element_count(given) == 0) {
       fail("the output_shape {} does not suit the input {}", to_string(given), to_string(x.type()));
     }

@@ -220,7 +220,7 @@ Results resize(Call& call) {
   const auto is_rounded = [](const Stretch& s) { return std::abs(s.from * s.scale - s.to) > 1e-6 * s.to; };
   if (call.version() >= 19 && method.coordinates == "align_corners" && has_scales &&
       std::ranges::any_of(stretches, is_rounded)) {
-    fail("align_corners with a scale that gives no whole length is ambiguous; export with sizes, or operator set 18");
+    fail("align_corners with a scale that gives no whole length is not supported; use sizes, or operator set 18");
   }
   if (method.coordinates == "tf_crop_and_resize") {
     // The specification scales the region's length, and ONNX Runtime the whole axis.

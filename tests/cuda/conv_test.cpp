@@ -15,7 +15,8 @@
 namespace anyfer::cuda {
 namespace {
 
-constexpr Limits kTuring{75, 4, 64 << 10}, kAmpere{80, 6, 99 << 10}, kHopper{90, 5, 227 << 10, true};
+constexpr Limits kTuring{75, 4, 64 << 10, false, 64 << 10, 1024}, kAmpere{80, 6, 99 << 10, false, 100 << 10, 1536};
+constexpr Limits kHopper{90, 5, 227 << 10, true, 228 << 10, 2048};
 
 /// A convolution with its input and its right output, each channels-last.
 struct Problem {

@@ -54,6 +54,8 @@ Gpu::Gpu(int index) {
 
   limits_ = {major * 10 + minor, attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
              attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
+  limits_.multiprocessor_shared_bytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR);
+  limits_.multiprocessor_threads = attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
   apply_forced_generation(limits_);
   limits_.architecture = newest_built_architecture(limits_.architecture);
   limits_.has_programmatic_launch = limits_.architecture >= 90 && api.cuGraphAddDependencies_v2;

@@ -8,6 +8,8 @@ struct Limits {
   int multiprocessors = 0;
   int shared_bytes = 0;                  ///< The most that one block may have.
   bool has_programmatic_launch = false;  ///< Whether a kernel may start while the one before it still runs.
+  int multiprocessor_shared_bytes = 0;   ///< For all its blocks, each of which takes 1 KB more than it asks for.
+  int multiprocessor_threads = 0;
 
   bool has_tensor_cores() const { return architecture >= 75; }
   bool has_wgmma() const { return architecture == 90; }

@@ -34,7 +34,8 @@ void add_with_rings(ConvChoices& choices, ConvChoice base, const RingNeeds& need
   const ConvTiling& tiling = conv.tiling;
   // Registers are split four ways, and a warp's must lie in one quarter.
   const int register_warps = kRegisters / 4 / (needs.registers * kWarpThreads) * 4;
-  const int most_blocks = std::min(register_warps, limits.has_wgmma() ? 64 : 32) / (base.threads() / kWarpThreads);
+  const int most_blocks =
+      std::min(register_warps, limits.multiprocessor_threads / kWarpThreads) / (base.threads() / kWarpThreads);
   const int64_t all_weights = int64_t{tiling.steps} * base.step_bytes();
   const int64_t stage_weights = int64_t{std::min(tiling.chunk_slices, tiling.slices)} * tiling.taps * base.step_bytes();
   for (bool is_resident : {true, false}) {
@@ -48,7 +49,8 @@ void add_with_rings(ConvChoices& choices, ConvChoice base, const RingNeeds& need
       const int64_t stage_bytes = needs.patch_bytes + (is_resident ? 0 : stage_weights);
       const int64_t fixed_bytes =
           needs.other_bytes + conv.rows * sizeof(Spot) + turns * sizeof(TileEntry) + (is_resident ? all_weights : 0);
-      const int64_t room = (limits.shared_bytes + kReservedSharedBytes) / blocks - kReservedSharedBytes - fixed_bytes;
+      const int64_t share = limits.multiprocessor_shared_bytes / blocks - kReservedSharedBytes;
+      const int64_t room = std::min<int64_t>(share, limits.shared_bytes) - fixed_bytes;
       const int stages = std::min({room / stage_bytes, iterations, int64_t{needs.max_stages}});
       // Streaming weights gains nothing where a ring of them would hold them all.
       if (stages < std::min<int64_t>(iterations, 2) || (!is_resident && stages >= tiling.iterations)) continue;

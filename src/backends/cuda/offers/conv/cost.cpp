@@ -97,10 +97,11 @@ double estimate_us(const ConvChoice& choice, const Limits& limits) {
   const double first = overlapped(alone + loads * cost.first_load_share / iterations,
                                   busy * (1 + (neighbours - 1) * cost.crowd_share), refills * (1 - ring_share));
   const double later = overlapped(busy * neighbours, alone, turns * iterations > ring.stages ? refills : 0);
-  // Weights load during the kernel before, unless the two cannot share the multiprocessor's memory.
-  const bool is_large = (choice.shared_bytes + 1024) * neighbours > (limits.shared_bytes + 1024) / 2.0;
+  // Weights load during the kernel before, if the GPU can do that and the two fit in shared memory together.
+  const bool is_exposed = !limits.has_programmatic_launch ||
+                          (choice.shared_bytes + 1024) * neighbours > limits.multiprocessor_shared_bytes / 2.0;
   const double early = weight_bytes * (ring.has_resident_weights ? 1 : ring_share) * neighbours *
-                       (cost.early_weight + cost.exposed_weight * is_large);
+                       (cost.early_weight + cost.exposed_weight * is_exposed);
   const double work = first + (turns - 1) * later + early + neighbours * (cost.block + warps * cost.warp);
 
   const double output_bytes = 2.0 * count_of(conv.epilogue.output.size) * conv.outputs * (1 + has_residual);

@@ -112,7 +112,7 @@ TEST_F(Builder, ConvolutionErrorsSayWhatWasFound) {
 }
 
 TEST_F(Builder, SortsEachValueOnceAfterItsInputs) {
-  const Value x = input({2}), square = x * x, sum = square + x, unused = x - x;
+  const Value x = input({2}), square = x * x, sum = square + x, unused = x - square;
   graph.outputs = {{"sum", sum}, {"square", square}};
   EXPECT_EQ(sorted_values(graph), (std::vector{x, square, sum}));
 }

@@ -1,3 +1,5 @@
+#include <numbers>
+
 #include "schedules.hpp"
 
 namespace anyfer::testing {
@@ -13,7 +15,7 @@ Value sigmoid(const Value& x) { return activate(x, {Kind::sigmoid}); }
 
 TEST_F(Patterns, SpelledOutActivationsAreRecognised) {
   const Value x = conv(image(8), 8);
-  const Value gaussian = pointwise(ScalarOp::erf, {x / scalar(1.4142135F)}) + scalar(1);
+  const Value gaussian = pointwise(ScalarOp::erf, {x / scalar(std::numbers::sqrt2_v<float>)}) + scalar(1);
   const std::pair<Value, Kind> cases[] = {
       {x * sigmoid(x), Kind::silu},
       {sigmoid(x) * x, Kind::silu},

@@ -77,7 +77,7 @@ void ThreadPool::drain(int thread) {
       ++finished;
     }
   }
-  if (finished > 0 && (unfinished_ -= finished) == 0) unfinished_.notify_one();
+  if (finished > 0 && unfinished_.fetch_sub(finished) == finished) unfinished_.notify_one();
 }
 
 }  // namespace anyfer::cpu

@@ -17,8 +17,8 @@ int64_t depth_of(const Conv& conv) { return conv.weights.count() / conv.output_c
 double estimate_cycles(const Step& step, const Routines& simd) {
   const Conv& conv = *step.as<Conv>();
   const double vectors = conv.groups * ceil_div(conv.output_channels() / conv.groups, simd.lanes);
-  const double fetching = depth_of(conv) * simd.lanes / 2.0;  // Of a vector of columns, from memory.
-  return vectors * (ImageLayout(step.output).pixels() * (depth_of(conv) + 12.0) + fetching);
+  const double fetching = conv.weights.count() / 2.0;  // From memory.
+  return vectors * ImageLayout(step.output).pixels() * (depth_of(conv) + 12.0) + fetching;
 }
 
 /// [group][panel][tap][input channel][panel.width]

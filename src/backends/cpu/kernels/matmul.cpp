@@ -7,7 +7,7 @@ namespace {
 
 double estimate_cycles(const Step& step, const Routines& simd) {
   const Shape& shape = step.output.shape();
-  const double vectors = element_count(shape) / shape.back() * ceil_div(shape.back(), simd.lanes);
+  const int64_t vectors = element_count(shape) / shape.back() * ceil_div(shape.back(), simd.lanes);
   return vectors * (step.inputs[0].shape().back() + 4.0);
 }
 

@@ -30,7 +30,7 @@ HWY_INLINE Vector polynomial(Vector x, float highest, Rest... rest) {
   return sum;
 }
 
-constexpr float kLog2E = 1.44269504F;
+constexpr float kLog2E = std::numbers::log2e_v<float>;
 
 /// 2^x + addend, where 2^x = 2^n * 2^(x - n), with n the nearest integer. It is 0 below -126.5 and infinite above
 /// 127.5.
@@ -40,8 +40,8 @@ HWY_INLINE Vector power_of_two_plus(Vector x, Vector addend) {
   const Vector magic = splat(0x1.8p23F + 127), shifted = x + magic;
   const Vector whole = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, shifted)));
   // A minimax fit on [-0.5, 0.5], with a relative error of 1e-7.
-  const Vector fraction =
-      polynomial(x - (shifted - magic), 0.00132647352F, 0.00967151753F, 0.0555073377F, 0.24022242F, 0.693146978F, 1.0F);
+  const Vector fraction = polynomial(x - (shifted - magic), 0.00132647352F, 0.00967151753F, 0.0555073377F, 0.24022242F,
+                                     0.693146978F, 1.0F);  // NOLINT(modernize-use-std-numbers): fitted, not ln 2.
   return hn::MulAdd(whole, fraction, addend);
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <numbers>
 #include <utility>
 
 // Other sets would add build time, and nothing that f32 can use.

@@ -145,6 +145,8 @@ Planner Model::planner(const std::shared_ptr<Device>& device, const PlanOptions&
   std::optional<Precision> precision = options.precision;
   const std::optional<Precision> compiled_for = engine_.defaults.precision;
   if (!precision && std::ranges::count(device->precisions(), compiled_for) > 0) precision = compiled_for;
+  // The noise of f16 moves values to the next integer, which is a far larger error than the noise itself.
+  if (!precision && quantised_layers() > 0) precision = Precision::f32;
   return {weights_on(device), precision, f32_layers(options), timings()};
 }
 

@@ -11,7 +11,7 @@ namespace {
 constexpr int kMaxNesting = 64;
 
 /// ONNX's numbers, like those of the element types.
-enum class AttributeKind : uint8_t { real = 1, integer, string, tensor, graph, reals, integers, strings };
+enum class AttributeKind : uint8_t { invalid, real, integer, string, tensor, graph, reals, integers, strings };
 
 uint8_t code_of(DType dtype) {
   for (const uint8_t code : {1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13}) {
@@ -118,6 +118,7 @@ struct NetworkReader {
       case AttributeKind::reals: return graph.numbers<float>();
       case AttributeKind::integers: return graph.numbers<int64_t>();
       case AttributeKind::strings: return graph.strings();
+      case AttributeKind::invalid: break;
     }
     // clang-format on
     fail("an attribute is of the unknown kind {}", static_cast<int>(kind));

@@ -141,7 +141,7 @@ class Layout {
 
   /// Copies the value to `target`, unless it is there already.
   Placed move_to(const Value& value, const Operand& target) {
-    const Placed source = located(value);
+    Placed source = located(value);
     const bool is_there = source.operand.storage == target.storage && source.operand.view == target.view;
     if (is_there || value.type().count() == 0) return source;
     return add_step(Pointwise{{{ScalarOp::cast, source.operand.dtype, target.dtype}}}, {source}, target, value);

@@ -7,7 +7,7 @@
 #include "vision/image.hpp"
 
 struct FT_LibraryRec_;
-struct FT_FaceRec_;
+struct FT_FaceRec_;  // NOLINT(readability-identifier-naming): FreeType's name.
 
 namespace anyfer {
 

@@ -34,6 +34,7 @@ class ProgramTest : public ::testing::Test {
 };
 
 class CorpusProgramTest : public ProgramTest {
+ protected:
   void SetUp() override { SKIP_WITHOUT_CORPUS(); }
 };
 

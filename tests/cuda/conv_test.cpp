@@ -66,6 +66,7 @@ Tensor follow(const Problem& problem, const ConvChoice& choice) {
       pack_weights(problem.conv(), packing_of(tiling, columns, choice.warp_columns)).to_floats();
   const std::vector<float> bias = pack_bias(problem.conv(), columns).to_floats();
   std::vector<Pixel> sources;
+  sources.reserve(tiling.tile.count() * tiling.taps);
   for (int i = 0; i < tiling.tile.count() * tiling.taps; ++i)
     sources.push_back(source_of(problem, choice, i / tiling.taps, i % tiling.taps));
 

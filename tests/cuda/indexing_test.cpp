@@ -14,7 +14,8 @@ TEST(Divisor, AgreesWithDivisionOverTheWholeRange) {
   for (int i = 0; i < 20000; ++i) {
     const int divisor = i < 300 ? i + 1 : std::max<int>(random() >> (1 + i % 31), 1);
     const int largest_multiple = INT32_MAX / divisor * divisor;
-    for (int n : {0, divisor - 1, divisor, largest_multiple - 1, largest_multiple, INT32_MAX, int(random() >> 1)}) {
+    for (int n : {0, divisor - 1, divisor, largest_multiple - 1, largest_multiple, INT32_MAX,
+                  static_cast<int>(random() >> 1)}) {
       int quotient = n;
       ASSERT_EQ(Divisor::of(divisor).take(quotient), n % divisor);
       ASSERT_EQ(quotient, n / divisor);

@@ -43,7 +43,7 @@ void ask_for_rgb_bytes(png_structp png) {
 
 DecodedImage decode_png(std::span<const uint8_t> file, const PixelLender& lend) {
   const Reader reader;
-  const auto& [png, info] = reader;
+  const auto& [png, info] = reader;  // NOLINT(misc-misplaced-const): libpng changes what they point to.
   if (!info) throw std::bad_alloc();
   png_set_read_fn(png, &file, take_bytes);
   png_read_info(png, info);

@@ -2,6 +2,7 @@
 // weighted values, relative to a reference score that rises as larger ones are met (Dao and others, 2022).
 
 #include <cfloat>
+#include <numbers>
 
 #include "backends/cuda/kernels/matrix_tiles.cuh"
 #include "backends/cuda/params/attention.hpp"
@@ -9,7 +10,7 @@
 namespace anyfer::cuda {
 namespace {
 
-constexpr float kLog2E = 1.44269504F;
+constexpr float kLog2E = std::numbers::log2e_v<float>;
 /// The reference rises only when a weight would pass 2 to this power, which spares most steps from rescaling the sums.
 constexpr float kHeadroom = 8;
 

@@ -41,6 +41,8 @@ ANYFER_INLINE int warp_number() { return __shfl_sync(kWholeWarp, threadIdx.x / k
 /// Saturates, so that the spare threads of the largest grid stay beyond every count.
 ANYFER_INLINE int thread_number() { return min(blockIdx.x * blockDim.x + threadIdx.x, unsigned{INT32_MAX}); }
 
+ANYFER_INLINE void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
 /// An element that is f32 or f16.
 ANYFER_INLINE float load_float(const void* data, DType dtype, int offset) {
   return dtype == DType::f32 ? static_cast<const float*>(data)[offset]

@@ -157,7 +157,7 @@ ANYFER_KERNEL(kBestClassThreads) best_class(ANYFER_PARAMS ClassChoice params) {
 
 ANYFER_KERNEL(kNmsThreads) nms(ANYFER_PARAMS Suppression params) {
   SuppressionScratch& scratch = *shared<SuppressionScratch>();
-  Detection* kept = shared<Detection>(sizeof scratch);
+  auto* kept = shared<Detection>(sizeof scratch);
   wait_for_inputs();
 
   // The candidates are taken in batches, from the best down. At the usual thresholds there is only one.

@@ -44,7 +44,7 @@ class Fragment : public Sums<kColumns> {
       if constexpr (kHoldsResidual) {
         held_[kPiece][half].set_front(rows[half].template load_residual<kRun>(conv.epilogue, channel));
       } else if (channel < rows[half].channels) {
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(rows[half].residual_at(conv.epilogue, channel)));
+        prefetch(rows[half].residual_at(conv.epilogue, channel));
       }
     });
   }

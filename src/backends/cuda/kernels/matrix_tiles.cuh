@@ -14,7 +14,7 @@ ANYFER_INLINE void copy_tile(int to, const Matrix& from, int first_row, int rows
   const Matrices& all = from.all;
   if (!all.has_row_vectors) {
 #pragma unroll 2
-    for (unsigned i = threadIdx.x; i < rows * (kColumns / 2); i += blockDim.x) {
+    for (unsigned i = threadIdx.x; i < rows * (kColumns / 2U); i += blockDim.x) {
       const int row = i / (kColumns / 2), column = i % (kColumns / 2) * 2;
       const auto element = [&](int at) {
         return first_row + row < all.rows && at < all.columns ? from.load(first_row + row, at) : 0.0F;

@@ -102,9 +102,9 @@ double estimate_us(const AttentionOperands& operands, const Head& head, const Sp
   const int row = head.depth + head.width;
   const double steps = ceil_div(operands.keys.rows, kKeyStep);
   const double blocks = ceil_div(launch.blocks, limits.multiprocessors);
-  const double resident =
-      std::min<double>({blocks, 1.0 * (most_attention_warps(head.width, split.tiles) / split.warps()),
-                        1.0 * (limits.shared_bytes / launch.shared_bytes)});
+  const int most_resident = std::min(most_attention_warps(head.width, split.tiles) / split.warps(),
+                                     limits.shared_bytes / launch.shared_bytes);
+  const auto resident = std::min<double>(blocks, most_resident);
   // A step's cycles if the multiprocessor is full, and if a warp waits for each of its own results.
   const double busy_step = row * (0.25 + 0.35 * split.tiles) + 16 * split.tiles,
                lone_step = 200 + 2.5 * row * split.tiles;

@@ -12,7 +12,7 @@ int stride_of(const View& view, size_t axis) { return view.shape[axis] == 1 ? 0 
 }  // namespace
 
 bool has_runs(const View& view, int axis, int length) {
-  for (size_t other = 0; other < view.shape.size(); ++other) {
+  for (int other = 0; other < std::ssize(view.shape); ++other) {
     if (other != axis && stride_of(view, other) % length != 0) return false;
   }
   return view.strides[axis] == 1 && view.shape[axis] % length == 0 && view.offset % length == 0;

@@ -7,6 +7,7 @@ target_link_libraries(test_support PUBLIC anyfer_graph GTest::gtest GTest::gmock
 
 # The tests are compiled lightly: their time goes into the library's code.
 add_compile_options(-O0)
+add_library(allocation_counter OBJECT support/allocations/counter.cpp)
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite ${suites})
   cmake_path(GET suite PARENT_PATH folder)

@@ -1,1 +1,1 @@
-anyfer_tests(cpu anyfer_backends_cpu)
+anyfer_tests(cpu allocation_counter anyfer_backends_cpu)

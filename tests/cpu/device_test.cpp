@@ -4,27 +4,14 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <atomic>
-#include <cstdlib>
 #include <thread>
 
 #include "backends/cpu/cpu_device.hpp"
 #include "backends/cpu/machine.hpp"
 #include "backends/cpu/memory.hpp"
 #include "backends/weight_store.hpp"
+#include "support/allocations/counter.hpp"
 #include "support/tensors.hpp"
-
-namespace {
-std::atomic<int64_t> allocations = 0;
-}
-
-void* operator new(size_t bytes) {
-  ++allocations;
-  return std::malloc(bytes);
-}
-void* operator new(size_t bytes, const std::nothrow_t&) noexcept { return operator new(bytes); }
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, size_t) noexcept { std::free(memory); }
 
 namespace anyfer::cpu {
 namespace {
@@ -149,9 +136,9 @@ TEST(CpuDevice, KernelsStayInsideTheirOperandsAndAllocateNothing) {
       for (const Candidate& candidate : candidates) {
         const std::unique_ptr<Kernel> kernel = candidate.prepare(weights);
         Trial trial(*device, step, *kernel, 4);
-        const int64_t before = allocations;
+        const int64_t before = testing::allocations();
         trial.launch();
-        EXPECT_EQ(allocations, before) << candidate.name;
+        EXPECT_EQ(testing::allocations(), before) << candidate.name;
         EXPECT_TRUE(trial.matches_reference()) << candidate.name << " on " << threads << " threads";
       }
     }

@@ -1,1 +1,1 @@
-anyfer_tests(runtime anyfer_runtime)
+anyfer_tests(runtime allocation_counter anyfer_runtime)

@@ -1,26 +1,13 @@
 #include <algorithm>
-#include <atomic>
-#include <cstdlib>
 #include <thread>
 
 #include "graph/builder.hpp"
 #include "runtime/devices.hpp"
 #include "runtime/model.hpp"
 #include "runtime/request.hpp"
+#include "support/allocations/counter.hpp"
 #include "support/corpus.hpp"
 #include "support/tensors.hpp"
-
-namespace {
-std::atomic<int64_t> allocations = 0;
-}
-
-void* operator new(size_t bytes) {
-  ++allocations;
-  return std::malloc(bytes);
-}
-void* operator new(size_t bytes, const std::nothrow_t&) noexcept { return operator new(bytes); }
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, size_t) noexcept { std::free(memory); }
 
 namespace anyfer::testing {
 namespace {
@@ -90,11 +77,11 @@ TEST_F(Requests, ARunAllocatesNothing) {
   request.submit();
   const Tensor second = input(2);
   Tensor output = request.output(0);
-  const int64_t before = allocations;
+  const int64_t before = allocations();
   request.set_input(0, second);
   request.submit();
   request.read_output(0, output);
-  EXPECT_EQ(allocations, before);
+  EXPECT_EQ(allocations(), before);
   EXPECT_TRUE(answers(output, 2));
 }
 

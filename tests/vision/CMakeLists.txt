@@ -1,3 +1,3 @@
 find_package(ZLIB REQUIRED)
 
-anyfer_tests(vision anyfer_vision nlohmann_json::nlohmann_json ZLIB::ZLIB)
+anyfer_tests(vision allocation_counter anyfer_vision nlohmann_json::nlohmann_json ZLIB::ZLIB)

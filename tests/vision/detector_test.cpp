@@ -4,25 +4,13 @@
 
 #include <gmock/gmock.h>
 
-#include <atomic>
 #include <cmath>
 
 #include "core/error.hpp"
 #include "engine/networks.hpp"
+#include "support/allocations/counter.hpp"
 #include "support/devices.hpp"
 #include "vision/image_file.hpp"
-
-namespace {
-std::atomic<int64_t> allocations = 0;
-}
-
-void* operator new(size_t bytes) {
-  ++allocations;
-  return std::malloc(bytes);
-}
-void* operator new(size_t bytes, const std::nothrow_t&) noexcept { return operator new(bytes); }
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, size_t) noexcept { std::free(memory); }
 
 namespace anyfer::testing {
 namespace {
@@ -179,10 +167,10 @@ TEST(Detector, AllocatesNothingForFramesThatFit) {
   for_each_detector(giving({with_row(zeros({1, 6, 42}), 7, 42, {20, 10, 8, 4, 0.3, 0.6})}), {}, [](Detector& detector) {
     const PixelLender memory = detector.frame_memory();
     detector.detect(grey(300, 200, 0, memory));
-    const int64_t before = allocations;
+    const int64_t before = allocations();
     size_t found = 0;
     for (int side = 1; side < 240; side += 17) found += detector.detect(grey(side, 240 - side, 0, memory)).size();
-    EXPECT_EQ(allocations - before, 0);
+    EXPECT_EQ(allocations() - before, 0);
     EXPECT_EQ(found, 15);
   });
 }

@@ -69,6 +69,7 @@ std::vector<const Routines*> supported_routines() {
   if ((hwy::SupportedTargets() | HWY_STATIC_TARGET) & (TARGET)) found.push_back(&NAMESPACE::kRoutines);
   HWY_VISIT_TARGETS(ANYFER_ADD_IF_SUPPORTED)
   std::ranges::sort(found, std::greater(), &Routines::lanes);
+  found.erase(std::ranges::unique(found).begin(), found.end());  // The baseline is visited twice.
   return found;
 }
 

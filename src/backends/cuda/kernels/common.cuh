@@ -20,6 +20,7 @@ constexpr unsigned kWholeWarp = 0xFFFFFFFF;
 /// The block's shared memory from a byte offset on. No kernel has any other.
 template <class T>
 ANYFER_INLINE T* shared(int offset = 0) {
+  // NOLINTNEXTLINE(bugprone-dynamic-static-initializers): shared memory is never initialised.
   extern __shared__ __align__(1024) unsigned char shared_memory[];
   return reinterpret_cast<T*>(shared_memory + offset);
 }

@@ -63,7 +63,6 @@ void add_with_rings(ConvChoices& choices, ConvChoice base, const RingNeeds& need
                    .patch_bytes = static_cast<int>(needs.patch_bytes),
                    .weight_bytes = is_resident ? 0 : static_cast<int>(stage_weights)};
       base.shared_bytes = fixed_bytes + stages * stage_bytes;
-      base.blocks_per_multiprocessor = blocks;
       base.estimated_us = estimate_us(base, limits);
       choices.push_back(base);
     }

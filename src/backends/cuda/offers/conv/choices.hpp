@@ -14,7 +14,6 @@ struct ConvChoice {
   int row_warps = 1, column_warps = 1, depth_warps = 1;
   TiledConv conv;
   Ring ring;
-  int blocks_per_multiprocessor = 1;  ///< That the grid is sized for.
   int shared_bytes = 0;
   double estimated_us = 0;
 

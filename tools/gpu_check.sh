@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs every test that uses a device on this machine's NVIDIA GPU, with the kernels of each earlier generation too, and
+# Runs the kernel and model tests on this machine's NVIDIA GPU, with the kernels of each earlier generation too, and
 # then the kernel tests under compute-sanitizer. The build needs those generations: ANYFER_CUDA_ARCHITECTURES=all.
 #
 #   tools/gpu_check.sh [FOLDER OF THE TEST PROGRAMS] [CHECK...]

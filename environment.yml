@@ -15,11 +15,18 @@ dependencies:
   - cuda-nvcc-tools
   - cuda-nvcc-impl
   - cuda-cudart-dev
+  # Vulkan: the shader compiler and the API's header. The loader, a software driver and the layers are for the tests.
+  - shaderc=2026.3
+  - libvulkan-headers=1.4
+  - libvulkan-loader=1.4
+  - mesa-lavapipe=26.2
+  - vulkan-validation-layers=1.4
   # Libraries
   - cli11=2.7
   - fmt=12.2
   - font-ttf-source-code-pro=2.038
   - freetype=2.14
+  - indicators=2.3
   - libexif=0.6
   - libhwy=1.4
   - libjpeg-turbo=3.2
@@ -28,7 +35,9 @@ dependencies:
   - libwebp-base=1.6
   - miniz=3.1
   - nlohmann_json=3.12
+  - pugixml=1.15
   - xxhash=0.8
+  - yaml-cpp=0.8
   - zlib=1.3
   # Tests and lint
   - gtest=1.18

@@ -1,0 +1,1 @@
+anyfer_tests(host anyfer_host)

@@ -1,8 +1,9 @@
 find_package(CLI11 REQUIRED)
 
-anyfer_module(cli PRIVATE anyfer_vision CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads)
+anyfer_module(cli PRIVATE anyfer_vision CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads FOLDERS options)
 # No time is spent here at run time, and much in compiling CLI11 and the JSON library.
 target_compile_options(anyfer_cli PRIVATE -Og)
+target_compile_definitions(anyfer_cli PRIVATE CLI11_COMPILE)
 set_source_files_properties(command_line.cpp PROPERTIES COMPILE_DEFINITIONS ANYFER_VERSION="${PROJECT_VERSION}")
 
 add_executable(anyfer main.cpp)

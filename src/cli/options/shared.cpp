@@ -1,0 +1,96 @@
+#include <charconv>
+
+#include "cli/options/options.hpp"
+#include "core/error.hpp"
+#include "runtime/devices.hpp"
+
+namespace anyfer::cli {
+namespace {
+
+/// From "1x3x640x640"; empty if it has another form.
+Shape parse_dimensions(const std::string& dimensions) {
+  Shape shape;
+  for (const std::string& side : CLI::detail::split(CLI::detail::to_lower(dimensions), 'x')) {
+    const auto [end, error] = std::from_chars(side.data(), side.data() + side.size(), shape.emplace_back());
+    if (error != std::errc{} || end != side.data() + side.size() || shape.back() < 1) return {};
+  }
+  return shape;
+}
+
+std::map<std::string, Shape> parse_shapes(const Words& words) {
+  std::map<std::string, Shape> shapes;
+  for (const auto& [name, dimensions] : parse_assignments("--shape", words)) {
+    shapes[name] = parse_dimensions(dimensions);
+    if (shapes[name].empty()) {
+      throw CLI::ValidationError("--shape", text("'{}' is not a shape such as 1x3x640x640", dimensions));
+    }
+  }
+  return shapes;
+}
+
+std::string check_device(const std::string& word) {
+  return is_device_spec(word) ? "" : text("'{}' is none of auto, gpu, cpu, cuda and cuda:N", word);
+}
+
+}  // namespace
+
+CLI::Validator between(double low, double high) {
+  const auto check = [=](const std::string& word) {
+    double value = 0;
+    const bool is_valid = CLI::detail::lexical_cast(word, value) && value >= low && value <= high;
+    return is_valid ? "" : text("'{}' is not a number from {} to {}", word, low, high);
+  };
+  return {check, ""};
+}
+
+std::map<std::string, std::string> parse_assignments(const std::string& option, const Words& words) {
+  std::map<std::string, std::string> values;
+  for (const std::string& word : words) {
+    const size_t equals = word.find('=');
+    if (equals == std::string::npos) {
+      throw CLI::ValidationError(option, text("'{0}' lacks the input's name, as in images={0}", word));
+    }
+    if (!values.emplace(word.substr(0, equals), word.substr(equals + 1)).second) {
+      throw CLI::ValidationError(option, text("'{}' is given twice", word.substr(0, equals)));
+    }
+  }
+  return values;
+}
+
+void add_shared_options(CLI::App& app, SharedArguments& arguments) {
+  app.add_option("-d,--device", arguments.device, "auto (the best GPU, else the CPU), gpu, cpu or cuda[:N]")
+      ->option_text("DEVICE")
+      ->check(check_device);
+  app.add_option("--precision", arguments.precision, "auto (f16 on a GPU, f32 on the CPU), f32 or f16")
+      ->option_text("TYPE")
+      ->transform(CLI::IsMember(Words{"auto", "f32", "f16", "bf16"}, CLI::ignore_case));
+  app.add_option_function<Words>(
+         "--shape", [&](const Words& words) { arguments.shapes = parse_shapes(words); },
+         "An input's shape, as in images=1x3x640x640; once per input")
+      ->option_text("NAME=SHAPE")
+      ->allow_extra_args(false);
+  app.add_option("--threads", arguments.threads, "CPU threads (default: all that the process may use)")
+      ->option_text("N")
+      ->check(between(1, 1024));
+  app.add_option("--keep-f32", arguments.f32_layers, "Keep a layer in f32; * stands for any characters; repeatable")
+      ->option_text("LAYER")
+      ->allow_extra_args(false);
+  CLI::Option* tune = app.add_flag("--tune", arguments.tune, "Time the candidate kernels, and remember the results");
+  app.add_option("--tune-time", arguments.tune_seconds, "How long --tune may take (default: 20)")
+      ->option_text("SECONDS")
+      ->check(between(0, 86400))
+      ->needs(tune);
+  app.add_flag("--json", arguments.json, "Print the results as JSON");
+}
+
+void add_model(CLI::App& app, std::string& model) {
+  app.add_option("MODEL", model, "An ONNX file or an engine file")->option_text(" ")->required();
+}
+
+CLI::Option* add_batch(CLI::App& app, int& batch) {
+  return app.add_option("--batch", batch, "The first dimension of every input (default: the model's, or 1)")
+      ->option_text("N")
+      ->check(between(1, 1 << 20));
+}
+
+}  // namespace anyfer::cli

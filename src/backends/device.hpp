@@ -75,6 +75,8 @@ class Kernel {
  public:
   virtual ~Kernel() = default;
   virtual void record(Encoder& encoder, const Bindings& bindings) const = 0;
+  /// Under Precision::bf16 a kernel may keep to f32, where that is faster.
+  virtual bool multiplies_in_bf16() const { return false; }
 };
 
 class WeightStore;

@@ -26,6 +26,11 @@ Json describe(const Operand& operand) {
   return {{"dtype", name_of(operand.dtype)}, {"shape", operand.shape()}, {"strides", operand.view.strides}};
 }
 
+const char* precision_of(const Plan& plan, size_t step) {
+  return plan.kernel(step).multiplies_in_bf16() ? name_of(Precision::bf16)
+                                                : name_of(working_type(plan.schedule().steps[step]));
+}
+
 /// `first` is the number of the plan's first step.
 Json describe_step(const Plan& plan, size_t index, int first) {
   const Step& step = plan.schedule().steps[index];
@@ -37,7 +42,7 @@ Json describe_step(const Plan& plan, size_t index, int first) {
           {"operation", describe_operation(step)},
           {"device", plan.device().info().id},
           {"kernel", plan.kernel_name(index)},
-          {"precision", name_of(working_type(step))},
+          {"precision", precision_of(plan, index)},
           {"inputs", inputs},
           {"output", describe(step.output)},
           {"after", after},
@@ -63,8 +68,9 @@ Json describe_quantisation(const Model& model, const Places& places) {
   if (layers == 0) return nullptr;
   std::set<std::string> precisions;
   for (const Runner::Placement& place : places) {
-    for (const Step& step : place.plan->schedule().steps) {
-      if (is_product(step)) precisions.insert(name_of(working_type(step)));
+    const std::vector<Step>& steps = place.plan->schedule().steps;
+    for (size_t i = 0; i < steps.size(); ++i) {
+      if (is_product(steps[i])) precisions.insert(precision_of(*place.plan, i));
     }
   }
   return {{"layers", layers}, {"products_run_in", precisions}};

@@ -9,13 +9,6 @@
 namespace anyfer::cli {
 namespace {
 
-std::optional<Precision> parse_precision(const std::string& word) {
-  if (word == "auto") return {};
-  const std::optional<Precision> precision = precision_named(word);
-  if (!precision) fail("no device supports the precision {}; use f32 or f16", word);
-  return precision;
-}
-
 void report_tuning(size_t timed, size_t total, bool is_last) {
   print_progress("timing kernels", timed, total, is_last);
   if (is_last && timed < total) print_note("the time is up; another --tune goes on from here");
@@ -35,7 +28,7 @@ void Setup::announce(const Plan& plan) const {
 }
 
 Setup set_up(const std::string& model_path, const SharedArguments& arguments) {
-  PlanOptions options{arguments.shapes, arguments.batch, parse_precision(arguments.precision), arguments.f32_layers};
+  PlanOptions options{arguments.shapes, arguments.batch, precision_named(arguments.precision), arguments.f32_layers};
   if (arguments.tune) options.tune = {arguments.tune_seconds, report_tuning};
   auto device = std::async(std::launch::async, [&] { return open_device(arguments.device, arguments.threads); });
   auto model = std::make_unique<Model>(model_path);

@@ -52,7 +52,7 @@ void print_departure(const Departure& departure, const Plan& plan, size_t first_
                     first_step + departure.step, describe_operation(step), plan.kernel_name(departure.step),
                     describe(departure.distance)));
   if (departure.is_accumulated) print_result("each step is right for its own inputs, but their errors add up");
-  if (plan.precision() == Precision::f16) {
+  if (plan.precision() != Precision::f32) {
     print_note(departure.is_accumulated ? "hint: try --keep-f32 on the layers before it, or --precision f32"
                                         : "hint: try --keep-f32 on this layer and those that read it");
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -7,13 +8,16 @@
 
 namespace anyfer {
 
-/// How floats are stored between steps. Sums, softmax and statistics are computed in f32 either way.
-enum class Precision : uint8_t { f32, f16 };
+/// f32 and f16 say how floats are stored between steps. With bf16 they are stored as f32, and a convolution may round
+/// its input and weights to bf16. Sums, softmax and statistics are always computed in f32.
+enum class Precision : uint8_t { f32, f16, bf16 };
 
-inline const char* name_of(Precision precision) { return precision == Precision::f32 ? "f32" : "f16"; }
+inline const char* name_of(Precision precision) {
+  return std::array{"f32", "f16", "bf16"}[static_cast<int>(precision)];
+}
 
 inline std::optional<Precision> precision_named(std::string_view name) {
-  for (const Precision precision : {Precision::f32, Precision::f16}) {
+  for (const Precision precision : {Precision::f32, Precision::f16, Precision::bf16}) {
     if (name == name_of(precision)) return precision;
   }
   return std::nullopt;

@@ -81,7 +81,8 @@ struct Verifier {
   Distance distance(const Tensor& actual, const Tensor& expected, bool accumulates) const {
     const std::optional<double> tolerance = accumulates ? tolerances.accumulated : tolerances.step;
     const bool is_half = plan.precision() == Precision::f16 || actual.dtype() == DType::f16;
-    return {relative_error(actual, expected), tolerance.value_or(is_half ? 1e-2 : 1e-4)};
+    const double usual = plan.precision() == Precision::bf16 ? 8e-2 : is_half ? 1e-2 : 1e-4;
+    return {relative_error(actual, expected), tolerance.value_or(usual)};
   }
 
   /// With `accumulates` the reference goes on from its own results, and otherwise from the device's.

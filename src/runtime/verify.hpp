@@ -21,7 +21,7 @@ struct Departure {
   bool is_accumulated = false;
 };
 
-/// One that is left unset is 1e-4 in f32, and 1e-2 in f16.
+/// One that is left unset is 1e-4 in f32, 1e-2 in f16, and 8e-2 in bf16, which has three bits fewer.
 struct Tolerances {
   std::optional<double> step;         ///< For a step on the inputs that it got.
   std::optional<double> accumulated;  ///< For the outputs.

@@ -67,7 +67,7 @@ void expect_outputs_match(Runner& runner, const Json& outputs, bool is_quantised
     if (is_quantised) {
       EXPECT_LE(largest, 2 * kQuantisedSpread);
     } else if (largest > FLT_EPSILON) {  // ONNX Runtime's sigmoid is only that exact, however small its result.
-      EXPECT_LT(relative_l2, is_half ? 1e-2 : 1e-4);
+      EXPECT_LT(relative_l2, runner.plan().precision() == Precision::bf16 ? 8e-2 : is_half ? 1e-2 : 1e-4);
     }
   }
 }

@@ -15,6 +15,7 @@ constexpr size_t kGuardBytes = 256;
 
 double tolerance_of(Precision precision, DType dtype) {
   if (precision == Precision::f16) return 6e-3;
+  if (precision == Precision::bf16) return 8 * 6e-3;  // It has three bits fewer.
   return dtype == DType::f16 ? 1e-3 : 5e-5;
 }
 

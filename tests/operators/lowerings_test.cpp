@@ -43,7 +43,8 @@ void expect_on_every_device(const Graph& graph, const Tensor& input, const Tenso
       Request request(std::make_shared<Plan>(graph, std::make_shared<WeightStore>(device), precision));
       request.set_input(0, input);
       request.submit();
-      EXPECT_TRUE(tensors_near(request.output(0), expected, precision == Precision::f32 ? 1e-5 : f16_tolerance));
+      const double rounded = precision == Precision::bf16 ? 8 * f16_tolerance : f16_tolerance;
+      EXPECT_TRUE(tensors_near(request.output(0), expected, precision == Precision::f32 ? 1e-5 : rounded));
     }
   }
 }

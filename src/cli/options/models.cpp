@@ -48,9 +48,9 @@ void add_verify_options(CLI::App& app, VerifyArguments& arguments) {
   app.description("Check a device against the plain reference, layer by layer");
   add_model(app, arguments.model);
   CLI::Option* inputs = add_input_files(app, arguments.input_files, "The tensor for each input (default: random)");
-  app.add_option(
-         "--tolerance", arguments.tolerance,
-         "The relative L2 error allowed (default: f32 1e-4, f16 1e-2, and 5e-2 for the outputs of a quantised model)")
+  app.add_option("--tolerance", arguments.tolerance,
+                 "The relative L2 error allowed (default: f32 1e-4, f16 1e-2, bf16 8e-2, and 5e-2 for the outputs of a "
+                 "quantised model)")
       ->option_text("ERROR")
       ->check(between(0, 1000));
   add_batch(app, arguments.batch)->excludes(inputs);

@@ -61,7 +61,7 @@ void add_shared_options(CLI::App& app, SharedArguments& arguments) {
   app.add_option("-d,--device", arguments.device, "auto (the best GPU, else the CPU), gpu, cpu or cuda[:N]")
       ->option_text("DEVICE")
       ->check(check_device);
-  app.add_option("--precision", arguments.precision, "auto (f16 on a GPU, f32 on the CPU), f32 or f16")
+  app.add_option("--precision", arguments.precision, "auto (f16 on a GPU, f32 on the CPU), f32, f16 or bf16")
       ->option_text("TYPE")
       ->transform(CLI::IsMember(Words{"auto", "f32", "f16", "bf16"}, CLI::ignore_case));
   app.add_option_function<Words>(

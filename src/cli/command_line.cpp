@@ -1,5 +1,7 @@
 #include "cli/command_line.hpp"
 
+#include <iostream>
+
 #include "cli/console.hpp"
 #include "cli/options/options.hpp"
 #include "core/error.hpp"

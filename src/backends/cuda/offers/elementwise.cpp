@@ -106,19 +106,11 @@ std::optional<Offer> copy_offer(const Step& step, Views views) {
 }  // namespace
 
 Offers offer_pointwise(const Step& step, const Limits&) {
-  const auto* pointwise = step.as<Pointwise>();
-  if (!pointwise) return {};
-  Views views{step.output.view};
-  bool has_doubles = step.output.dtype == DType::f64;
-  for (const Operand& input : step.inputs) {
-    views.push_back(input.view);
-    has_doubles |= input.dtype == DType::f64;
-  }
-  views = simplify_together(views);
-
+  if (!step.as<Pointwise>()) return {};
+  const Views views = pointwise_views(step);
   Offers offers{program_offer(params_of(step, views, views[0].shape),
                               launch_of("pointwise_scalars", element_count(views[0].shape)), streaming_us(step, 0.1))};
-  if (pointwise->is_all_float() && !has_doubles) {
+  if (has_only_narrow_floats(step)) {
     offers.push_back(floats_offer(step, views));
     if (const auto offer = transposing_offer(step, views)) offers.push_back(*offer);
   }

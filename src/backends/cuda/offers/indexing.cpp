@@ -12,9 +12,7 @@ Loop loop_over_lanes(const Operand& operand, int axis) { return loop_over(withou
 
 Offer gather_offer(const Step& step, int axis) {
   const View& data = step.inputs[0].view;
-  View lanes{step.output.shape(), data.strides};
-  lanes.strides[axis] = 0;
-  const std::vector<View> views = simplify_together({step.output.view, lanes, step.inputs[1].view});
+  const std::vector<View> views = gather_views(step, axis);
   const Gathering params{
       loop_over(views[0].shape),     strided(step.output.dtype, views[0]), strided(step.output.dtype, views[1]),
       strided(DType::i64, views[2]), static_cast<int>(data.shape[axis]),   static_cast<int>(data.strides[axis])};

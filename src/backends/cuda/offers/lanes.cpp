@@ -10,24 +10,7 @@
 namespace anyfer::cuda {
 namespace {
 
-using Kind = Lanes::Kind;
-
-struct LaneWork {
-  Kind kind;
-  int axis;
-  const Tensor *scale = nullptr, *shift = nullptr;
-  float epsilon = 0;
-};
-
-std::optional<LaneWork> work_of(const Step& step) {
-  static_assert(static_cast<int>(Kind::argmin) == static_cast<int>(Reduce::Kind::argmin));
-  if (const auto* op = step.as<Reduce>()) return LaneWork{static_cast<Kind>(op->kind), op->axis};
-  if (const auto* op = step.as<Softmax>()) return LaneWork{Kind::softmax, op->axis};
-  if (const auto* op = step.as<Expectation>()) return LaneWork{Kind::expectation, op->axis, &op->values};
-  if (const auto* op = step.as<Normalise>())
-    return LaneWork{Kind::normalise, op->axis, &op->scale, &op->shift, op->epsilon};
-  return std::nullopt;
-}
+static_assert(static_cast<int>(Lanes::Kind::normalise) == static_cast<int>(LaneKind::normalise));
 
 int power_of_two_from(int64_t at_least) { return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(at_least))); }
 
@@ -57,12 +40,12 @@ Offer lanes_offer(const LaneWork& work, Lanes params, const char* function, int 
 }  // namespace
 
 Offers offer_lanes(const Step& step, const Limits& limits) {
-  const std::optional<LaneWork> work = work_of(step);
+  const std::optional<LaneWork> work = lane_work_of(step);
   if (!work) return {};
   const Operand &input = step.inputs[0], &output = step.output;
   const int axis = work->axis;
   const std::vector<View> views = simplify_together({without_axis(input.view, axis), without_axis(output.view, axis)});
-  const Lanes params{.kind = work->kind,
+  const Lanes params{.kind = static_cast<Lanes::Kind>(work->kind),
                      .has_vector_output = output.dtype == DType::f16 && has_runs(output.view, axis, kVectorHalves),
                      .lanes = loop_over(views[0].shape),
                      .input = strided(input.dtype, views[0]),

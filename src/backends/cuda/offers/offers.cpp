@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "backends/operands.hpp"
+
 namespace anyfer::cuda {
 
 Offers offers_for(const Step& step, const Limits& limits) {
@@ -16,10 +18,7 @@ Offers offers_for(const Step& step, const Limits& limits) {
 
 double streaming_us(const Step& step, double efficiency) {
   constexpr double kLaunchUs = 1.3, kBytesPerUs = 2.8e6;
-  const auto bytes = [](const Operand& operand) { return element_count(operand.shape()) * size_of(operand.dtype); };
-  double total = bytes(step.output);
-  for (const Operand& input : step.inputs) total += bytes(input);
-  return kLaunchUs + total / (kBytesPerUs * efficiency);
+  return kLaunchUs + operand_bytes(step) / (kBytesPerUs * efficiency);
 }
 
 }  // namespace anyfer::cuda

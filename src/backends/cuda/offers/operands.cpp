@@ -7,16 +7,7 @@ Pixel pixel_of(int64_t image, int64_t y, int64_t x) {
   return {static_cast<int>(image), static_cast<int>(y), static_cast<int>(x)};
 }
 
-int stride_of(const View& view, size_t axis) { return view.shape[axis] == 1 ? 0 : view.strides[axis]; }
-
 }  // namespace
-
-bool has_runs(const View& view, int axis, int length) {
-  for (int other = 0; other < std::ssize(view.shape); ++other) {
-    if (other != axis && stride_of(view, other) % length != 0) return false;
-  }
-  return view.strides[axis] == 1 && view.shape[axis] % length == 0 && view.offset % length == 0;
-}
 
 bool has_channel_vectors(const Operand& image) {
   return image.dtype == DType::f16 && has_runs(image.view, 1, kVectorHalves);
@@ -33,12 +24,6 @@ Strided strided(DType dtype, const View& view) {
   const size_t rank = view.shape.size();
   for (size_t axis = 0; axis < rank; ++axis) operand.strides[axis] = stride_of(view, rank - 1 - axis);
   return operand;
-}
-
-View without_axis(View view, int axis) {
-  view.shape.erase(view.shape.begin() + axis);
-  view.strides.erase(view.strides.begin() + axis);
-  return view;
 }
 
 LaneOperand lanes_of(const Operand& operand, int axis) {

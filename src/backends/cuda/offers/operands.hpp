@@ -6,19 +6,16 @@
 #include "backends/cuda/params/images.hpp"
 #include "backends/cuda/params/indexing.hpp"
 #include "backends/cuda/params/matrices.hpp"
+#include "backends/operands.hpp"
 
 namespace anyfer::cuda {
 
-/// Whether the operand is whole, aligned runs of `length` neighbouring elements along the axis.
-bool has_runs(const View& view, int axis, int length);
 /// Whether an image is f16 with its channels in whole, aligned vectors.
 bool has_channel_vectors(const Operand& image);
 
 /// The last axis of the shape becomes the loop's axis 0.
 Loop loop_over(const Shape& shape);
 Strided strided(DType dtype, const View& view);
-/// The view without one of its axes.
-View without_axis(View view, int axis);
 LaneOperand lanes_of(const Operand& operand, int axis);
 
 /// The last two axes are the rows and the columns.

@@ -1,0 +1,56 @@
+#include "backends/operands.hpp"
+
+#include <algorithm>
+
+namespace anyfer {
+
+int stride_of(const View& view, size_t axis) { return view.shape[axis] == 1 ? 0 : view.strides[axis]; }
+
+bool has_runs(const View& view, int axis, int length) {
+  for (int other = 0; other < std::ssize(view.shape); ++other) {
+    if (other != axis && stride_of(view, other) % length != 0) return false;
+  }
+  return view.strides[axis] == 1 && view.shape[axis] % length == 0 && view.offset % length == 0;
+}
+
+View without_axis(View view, int axis) {
+  view.shape.erase(view.shape.begin() + axis);
+  view.strides.erase(view.strides.begin() + axis);
+  return view;
+}
+
+double operand_bytes(const Step& step) {
+  const auto bytes = [](const Operand& operand) { return element_count(operand.shape()) * size_of(operand.dtype); };
+  double total = bytes(step.output);
+  for (const Operand& input : step.inputs) total += bytes(input);
+  return total;
+}
+
+std::vector<View> pointwise_views(const Step& step) {
+  std::vector<View> views{step.output.view};
+  for (const Operand& input : step.inputs) views.push_back(input.view);
+  return simplify_together(views);
+}
+
+bool has_only_narrow_floats(const Step& step) {
+  return step.as<Pointwise>()->is_all_float() && step.output.dtype != DType::f64 &&
+         std::ranges::count(step.inputs, DType::f64, &Operand::dtype) == 0;
+}
+
+std::vector<View> gather_views(const Step& step, int axis) {
+  View lanes{step.output.shape(), step.inputs[0].view.strides};
+  lanes.strides[axis] = 0;
+  return simplify_together({step.output.view, lanes, step.inputs[1].view});
+}
+
+std::optional<LaneWork> lane_work_of(const Step& step) {
+  static_assert(static_cast<int>(LaneKind::argmin) == static_cast<int>(Reduce::Kind::argmin));
+  if (const auto* op = step.as<Reduce>()) return LaneWork{static_cast<LaneKind>(op->kind), op->axis};
+  if (const auto* op = step.as<Softmax>()) return LaneWork{LaneKind::softmax, op->axis};
+  if (const auto* op = step.as<Expectation>()) return LaneWork{LaneKind::expectation, op->axis, &op->values};
+  if (const auto* op = step.as<Normalise>())
+    return LaneWork{LaneKind::normalise, op->axis, &op->scale, &op->shift, op->epsilon};
+  return std::nullopt;
+}
+
+}  // namespace anyfer

@@ -1,0 +1,41 @@
+#pragma once
+
+// What the GPU back ends work out about a step's operands before they choose kernels.
+
+#include <optional>
+
+#include "graph/step.hpp"
+
+namespace anyfer {
+
+/// Zero for an axis of length 1, whose stride means nothing.
+int stride_of(const View& view, size_t axis);
+/// Whether the operand is whole, aligned runs of `length` neighbouring elements along the axis.
+bool has_runs(const View& view, int axis, int length);
+/// The view without one of its axes.
+View without_axis(View view, int axis);
+
+/// The bytes of the step's output and inputs.
+double operand_bytes(const Step& step);
+
+/// The output's view of a Pointwise and then each input's, in as few axes as can be.
+std::vector<View> pointwise_views(const Step& step);
+/// Whether a Pointwise computes only floats, and none of its operands is f64.
+bool has_only_narrow_floats(const Step& step);
+
+/// The views of a Gather's output, of the start of each lane of its data, and of its indices, in as few axes as can be.
+std::vector<View> gather_views(const Step& step, int axis);
+
+/// The primitives of graph/primitives/lanes.hpp, which one kernel can serve.
+enum class LaneKind : uint8_t { sum, mean, product, max, min, argmax, argmin, softmax, expectation, normalise };
+
+struct LaneWork {
+  LaneKind kind;
+  int axis;
+  const Tensor *scale = nullptr, *shift = nullptr;  ///< In the step. An expectation's values are its scale.
+  float epsilon = 0;
+};
+
+std::optional<LaneWork> lane_work_of(const Step& step);
+
+}  // namespace anyfer

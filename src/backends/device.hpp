@@ -18,6 +18,8 @@ class Buffer {
  public:
   virtual ~Buffer() = default;
   virtual size_t size() const = 0;
+  /// What other libraries on the device know it by, such as a CUDA pointer; null if they cannot use it.
+  virtual void* pointer() const { return nullptr; }
 };
 
 struct Address {
@@ -39,6 +41,17 @@ class Stream {
   virtual void upload(Address to, std::span<const std::byte> from) = 0;
   virtual void download(std::span<std::byte> to, Address from) = 0;
   virtual void synchronise() = 0;
+
+  /// Copies that may return before they are done, so the host keeps off their memory until it has synchronised.
+  /// By default they wait.
+  virtual void queue_upload(Address to, std::span<const std::byte> from) { upload(to, from); }
+  virtual void queue_download(std::span<std::byte> to, Address from) { download(to, from); }
+  virtual void queue_copy(Address to, Address from, size_t bytes);
+
+  /// Order this stream after or before another library's, as both stand now, without making the host wait.
+  /// By default they refuse.
+  virtual void follow(void* other_stream);
+  virtual void precede(void* other_stream);
 };
 
 /// A buffer with a mirror in pinned host memory, so that copies between the two need not be waited for. Where the
@@ -59,6 +72,8 @@ class Recording {
   virtual ~Recording() = default;
   /// Allocates nothing. It may return before the work is done.
   virtual void launch(Stream& stream) = 0;
+  /// Whether it knows its buffers by their pointer() alone, and so also serves any later ones at the same places.
+  virtual bool holds_only_pointers() const { return false; }
 };
 
 /// Collects the kernels of a run.
@@ -108,11 +123,18 @@ class Device {
 
   virtual std::unique_ptr<Buffer> allocate(size_t bytes) = 0;
   virtual std::unique_ptr<MirroredBuffer> allocate_mirrored(size_t bytes) = 0;
+  /// Host memory, aligned to 64 bytes, that the device copies from and to at its full speed. By default it is ordinary.
+  virtual std::shared_ptr<std::byte> allocate_pinned(size_t bytes);
+  /// Device memory that another library allocated and will free. Fails unless it is that; by default, always.
+  virtual std::unique_ptr<Buffer> borrow(void* pointer, size_t bytes);
   virtual std::unique_ptr<Stream> create_stream() = 0;
   virtual std::unique_ptr<Encoder> create_encoder() = 0;
 
   /// Every kernel that can run the step. The planner and the tests both choose from this one list.
   virtual std::vector<Candidate> candidates(const Step& step) = 0;
 };
+
+/// Ordinary host memory, aligned to 64 bytes and not initialised.
+std::shared_ptr<std::byte> allocate_on_host(size_t bytes);
 
 }  // namespace anyfer

@@ -87,7 +87,7 @@ void report(std::vector<double> times, const Plan& plan, int64_t batch, bool as_
 
 void bench_network(const BenchArguments& arguments) {
   const Setup setup = set_up(arguments.model, arguments);
-  Runner runner(*setup.model, setup.opened.device, setup.plan_options);
+  Runner runner(*setup.model, setup.device(), setup.plan_options);
   setup.announce(runner.plan());
 
   Workload workload(runner, arguments.with_transfers);
@@ -97,7 +97,7 @@ void bench_network(const BenchArguments& arguments) {
 /// From a decoded frame in pinned memory to boxes on the host.
 void bench_detection(const BenchArguments& arguments, const Image& image) {
   const Setup setup = set_up(arguments.model, arguments);
-  Detector detector(*setup.model, setup.opened.device, setup.plan_options);
+  Detector detector(*setup.model, setup.device(), setup.plan_options);
   setup.announce(detector.plan());
 
   const Image frame = image.copy(detector.frame_memory());

@@ -15,10 +15,12 @@ int compile(const CompileArguments& arguments) {
   // it.
   Json result = {{"device", nullptr}, {"precision", nullptr}};
   if (setup.has_shapes() || arguments.tune || !arguments.f32_layers.empty()) {
-    const std::shared_ptr<const Plan> plan =
-        setup.model->plan_first_segment(setup.opened.device, setup.plan_options).plan;
-    setup.announce(*plan);
-    result = {{"device", plan->device().info().id}, {"precision", name_of(plan->precision())}};
+    for (const std::shared_ptr<Device>& device : setup.group.devices) {
+      const std::shared_ptr<const Plan> plan = setup.model->plan_first_segment(device, setup.plan_options).plan;
+      setup.announce(*plan);
+      if (result["device"].is_null())
+        result = {{"device", setup.group.id()}, {"precision", name_of(plan->precision())}};
+    }
   } else {
     print_note("the engine leaves the input's size open, so it was tried on no device; --shape would fix a default");
   }

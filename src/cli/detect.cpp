@@ -95,7 +95,7 @@ std::vector<std::string> checked_outputs(const DetectArguments& arguments, const
 
 std::unique_ptr<Detector> start_detector(const std::string& model, const DetectArguments& arguments) {
   const Setup setup = set_up(model, arguments);
-  auto detector = std::make_unique<Detector>(*setup.model, setup.opened.device, setup.plan_options, arguments.detector);
+  auto detector = std::make_unique<Detector>(*setup.model, setup.device(), setup.plan_options, arguments.detector);
   setup.announce(detector->plan());
   return detector;
 }

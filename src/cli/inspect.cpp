@@ -6,6 +6,7 @@
 #include "cli/output_paths.hpp"
 #include "cli/setup.hpp"
 #include "core/files.hpp"
+#include "runtime/hetero.hpp"
 #include "runtime/profile.hpp"
 #include "runtime/runner.hpp"
 #include "runtime/step_facts.hpp"
@@ -40,7 +41,7 @@ Json describe_step(const Plan& plan, size_t index, int first) {
   for (int& earlier : after) earlier += first;
   return {{"layers", step.fused_layers},
           {"operation", describe_operation(step)},
-          {"device", plan.device().info().id},
+          {"device", place_of(plan, index).device},
           {"kernel", plan.kernel_name(index)},
           {"precision", precision_of(plan, index)},
           {"inputs", inputs},
@@ -126,17 +127,35 @@ Json describe_host_layers(const Places& places) {
   return layers;
 }
 
+/// Under hetero:, what goes to another device for a step, and what comes back.
+Json describe_copies(const Places& places) {
+  Json copies = Json::array();
+  size_t number = 0;
+  for (const Runner::Placement& place : places) {
+    for (size_t step = 0; step < place.plan->schedule().steps.size(); ++step, ++number) {
+      const auto [device, bytes_in, bytes_out] = place_of(*place.plan, step);
+      if (bytes_out == 0) continue;
+      copies.push_back({{"step", number}, {"device", device}, {"bytes_in", bytes_in}, {"bytes_out", bytes_out}});
+    }
+  }
+  return copies;
+}
+
 Json describe_run(const Setup& setup, bool with_candidates, bool with_profile) {
-  Runner runner(*setup.model, setup.opened.device, setup.plan_options);
+  Runner runner(*setup.model, setup.device(), setup.plan_options);
   const Plan& plan = runner.plan();
   setup.announce(plan);
   if (runner.is_segmented()) runner.run(random_inputs(plan));  // Only a run tells the later segments' shapes.
   const Places places = runner.placement();
-  return {
-      {"inputs", describe(plan.inputs())},           {"outputs", describe(runner.outputs())},
-      {"device", plan.device().info().id},           {"precision", name_of(plan.precision())},
-      {"memory_bytes", describe_memory(places)},     {"quantised", describe_quantisation(*setup.model, places)},
-      {"host_layers", describe_host_layers(places)}, {"steps", describe_steps(places, with_candidates, with_profile)}};
+  return {{"inputs", describe(plan.inputs())},
+          {"outputs", describe(runner.outputs())},
+          {"device", plan.device().info().id},
+          {"precision", name_of(plan.precision())},
+          {"memory_bytes", describe_memory(places)},
+          {"quantised", describe_quantisation(*setup.model, places)},
+          {"host_layers", describe_host_layers(places)},
+          {"steps", describe_steps(places, with_candidates, with_profile)},
+          {"copies", describe_copies(places)}};
 }
 
 }  // namespace

@@ -96,6 +96,10 @@ void print_inspection(const Json& inspection) {
                       precisions.empty() ? "" : ", but the convolutions and matrix products run in " + precisions));
   }
   print_steps(inspection.at("steps"));
+  for (const Json& copy : inspection.at("copies")) {
+    print_result(text("copies for step {}: {:.0f} bytes to {}, {:.0f} bytes back", number(copy, "step"),
+                      number(copy, "bytes_in"), word(copy, "device"), number(copy, "bytes_out")));
+  }
   for (const Json& layer : inspection.at("host_layers")) {
     print_result(text("on the host, before step {}: {} ({})", number(layer, "before_step"), word(layer, "name"),
                       word(layer, "type")));

@@ -5,15 +5,17 @@
 #include "cli/output_paths.hpp"
 #include "core/error.hpp"
 #include "core/npy.hpp"
-#include "runtime/runner.hpp"
+#include "runtime/inference.hpp"
 
 namespace anyfer::cli {
 namespace {
 
-void print_outputs(const Runner& runner, bool as_json) {
-  const Plan& plan = runner.plan();
+using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
+
+void print_outputs(const NamedTensors& tensors, const Plan& plan, bool as_json) {
   Json outputs = Json::array();
-  for (const auto& [name, type] : runner.outputs()) {
+  for (const auto& [name, tensor] : tensors) {
+    const TensorType& type = tensor.type();
     outputs.push_back({{"name", name}, {"dtype", name_of(type.dtype)}, {"shape", type.shape}});
     if (!as_json) print_result(text("{}: {}", name, to_string(type)));
   }
@@ -30,15 +32,24 @@ int run(const RunArguments& arguments) {
   refuse_to_overwrite(input_paths, {arguments.output});
 
   Setup setup = set_up(arguments.model, arguments);
-  const std::vector<Tensor> inputs = read_inputs(arguments.input_files, setup);
-  Runner runner(*setup.model, setup.opened.device, setup.plan_options);
-  setup.announce(runner.plan());
+  std::vector<Tensor> inputs = read_inputs(arguments.input_files, setup);
+  const auto compiled = std::make_shared<CompiledModel>(setup.model, setup.group, setup.plan_options,
+                                                        ServingOptions{.samples = inputs, .notify = print_note});
+  Inference inference(compiled);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    inference.bind_input(i, borrow_tensor(inputs[i].type(), Memory::host, nullptr, inputs[i].bytes().data()));
+  }
+  inference.run();
+  const Plan& plan = compiled->plan(inference.device());
+  setup.announce(plan);
 
-  runner.run(inputs);
-  std::vector<std::pair<std::string, Tensor>> outputs;
-  for (const Port& port : runner.outputs()) outputs.emplace_back(port.name, runner.output(outputs.size()));
+  NamedTensors outputs;
+  for (const Port& port : compiled->outputs()) {
+    const PlacedTensor& output = *inference.output(outputs.size());
+    outputs.emplace_back(port.name, Tensor::from_bytes(output.type, output.on_host()));
+  }
   write_npz(arguments.output, outputs);
-  print_outputs(runner, arguments.json);
+  print_outputs(outputs, plan, arguments.json);
   return kExitDone;
 }
 

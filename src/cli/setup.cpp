@@ -16,13 +16,18 @@ void report_tuning(size_t timed, size_t total, bool is_last) {
 
 }  // namespace
 
+const std::shared_ptr<Device>& Setup::device() const {
+  if (group.devices.size() > 1) fail("this works on one device at a time: name one of those in {}", group.id());
+  return group.devices[0];
+}
+
 bool Setup::has_shapes() const {
   return std::ranges::all_of(model->input_shapes(plan_options),
                              [](const Shape& shape) { return std::ranges::count(shape, kUnknownDim) == 0; });
 }
 
 void Setup::announce(const Plan& plan) const {
-  if (!opened.notice.empty()) print_note(opened.notice);
+  if (!group.notice.empty()) print_note(group.notice);
   const DeviceInfo& info = plan.device().info();
   print_note(text("device: {} ({}), {}", info.id, info.name, name_of(plan.precision())));
 }
@@ -30,9 +35,9 @@ void Setup::announce(const Plan& plan) const {
 Setup set_up(const std::string& model_path, const SharedArguments& arguments) {
   PlanOptions options{arguments.shapes, arguments.batch, precision_named(arguments.precision), arguments.f32_layers};
   if (arguments.tune) options.tune = {arguments.tune_seconds, report_tuning};
-  auto device = std::async(std::launch::async, [&] { return open_device(arguments.device, arguments.threads); });
-  auto model = std::make_unique<Model>(model_path);
-  return {std::move(model), device.get(), std::move(options)};
+  auto group = std::async(std::launch::async, [&] { return open_devices(arguments.device, arguments.threads); });
+  auto model = std::make_shared<Model>(model_path);
+  return {std::move(model), group.get(), std::move(options)};
 }
 
 }  // namespace anyfer::cli

@@ -1,24 +1,26 @@
 #pragma once
 
 #include "cli/commands.hpp"
-#include "runtime/devices.hpp"
+#include "runtime/device_group.hpp"
 #include "runtime/model.hpp"
 
 namespace anyfer::cli {
 
-/// The model and the device that a command works with.
+/// The model and the devices that a command works with.
 struct Setup {
-  std::unique_ptr<Model> model;
-  OpenedDevice opened;
+  std::shared_ptr<Model> model;
+  DeviceGroup group;
   PlanOptions plan_options;
 
+  /// For a command that cannot share out its work. Fails under multi:.
+  const std::shared_ptr<Device>& device() const;
   /// Whether the options and the model between them fix every input's shape.
   bool has_shapes() const;
   /// Says on standard error where and how the plan runs.
   void announce(const Plan& plan) const;
 };
 
-/// Reads the model while another thread opens the device, as a GPU takes 300 ms or more to start.
+/// Reads the model while another thread opens the devices, as a GPU takes 300 ms or more to start.
 Setup set_up(const std::string& model_path, const SharedArguments& arguments);
 
 }  // namespace anyfer::cli

@@ -77,7 +77,7 @@ int verify(const VerifyArguments& arguments) {
   Setup setup = set_up(arguments.model, arguments);
   std::vector<Tensor> inputs;
   if (!arguments.input_files.empty()) inputs = read_inputs(arguments.input_files, setup);
-  Runner runner(*setup.model, setup.opened.device, setup.plan_options);
+  Runner runner(*setup.model, setup.device(), setup.plan_options);
   setup.announce(runner.plan());
   runner.run(inputs.empty() ? random_inputs(runner.plan()) : inputs);
 

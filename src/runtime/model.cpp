@@ -91,6 +91,10 @@ Model::Model(std::string name, Bytes engine_file)
   in_context(path_, [&] { check_operators(network()); });
 }
 
+Model::Model(std::string name, Network network) : path_(std::move(name)), engine_{std::move(network)} {
+  in_context(path_, [&] { check_operators(engine_.network); });
+}
+
 size_t Model::quantised_layers() const {
   return std::ranges::count_if(network().layers, [](const Layer& layer) {
     return name_matches("*uantizeLinear", layer.type) || name_matches("*QLinear*", layer.type) ||

@@ -34,6 +34,7 @@ class Model {
   explicit Model(const std::string& path);
   /// From an engine file in memory, which may be freed afterwards. `name` stands for the path.
   Model(std::string name, Bytes engine_file);
+  Model(std::string name, Network network);
 
   const std::string& path() const { return path_; }
   const Network& network() const { return engine_.network; }

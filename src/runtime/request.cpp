@@ -1,5 +1,7 @@
 #include "runtime/request.hpp"
 
+#include <algorithm>
+
 #include "core/error.hpp"
 
 namespace anyfer {
@@ -34,8 +36,27 @@ void Request::set_input(size_t index, const Tensor& tensor) {
 }
 
 void Request::submit() {
-  if (!recording_) recording_ = plan_->record(*arena_, inputs_, outputs_);
-  recording_->launch(*stream_);
+  if (is_rebound_) choose_recording();
+  recorded_.front().recording->launch(*stream_);
+}
+
+void Request::choose_recording() {
+  std::vector<const std::byte*> pointers;
+  for (const std::vector<Address>* addresses : {&inputs_, &outputs_}) {
+    for (const auto& [buffer, offset] : *addresses) {
+      pointers.push_back(buffer->pointer() ? static_cast<std::byte*>(buffer->pointer()) + offset : nullptr);
+    }
+  }
+  const auto found = std::ranges::find(recorded_, pointers, &Recorded::pointers);
+  if (found != recorded_.end()) {
+    recorded_.splice(recorded_.begin(), recorded_, found);
+  } else {
+    recorded_.push_front({std::move(pointers), plan_->record(*arena_, inputs_, outputs_)});
+  }
+  is_rebound_ = false;
+  if (recorded_.size() <= kKeptRecordings) return;
+  wait();
+  recorded_.pop_back();
 }
 
 void Request::wait() { stream_->synchronise(); }
@@ -61,9 +82,12 @@ void Request::bind(Address& binding, const Port& port, Address address) {
     fail("\"{}\" needs {} bytes at a multiple of 64, but is bound at byte {} of {}", port.name, port.type.bytes(),
          address.offset, size);
   }
-  wait();
+  if (!recorded_.empty() && !recorded_.front().recording->holds_only_pointers()) {
+    wait();
+    recorded_.clear();
+  }
   binding = address;
-  recording_.reset();
+  is_rebound_ = true;
 }
 
 void Request::fill_arena(std::byte value) { stream_->upload({arena_.get()}, std::vector(arena_->size(), value)); }

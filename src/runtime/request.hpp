@@ -1,5 +1,7 @@
 #pragma once
 
+#include <list>
+
 #include "runtime/plan.hpp"
 
 namespace anyfer {
@@ -7,6 +9,8 @@ namespace anyfer {
 /// What one run at a time needs: an arena, a stream, and device memory for each input and output.
 class Request {
  public:
+  static constexpr size_t kKeptRecordings = 16;
+
   explicit Request(std::shared_ptr<const Plan> plan);
   Request(const Request&) = delete;
   Request& operator=(const Request&) = delete;
@@ -28,6 +32,7 @@ class Request {
   Address input_address(size_t index) const { return inputs_.at(index); }
   Address output_address(size_t index) const { return outputs_.at(index); }
   /// Uses the caller's device memory for a port from now on. It must be aligned to 64 bytes and outlive its use.
+  /// Where recording takes long, as on CUDA, a return to one of the last kKeptRecordings sets of bindings is free.
   void bind_input(size_t index, Address address);
   void bind_output(size_t index, Address address);
 
@@ -35,14 +40,21 @@ class Request {
   void fill_arena(std::byte value);
 
  private:
+  struct Recorded {
+    std::vector<const std::byte*> pointers;  ///< Of the inputs, and then the outputs.
+    std::unique_ptr<Recording> recording;
+  };
+
   void bind(Address& binding, const Port& port, Address address);
+  void choose_recording();
 
   std::shared_ptr<const Plan> plan_;
   std::unique_ptr<Stream> stream_;
   std::unique_ptr<Buffer> arena_;
   std::vector<std::unique_ptr<Buffer>> port_buffers_;
   std::vector<Address> inputs_, outputs_;
-  std::unique_ptr<Recording> recording_;
+  std::list<Recorded> recorded_;  ///< The last to be launched comes first.
+  bool is_rebound_ = true;        ///< Since that launch.
 };
 
 }  // namespace anyfer

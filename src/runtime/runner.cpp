@@ -89,6 +89,10 @@ Address Runner::input_address(size_t index) const { return first_->request.input
 
 Address Runner::output_address(size_t index) const { return last_stage().request.output_address(index); }
 
+void Runner::bind_input(size_t index, Address address) { first_->request.bind_input(index, address); }
+
+void Runner::bind_output(size_t index, Address address) { first_->request.bind_output(index, address); }
+
 Runner::Stage& Runner::advance(Stage& stage) {
   TensorsByName known;
   for (const auto& [name, type] : stage.segment->fetched()) {

@@ -33,6 +33,9 @@ class Runner {
   Stream& stream() const;
   Address input_address(size_t index) const;
   Address output_address(size_t index) const;
+  /// As in Request, for a model that is not segmented.
+  void bind_input(size_t index, Address address);
+  void bind_output(size_t index, Address address);
 
   /// Those of the last run.
   const std::vector<Port>& outputs() const;

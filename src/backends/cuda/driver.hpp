@@ -31,6 +31,12 @@ namespace anyfer::cuda {
   X(cuMemFreeHost)               \
   X(cuMemcpyHtoDAsync)           \
   X(cuMemcpyDtoHAsync)           \
+  X(cuMemcpyDtoDAsync)           \
+  X(cuPointerGetAttributes)      \
+  X(cuEventCreate)               \
+  X(cuEventDestroy)              \
+  X(cuEventRecord)               \
+  X(cuStreamWaitEvent)           \
   X(cuStreamCreate)              \
   X(cuStreamDestroy)             \
   X(cuStreamSynchronize)         \

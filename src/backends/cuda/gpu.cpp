@@ -42,7 +42,7 @@ int newest_built_architecture(int at_most) {
 
 }  // namespace
 
-Gpu::Gpu(int index) {
+Gpu::Gpu(int index) : index_(index) {
   const Driver& api = driver();
   check(api.cuDeviceGet(&device_, index), "find the GPU");
   char name[256] = {};

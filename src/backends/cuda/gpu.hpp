@@ -20,6 +20,7 @@ class Gpu : public std::enable_shared_from_this<Gpu> {
 
   const DeviceInfo& info() const { return info_; }
   const Limits& limits() const { return limits_; }
+  int index() const { return index_; }
 
   /// The kernel `name` in kernels/`module`.cu, allowed all the shared memory there is.
   CUfunction function(const std::string& module, const std::string& name);
@@ -36,6 +37,7 @@ class Gpu : public std::enable_shared_from_this<Gpu> {
  private:
   int attribute(CUdevice_attribute which) const;
 
+  int index_;
   CUdevice device_ = 0;
   CUcontext context_ = nullptr;
   DeviceInfo info_;

@@ -25,6 +25,8 @@ class GraphRecording final : public Recording {
     check(driver().cuGraphLaunch(executable_, handle_of(stream)), "launch a CUDA graph");
   }
 
+  bool holds_only_pointers() const override { return true; }
+
  private:
   std::shared_ptr<const Gpu> gpu_;
   CUgraphExec executable_ = nullptr;

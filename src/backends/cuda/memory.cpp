@@ -23,7 +23,7 @@ class GpuBuffer final : public Buffer {
   }
 
   size_t size() const override { return bytes_; }
-  CUdeviceptr start() const { return start_; }
+  void* pointer() const override { return std::bit_cast<void*>(start_); }
 
  private:
   std::shared_ptr<const Gpu> gpu_;
@@ -31,7 +31,19 @@ class GpuBuffer final : public Buffer {
   CUdeviceptr start_ = 0;
 };
 
-CUdeviceptr resolve(Address address) { return static_cast<const GpuBuffer*>(address.buffer)->start() + address.offset; }
+class BorrowedBuffer final : public Buffer {
+ public:
+  BorrowedBuffer(void* start, size_t bytes) : start_(start), bytes_(bytes) {}
+
+  size_t size() const override { return bytes_; }
+  void* pointer() const override { return start_; }
+
+ private:
+  void* start_;
+  size_t bytes_;
+};
+
+CUdeviceptr resolve(Address address) { return std::bit_cast<CUdeviceptr>(address.buffer->pointer()) + address.offset; }
 
 class GpuStream final : public Stream {
  public:
@@ -45,25 +57,34 @@ class GpuStream final : public Stream {
     const Gpu::Scope scope(*gpu_);
     driver().cuStreamSynchronize(stream_);
     driver().cuStreamDestroy(stream_);
+    if (event_) driver().cuEventDestroy(event_);
   }
 
-  void start_upload(Address to, std::span<const std::byte> from) {
+  void queue_upload(Address to, std::span<const std::byte> from) override {
     const Gpu::Scope scope(*gpu_);
     check(driver().cuMemcpyHtoDAsync(resolve(to), from.data(), from.size(), stream_), "copy to the GPU");
   }
 
-  void start_download(std::span<std::byte> to, Address from) {
+  void queue_download(std::span<std::byte> to, Address from) override {
     const Gpu::Scope scope(*gpu_);
     check(driver().cuMemcpyDtoHAsync(to.data(), resolve(from), to.size(), stream_), "copy from the GPU");
   }
 
+  void queue_copy(Address to, Address from, size_t bytes) override {
+    const Gpu::Scope scope(*gpu_);
+    check(driver().cuMemcpyDtoDAsync(resolve(to), resolve(from), bytes, stream_), "copy within the GPU");
+  }
+
+  void follow(void* other_stream) override { order(static_cast<CUstream>(other_stream), stream_); }
+  void precede(void* other_stream) override { order(stream_, static_cast<CUstream>(other_stream)); }
+
   void upload(Address to, std::span<const std::byte> from) override {
-    start_upload(to, from);
+    queue_upload(to, from);
     synchronise();
   }
 
   void download(std::span<std::byte> to, Address from) override {
-    start_download(to, from);
+    queue_download(to, from);
     synchronise();
   }
 
@@ -75,38 +96,35 @@ class GpuStream final : public Stream {
   CUstream handle() const { return stream_; }
 
  private:
+  /// A wait is for the work that the event stood for when the wait was queued, so one event serves every time.
+  void order(CUstream first, CUstream second) {
+    const Gpu::Scope scope(*gpu_);
+    if (!event_) check(driver().cuEventCreate(&event_, CU_EVENT_DISABLE_TIMING), "create an event");
+    check(driver().cuEventRecord(event_, first), "mark the end of a stream's work");
+    check(driver().cuStreamWaitEvent(second, event_, 0), "have one stream wait for another");
+  }
+
   std::shared_ptr<const Gpu> gpu_;
   CUstream stream_ = nullptr;
+  CUevent event_ = nullptr;
 };
 
 class PinnedMirror final : public MirroredBuffer {
  public:
-  PinnedMirror(const Gpu& gpu, size_t bytes) : gpu_(gpu.shared_from_this()), buffer_(gpu, bytes) {
-    const Gpu::Scope scope(*gpu_);
-    check(driver().cuMemHostAlloc(&pinned_, std::max<size_t>(bytes, 1), 0), text("pin {} MiB of memory", bytes >> 20));
-  }
-  PinnedMirror(const PinnedMirror&) = delete;
-  PinnedMirror& operator=(const PinnedMirror&) = delete;
-  ~PinnedMirror() override {
-    const Gpu::Scope scope(*gpu_);
-    driver().cuMemFreeHost(pinned_);
-  }
+  PinnedMirror(const Gpu& gpu, size_t bytes) : buffer_(gpu, bytes), pinned_(allocate_pinned_for(gpu, bytes)) {}
 
   Buffer& on_device() override { return buffer_; }
-  std::span<std::byte> on_host() override { return {static_cast<std::byte*>(pinned_), buffer_.size()}; }
+  std::span<std::byte> on_host() override { return {pinned_.get(), buffer_.size()}; }
 
-  void start_upload(Stream& stream, size_t bytes) override {
-    static_cast<GpuStream&>(stream).start_upload({&buffer_}, on_host().first(bytes));
-  }
+  void start_upload(Stream& stream, size_t bytes) override { stream.queue_upload({&buffer_}, on_host().first(bytes)); }
 
   void start_download(Stream& stream, size_t bytes) override {
-    static_cast<GpuStream&>(stream).start_download(on_host().first(bytes), {&buffer_});
+    stream.queue_download(on_host().first(bytes), {&buffer_});
   }
 
  private:
-  std::shared_ptr<const Gpu> gpu_;
   GpuBuffer buffer_;
-  void* pinned_ = nullptr;
+  std::shared_ptr<std::byte> pinned_;
 };
 
 }  // namespace
@@ -115,6 +133,38 @@ std::unique_ptr<Buffer> allocate_on(const Gpu& gpu, size_t bytes) { return std::
 
 std::unique_ptr<MirroredBuffer> allocate_mirrored_on(const Gpu& gpu, size_t bytes) {
   return std::make_unique<PinnedMirror>(gpu, bytes);
+}
+
+std::shared_ptr<std::byte> allocate_pinned_for(const Gpu& gpu, size_t bytes) {
+  const Gpu::Scope scope(gpu);
+  void* pinned = nullptr;
+  check(driver().cuMemHostAlloc(&pinned, std::max<size_t>(bytes, 1), CU_MEMHOSTALLOC_PORTABLE),
+        text("pin {} MiB of memory", bytes >> 20));
+  const auto release = [owner = gpu.shared_from_this()](std::byte* memory) {
+    const Gpu::Scope owners_scope(*owner);
+    driver().cuMemFreeHost(memory);
+  };
+  return {static_cast<std::byte*>(pinned), release};
+}
+
+std::unique_ptr<Buffer> borrow_on(const Gpu& gpu, void* pointer, size_t bytes) {
+  if (bytes == 0) return std::make_unique<BorrowedBuffer>(pointer, bytes);
+  const Gpu::Scope scope(gpu);
+  const auto start = std::bit_cast<CUdeviceptr>(pointer);
+  unsigned type = 0;
+  int index = -1;
+  CUdeviceptr block = 0;
+  size_t block_bytes = 0;
+  CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                                  CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+  void* answers[] = {&type, &index, &block, &block_bytes};
+  check(driver().cuPointerGetAttributes(std::size(wanted), wanted, answers, start), "look up the pointer");
+  if (type != CU_MEMORYTYPE_DEVICE || index != gpu.index())
+    fail("{} is not in the memory of {}", pointer, gpu.info().id);
+  if (start % 64 != 0) fail("{} is not aligned to 64 bytes", pointer);
+  const size_t available = block + block_bytes - start;
+  if (bytes > available) fail("{} bytes are needed, but the allocation ends {} after {}", bytes, available, pointer);
+  return std::make_unique<BorrowedBuffer>(pointer, bytes);
 }
 
 std::unique_ptr<Stream> create_stream_on(const Gpu& gpu) { return std::make_unique<GpuStream>(gpu); }

@@ -2,7 +2,7 @@
 
 #include "cli/options/options.hpp"
 #include "core/error.hpp"
-#include "runtime/devices.hpp"
+#include "runtime/device_group.hpp"
 
 namespace anyfer::cli {
 namespace {
@@ -29,7 +29,7 @@ std::map<std::string, Shape> parse_shapes(const Words& words) {
 }
 
 std::string check_device(const std::string& word) {
-  return is_device_spec(word) ? "" : text("'{}' is none of auto, gpu, cpu, cuda and cuda:N", word);
+  return is_group_spec(word) ? "" : text("'{}' is none of auto, gpu, cpu, cuda[:N], multi:A,B and hetero:A,B", word);
 }
 
 }  // namespace
@@ -58,7 +58,8 @@ std::map<std::string, std::string> parse_assignments(const std::string& option, 
 }
 
 void add_shared_options(CLI::App& app, SharedArguments& arguments) {
-  app.add_option("-d,--device", arguments.device, "auto (the best GPU, else the CPU), gpu, cpu or cuda[:N]")
+  app.add_option("-d,--device", arguments.device,
+                 "auto (the best GPU, else the CPU), gpu, cpu, cuda[:N], multi:A,B or hetero:A,B")
       ->option_text("DEVICE")
       ->check(check_device);
   app.add_option("--precision", arguments.precision, "auto (f16 on a GPU, f32 on the CPU), f32, f16 or bf16")

@@ -1,0 +1,31 @@
+#include "backends/device.hpp"
+
+#include <new>
+
+#include "core/error.hpp"
+
+namespace anyfer {
+
+void Stream::queue_copy(Address to, Address from, size_t bytes) {
+  const std::shared_ptr<std::byte> staged = allocate_on_host(bytes);
+  download({staged.get(), bytes}, from);
+  upload(to, {staged.get(), bytes});
+}
+
+void Stream::follow(void*) { fail("only a CUDA device can work on another library's stream"); }
+
+void Stream::precede(void* other_stream) { Stream::follow(other_stream); }
+
+std::shared_ptr<std::byte> Device::allocate_pinned(size_t bytes) { return allocate_on_host(bytes); }
+
+std::unique_ptr<Buffer> Device::borrow(void*, size_t) {
+  fail("{} cannot use device memory from another library; only a CUDA device can", info().id);
+}
+
+std::shared_ptr<std::byte> allocate_on_host(size_t bytes) {
+  constexpr std::align_val_t kAlignment{64};
+  return {static_cast<std::byte*>(operator new(bytes, kAlignment)),
+          [](std::byte* memory) { operator delete(memory, kAlignment); }};
+}
+
+}  // namespace anyfer

@@ -1,0 +1,135 @@
+#include "runtime/compiled_model.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/error.hpp"
+#include "runtime/step_runner.hpp"
+
+namespace anyfer {
+namespace {
+
+/// A run that needs much memory fills the device by itself, and a second lane only hides its copies.
+int useful_lanes(const Plan& plan, int batch) {
+  constexpr size_t kBytesOfLanes = size_t{256} << 20, kMostLanes = 8;
+  const size_t lanes = std::clamp<size_t>(kBytesOfLanes / (plan.schedule().arena_bytes * batch + 1), 2, kMostLanes);
+  return std::min<int>(lanes, plan.device().concurrency());
+}
+
+/// Enough for every lane, and for a queue so long that the slowest device is the first to finish one of its requests.
+int requests_to_fill(const std::vector<Scheduler::Target>& targets, int batch) {
+  constexpr double kMostRequests = 256;
+  double slowest_ms = 0, batches = 0;
+  for (const auto& [id, pace] : targets) slowest_ms = std::max(slowest_ms, pace.item_ms);
+  for (const auto& [id, pace] : targets) {
+    batches += pace.lanes + (targets.size() > 1 ? std::ceil(2 * slowest_ms / pace.item_ms) : 0);
+  }
+  return static_cast<int>(std::min(batches * batch, std::max(kMostRequests, 2.0 * batch)));
+}
+
+void require_stacked(const std::vector<Port>& single, const std::vector<Port>& batched, int size) {
+  for (size_t i = 0; i < single.size(); ++i) {
+    TensorType stacked = single[i].type;
+    if (!stacked.shape.empty()) stacked.shape[0] *= size;
+    if (stacked.shape.empty() || stacked != batched[i].type) {
+      fail("\"{}\" is {} for one and {} for {}", single[i].name, to_string(single[i].type), to_string(batched[i].type),
+           size);
+    }
+  }
+}
+
+}  // namespace
+
+CompiledModel::CompiledModel(std::shared_ptr<Model> model, DeviceGroup group, PlanOptions options,
+                             ServingOptions serving)
+    : model_(std::move(model)), group_(std::move(group)), options_(std::move(options)) {
+  for (const std::shared_ptr<Device>& device : group_.devices) {
+    const SegmentPlan first = model_->plan_first_segment(device, options_);
+    plans_.push_back(first.plan);
+    is_segmented_ = first.segment != nullptr;
+  }
+  best_request_count_ = useful_lanes(plan(), 1);
+  if (plans_.size() > 1 || serving.gathering.size > 1 || serving.lanes > 0) share_lanes(std::move(serving));
+}
+
+void CompiledModel::share_lanes(ServingOptions serving) {
+  if (serving.samples.empty()) serving.samples = random_inputs(plan());
+  std::vector<Scheduler::Target> targets;
+  for (const std::shared_ptr<Device>& device : group_.devices) {
+    targets.push_back({device->info().id, add_ladders(targets.size(), serving)});
+  }
+  best_request_count_ = requests_to_fill(targets, serving.gathering.size);
+  const auto run = [this](size_t device, int lane, std::span<void* const> requests) {
+    ladders_[device][lane].run(requests);
+  };
+  scheduler_.emplace(targets, serving.gathering, run, std::move(serving.notify));
+}
+
+Pace CompiledModel::add_ladders(size_t device, const ServingOptions& serving) {
+  const int batch = serving.gathering.size;
+  Pace pace{.lanes = serving.lanes > 0 ? serving.lanes : useful_lanes(plan(device), batch)};
+  std::vector<Ladder>& ladders = ladders_.emplace_back(pace.lanes);
+  for (int size = batch; size > 0; size = size == 1 ? 0 : (size + 1) / 2) {
+    for (Ladder& ladder : ladders) ladder.rungs.emplace_back(size, make_shared_lane(device, size, serving.samples));
+  }
+  if (plans_.size() == 1) return pace;
+  try {
+    pace.item_ms = time_a_run([&] { ladders[0].rungs[0].second->runner().run(); }) / batch;
+  } catch (const Error&) {
+    if (!is_segmented_) throw;  // Else the samples may just be no valid shapes, and the requests will tell the pace.
+  }
+  return pace;
+}
+
+std::unique_ptr<Lane> CompiledModel::make_shared_lane(size_t device, int size,
+                                                      const std::vector<Tensor>& samples) const {
+  if (size == 1) {
+    auto lane = std::make_unique<Lane>(*model_, group_.devices[device], options_, Lane::Use::shared);
+    for (size_t i = 0; i < samples.size(); ++i) lane->runner().set_input(i, samples[i]);
+    return lane;
+  }
+  return in_context("requests cannot be gathered into batches", [&] {
+    if (is_segmented_) fail("{}: its shapes depend on the data", model_->path());
+    PlanOptions options = options_;
+    options.batch = 0;
+    for (const auto& [name, type] : inputs()) {
+      Shape& shape = options.shapes[name] = type.shape;
+      if (!shape.empty()) shape[0] *= size;
+    }
+    auto lane = std::make_unique<Lane>(*model_, group_.devices[device], options, Lane::Use::shared);
+    const Plan& batched = lane->runner().plan();
+    in_context(model_->path(), [&] {
+      require_stacked(inputs(), batched.inputs(), size);
+      require_stacked(outputs(), batched.outputs(), size);
+    });
+    // The slices that no request fills are computed too, so they hold zeros and not what was there.
+    for (size_t i = 0; i < inputs().size(); ++i) lane->runner().set_input(i, Tensor(batched.inputs()[i].type));
+    return lane;
+  });
+}
+
+void CompiledModel::Ladder::run(std::span<void* const> requests) {
+  jobs.clear();
+  for (void* request : requests) jobs.push_back(static_cast<Job*>(request));
+  const auto fits = [&](const auto& rung) { return rung.first >= jobs.size(); };
+  std::find_if(rungs.rbegin(), rungs.rend(), fits)->second->run(jobs);
+}
+
+std::vector<Share> CompiledModel::shares() const {
+  if (scheduler_) return scheduler_->shares();
+  const uint64_t runs = own_runs_;
+  return {{group_.id(), runs, runs}};
+}
+
+size_t CompiledModel::device_bytes() const {
+  size_t bytes = 0;
+  for (const std::shared_ptr<const Plan>& each : plans_) bytes += each->weights().bytes();
+  for (const std::vector<Ladder>& ladders : ladders_) {
+    for (const Ladder& ladder : ladders) {
+      for (const auto& [size, lane] : ladder.rungs) bytes += lane->device_bytes();
+    }
+  }
+  return bytes;
+}
+
+}  // namespace anyfer

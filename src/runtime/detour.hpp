@@ -1,0 +1,39 @@
+#pragma once
+
+#include "backends/device.hpp"
+
+namespace anyfer {
+
+/// A step as another device runs it, for operands that live on its home device.
+///
+/// Each operand keeps its strides, so what travels is the stretch of memory from its lowest element to its highest. An
+/// output with gaps travels both ways, because other tensors may live in those. f16 is widened for a device without it.
+class Detour {
+ public:
+  Detour(std::shared_ptr<Device> device, const Step& step);
+
+  Device& device() const { return *device_; }
+  /// What to choose and prepare a kernel for.
+  const Step& step() const { return step_; }
+  size_t bytes_in() const;
+  size_t bytes_out() const { return stretches_.back().at_home.bytes(); }
+
+  /// Launched on a stream of the home device, it waits for that, and returns when the result is home.
+  std::unique_ptr<Recording> record(const Kernel& kernel, const Bindings& home) const;
+
+ private:
+  struct Stretch {
+    TensorType at_home, away;
+    size_t lead = 0;  ///< The elements before the one at index zero.
+    bool is_read = true;
+  };
+  class Trip;
+
+  void add_stretch(Operand& operand, bool widens);
+
+  std::shared_ptr<Device> device_;
+  Step step_;
+  std::vector<Stretch> stretches_;  ///< Of the inputs, and then the output.
+};
+
+}  // namespace anyfer

@@ -1,0 +1,1 @@
+anyfer_tests(scheduling allocation_counter anyfer_runtime)

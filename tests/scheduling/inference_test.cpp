@@ -1,0 +1,173 @@
+#include <latch>
+
+#include "scheduling/serving.hpp"
+#include "support/allocations/counter.hpp"
+#include "support/devices.hpp"
+
+namespace anyfer::testing {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using OneDevice = Serving;
+
+TEST_F(OneDevice, ManyThreadsShareAModelInEveryKindOfMemory) {
+  for (const std::shared_ptr<Device>& device : usable_devices()) {
+    compile({device});
+    for (const Memory memory : {Memory::host, Memory::pinned, Memory::device}) call_from_threads(4, 5, memory);
+    EXPECT_EQ(compiled->shares()[0].requests, 60);
+  }
+}
+
+TEST_F(OneDevice, ARequestAddsNoCopyOfTheWeights) {
+  const auto device = std::make_shared<ScriptedDevice>("a", 0);
+  compile({device});
+  const size_t weights = device->allocated_bytes;
+  EXPECT_EQ(weights, compiled->device_bytes());
+  const Inference first(compiled), second(compiled);
+  EXPECT_EQ(device->allocated_bytes, weights + first.device_bytes() + second.device_bytes());
+}
+
+TEST_F(OneDevice, ThreadsCompileOneModelAtOnce) {
+  const DeviceGroup group = open_devices("cpu", 2);
+  std::vector<std::shared_ptr<CompiledModel>> results(4);
+  std::vector<std::jthread> threads(results.size());
+  for (int i = 0; i < results.size(); ++i) {
+    threads[i] =
+        std::jthread([&, i] { results[i] = std::make_shared<CompiledModel>(model, group, with_side(4 + i / 2)); });
+  }
+  threads.clear();
+  for (const auto& result : results) EXPECT_EQ(&result->plan().weights(), &results[0]->plan().weights());
+}
+
+TEST_F(OneDevice, ARunAllocatesNothing) {
+  compile(open_devices("cpu", 1).devices);
+  const std::unique_ptr<Inference> inference = request(1);
+  inference->run();
+  const int64_t before = allocations();
+  inference->run();
+  EXPECT_EQ(allocations(), before);
+}
+
+TEST_F(OneDevice, RebindingMovesBetweenTensorsInPlaceAndCopies) {
+  for (const std::shared_ptr<Device>& device : usable_devices()) {
+    compile({device});
+    Inference inference(compiled);
+    std::vector<SharedTensor> inputs(Request::kKeptRecordings + 4);
+    for (unsigned seed = 0; seed < inputs.size(); ++seed) {
+      inputs[seed] = allocate_tensor(compiled->inputs()[0].type, seed % 8 == 3 ? Memory::host : Memory::device, device);
+      inputs[seed]->write(random_tensor(inputs[seed]->type, seed).bytes());
+    }
+    for (const unsigned seed : {0, 1, 0, 3, 1, 2, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 0, 19}) {
+      inference.bind_input(0, inputs[seed]);
+      inference.run();
+      EXPECT_TRUE(answers(inference, seed));
+    }
+  }
+}
+
+TEST_F(OneDevice, ACallbackMaySubmitAgainButNotWait) {
+  compile(open_devices("cpu", 1).devices);
+  const std::unique_ptr<Inference> inference = request(1);
+  int calls = 0;
+  const Inference::Callback again = [&](const std::exception_ptr& error) {
+    EXPECT_FALSE(error);
+    EXPECT_TRUE(answers(*inference, 1));
+    EXPECT_THAT(error_of([&] { inference->wait(); }), HasSubstr("a callback may submit"));
+    if (++calls < 5) inference->submit(again);
+  };
+  inference->submit(again);
+  inference->wait();
+  EXPECT_EQ(calls, 5);
+}
+
+TEST_F(OneDevice, ARunningRequestRefusesChangesAndItsDestructorWaits) {
+  compile(open_devices("cpu", 1).devices);
+  std::latch gate(1);
+  bool has_ended = false;
+  const std::unique_ptr<Inference> first = request(1);
+  std::unique_ptr<Inference> second = request(2);
+  const SharedTensor output = second->output(0);
+  first->submit([&](const std::exception_ptr&) { gate.wait(); });
+  second->submit([&](const std::exception_ptr&) { has_ended = true; });
+  EXPECT_THROW(second->submit(), Misuse);
+  EXPECT_THROW(second->run(), Misuse);
+  EXPECT_THROW(second->bind_output(0, output), Misuse);
+  gate.count_down();
+  second.reset();
+  EXPECT_TRUE(has_ended);
+}
+
+TEST_F(OneDevice, AFailureReachesTheCallbackAndTheWait) {
+  const auto device = std::make_shared<ScriptedDevice>("a", 0);
+  compile({device});
+  const std::unique_ptr<Inference> inference = request(1);
+  device->runs_left = 0;
+  std::string seen;
+  inference->submit([&](const std::exception_ptr& error) { seen = error_of([&] { std::rethrow_exception(error); }); });
+  EXPECT_EQ(error_of([&] { inference->wait(); }), "a fell off the bus");
+  EXPECT_EQ(seen, "a fell off the bus");
+  device->runs_left = 1;
+  inference->run();
+  inference->wait();
+}
+
+using Batching = Serving;
+
+TEST_F(Batching, FullBatchesGoAtOnceAndEachCallerGetsItsOwnAnswer) {
+  for (const std::shared_ptr<Device>& device : usable_devices()) {
+    compile({device}, {.gathering = {.size = 5, .wait_ms = 1e6}, .lanes = 2});
+    for (const Memory memory : {Memory::host, Memory::device}) call_from_threads(5, 3, memory);
+    EXPECT_EQ(compiled->shares()[0].requests, 30);
+    EXPECT_EQ(compiled->shares()[0].runs, 6);
+  }
+}
+
+TEST_F(Batching, ASmallerBatchGoesAtTheDeadline) {
+  compile(open_devices("cpu", 1).devices, {.gathering = {.size = 8, .wait_ms = 200}});
+  const std::unique_ptr<Inference> requests[] = {request(0), request(1), request(2)};
+  const Stopwatch stopwatch;
+  for (const auto& inference : requests) inference->submit();
+  for (const auto& inference : requests) inference->wait();
+  EXPECT_GE(stopwatch.elapsed(), 200);
+  EXPECT_EQ(compiled->shares()[0].runs, 1);
+  for (unsigned seed = 0; seed < 3; ++seed) EXPECT_TRUE(answers(*requests[seed], seed));
+}
+
+TEST_F(Batching, RequestsGoOnGatheringWhileTheDeviceIsBusy) {
+  compile({std::make_shared<ScriptedDevice>("a", 20)}, {.gathering = {.size = 8, .wait_ms = 0}});
+  call_from_threads(16, 8);
+  EXPECT_LT(compiled->shares()[0].runs, 32);
+}
+
+TEST_F(Batching, AModelThatMixesItsItemsIsRefused) {
+  Network network = two_convolutions();
+  network.layers.back() = {"mean", "ReduceMean", 17, {"d"}, {"y"}, {{"axes", std::vector<int64_t>{0}}}};
+  model = std::make_shared<Model>("test", network);
+  EXPECT_EQ(
+      error_of([&] { compile(open_devices("cpu").devices, {.gathering = {4}}); }),
+      "requests cannot be gathered into batches: test: \"y\" is f32[1, 8, 6, 6] for one and f32[1, 8, 6, 6] for 4");
+}
+
+TEST(Segmented, OutputsFollowTheDataOnOneDeviceOrSeveral) {
+  const Network network{.inputs = {{"x", {DType::f32, {4}}}},
+                        .outputs = {{"y", {DType::i64, {1, kUnknownDim}}}},
+                        .layers = {{"find", "NonZero", 17, {"x"}, {"y"}}}};
+  for (const char* spec : {"cpu", "multi:cpu,cpu"}) {
+    Inference inference(std::make_shared<CompiledModel>(std::make_shared<Model>("test", network), open_devices(spec, 1),
+                                                        PlanOptions()));
+    const auto places_in = [&](const std::vector<float>& values) {
+      Tensor input = Tensor::from_floats({4}, values);
+      inference.bind_input(0, borrow_tensor(input.type(), Memory::host, nullptr, input.bytes().data()));
+      inference.run();
+      return contents_of(*inference.output(0)).to_ints();
+    };
+    EXPECT_THAT(places_in({0, 1, 0, 1}), ElementsAre(1, 3));
+    EXPECT_THAT(places_in({0, 0, 0, 0}), ElementsAre());
+    EXPECT_THAT(places_in({2, 0, 0, 0}), ElementsAre(0));
+    EXPECT_THAT(error_of([&] { inference.bind_output(0, inference.output(0)); }), HasSubstr("depend on the data"));
+  }
+}
+
+}  // namespace
+}  // namespace anyfer::testing

@@ -11,3 +11,21 @@ endif()
 if(ANYFER_FUZZ)
   list(APPEND ANYFER_SOURCE_OPTIONS -fsanitize=fuzzer-no-link)
 endif()
+
+option(ANYFER_SANITIZE_THREADS "Check the code that threads share, and its tests, with ThreadSanitizer" OFF)
+
+# The rest is compiled as in a plain build, so that the compiler's cache already has it.
+function(anyfer_sanitize_threads)
+  set(options -fsanitize=thread -Og -g1 -w)
+  foreach(target anyfer_backends anyfer_runtime scheduling_tests)
+    target_compile_options(${target} PRIVATE ${options})
+  endforeach()
+  set(cpu ${PROJECT_SOURCE_DIR}/src/backends/cpu)
+  set_property(SOURCE ${cpu}/task_list.cpp ${cpu}/thread_pool.cpp DIRECTORY ${cpu} APPEND
+               PROPERTY COMPILE_OPTIONS ${options})
+endfunction()
+
+if(ANYFER_SANITIZE_THREADS)
+  add_link_options(-fsanitize=thread)
+  cmake_language(DEFER CALL anyfer_sanitize_threads)
+endif()

@@ -1,13 +1,14 @@
-#include <algorithm>
-#include <cmath>
-#include <nlohmann/json.hpp>
-#include <numeric>
+#include <sys/resource.h>
+#include <unistd.h>
 
-#include "cli/console.hpp"
-#include "cli/setup.hpp"
-#include "core/error.hpp"
-#include "core/stopwatch.hpp"
-#include "runtime/runner.hpp"
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "cli/benchmark/report.hpp"
+#include "cli/benchmark/timing.hpp"
+#include "cli/benchmark/workload.hpp"
+#include "cli/input_files.hpp"
+#include "host/gpu_usage.hpp"
 #include "runtime/step_runner.hpp"
 #include "vision/detector.hpp"
 #include "vision/image_file.hpp"
@@ -15,103 +16,136 @@
 namespace anyfer::cli {
 namespace {
 
-constexpr double kWarmUpSeconds = 0.2;   ///< Long enough for a GPU to raise its clock.
-constexpr size_t kMaxRuns = 20'000'000;  ///< Bounds the memory for their times.
+double lap_of(Stopwatch& stopwatch) { return rounded(stopwatch.lap(), 3); }
 
-/// A runner with random inputs on the device.
-class Workload {
- public:
-  Workload(Runner& runner, bool with_transfers)
-      : runner_(runner), with_transfers_(with_transfers), inputs_(random_inputs(runner.plan())) {
-    upload();
-  }
-
-  void run() {
-    if (with_transfers_) upload();
-    runner_.run();
-    if (!with_transfers_) return;
-    outputs_.resize(runner_.outputs().size());
-    for (size_t index = 0; index < outputs_.size(); ++index) runner_.read_output(index, outputs_[index]);
-  }
-
- private:
-  void upload() {
-    for (size_t index = 0; index < inputs_.size(); ++index) runner_.set_input(index, inputs_[index]);
-  }
-
-  Runner& runner_;
-  bool with_transfers_;
-  std::vector<Tensor> inputs_, outputs_;
-};
-
-/// The milliseconds of each run, of which there is at least one.
-std::vector<double> repeat_for(double seconds, const std::function<void()>& run) {
-  std::vector<double> times;
-  double total_ms = 0;
-  do {
-    Stopwatch stopwatch;
-    run();
-    total_ms += times.emplace_back(stopwatch.lap());
-  } while (total_ms < 1000 * seconds && times.size() < kMaxRuns);
-  return times;
+size_t peak_host_bytes() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return static_cast<size_t>(usage.ru_maxrss) << 10;
 }
 
-std::vector<double> measure(double seconds, const std::function<void()>& run) {
-  repeat_for(kWarmUpSeconds, run);
-  return repeat_for(seconds, run);
+/// The keys that every kind of benchmark has, of callers that have warmed up.
+Json measure(const Setup& setup, const Plan& plan, int64_t batch, int callers, double seconds, const TimedRun& run) {
+  host::GpuUsageMonitor monitor(getpid());
+  const Timing timing = repeat(callers, {seconds}, run);
+  monitor.sample();
+  const host::GpuUsage usage = monitor.usage();
+  const bool is_known = usage.answer != host::GpuUsage::Answer::unknown;
+
+  const auto percentile = [&](int percent) { return rounded(timing.percentile(percent), 6); };
+  return {{"device", setup.group.id()},
+          {"precision", name_of(plan.precision())},
+          {"batch", batch},
+          {"requests", callers},
+          {"runs", timing.latencies_ms.size()},
+          {"latency_ms",
+           {{"median", percentile(50)},
+            {"p90", percentile(90)},
+            {"p95", percentile(95)},
+            {"p99", percentile(99)},
+            {"min", rounded(timing.latencies_ms[0], 6)},
+            {"mean", rounded(timing.mean(), 6)},
+            {"max", percentile(100)}}},
+          {"per_s", rounded(batch * timing.runs_per_second(), 3)},
+          {"peak_memory_bytes", {{"host", peak_host_bytes()}}},
+          {"gpu_usage", {{"used", is_known ? name_of(usage.answer) : "unavailable"}, {"reason", usage.reason}}}};
 }
 
-int64_t batch_of(const Plan& plan) {
-  return plan.inputs().empty() || plan.inputs()[0].type.shape.empty() ? 1 : plan.inputs()[0].type.shape[0];
+/// Medians of one request at a time. Waiting after each phase would slow the measurement proper, so this follows it.
+Json time_phases(Workload workload, double seconds) {
+  std::vector<PhaseTimes> runs;
+  workload.run(0, 0);
+  repeat(1, {seconds}, [&](int, int64_t) { workload.run(0, 0, &runs.emplace_back()); });
+  const auto median = [&](double PhaseTimes::* phase) {
+    std::ranges::sort(runs, {}, phase);
+    return rounded(runs[runs.size() / 2].*phase, 6);
+  };
+  return {{"upload", median(&PhaseTimes::upload_ms)},
+          {"compute", median(&PhaseTimes::compute_ms)},
+          {"download", median(&PhaseTimes::download_ms)}};
 }
 
-void report(std::vector<double> times, const Plan& plan, int64_t batch, bool as_json) {
-  std::ranges::sort(times);
-  const auto percentile = [&](size_t percent) { return times[ceil_div(times.size() * percent, 100) - 1]; };
-  const double median = percentile(50), p99 = percentile(99);
-  const double per_second = 1000.0 * batch * times.size() / std::reduce(times.begin(), times.end());
-  if (as_json) {
-    print_json(
-        {{"device", plan.device().info().id},
-         {"precision", name_of(plan.precision())},
-         {"batch", batch},
-         {"runs", times.size()},
-         {"latency_ms", {{"min", rounded(times[0], 6)}, {"median", rounded(median, 6)}, {"p99", rounded(p99, 6)}}},
-         {"per_s", rounded(per_second, 3)}});
-    return;
+Json shares_since(const std::vector<Share>& before, const CompiledModel& compiled, double total) {
+  Json list = Json::array();
+  for (const auto& [device, requests, runs, problem] : compiled.shares()) {
+    const Share& earlier = before[list.size()];
+    list.push_back({{"device", device},
+                    {"precision", name_of(compiled.plan(list.size()).precision())},
+                    {"share", rounded((requests - earlier.requests) / total, 6)},
+                    {"requests", requests - earlier.requests},
+                    {"runs", runs - earlier.runs},
+                    {"lost", problem.empty() ? Json() : Json(problem)}});
   }
-  print_result(
-      text("latency: median {:.3f} ms, p99 {:.3f} ms, min {:.3f} ms ({} runs)", median, p99, times[0], times.size()));
-  print_result(text("throughput: {:.1f} per second at batch {}", per_second, batch));
+  return list;
 }
 
-void bench_network(const BenchArguments& arguments) {
-  const Setup setup = set_up(arguments.model, arguments);
-  Runner runner(*setup.model, setup.device(), setup.plan_options);
-  setup.announce(runner.plan());
+Workload::Options workload_for(const BenchArguments& arguments, const CompiledModel& compiled, Memory host_memory) {
+  const bool wants_throughput = arguments.mode.empty() ? compiled.shares_lanes() : arguments.mode == "throughput";
+  Workload::Options options{arguments.requests.value_or(wants_throughput ? throughput_requests(compiled) : 1)};
+  if (arguments.with_transfers) {
+    options.memory = host_memory;
+  } else if (compiled.group().devices.size() == 1 || arguments.auto_batch > 1) {
+    options.memory = Memory::device;
+  }
+  return options;
+}
 
-  Workload workload(runner, arguments.with_transfers);
-  report(measure(arguments.seconds, [&] { workload.run(); }), runner.plan(), batch_of(runner.plan()), arguments.json);
+Json bench_network(const BenchArguments& arguments) {
+  Stopwatch stopwatch;
+  Setup setup = set_up(arguments.model, arguments);
+  Json start = {{"load", lap_of(stopwatch)}};
+  std::vector<Tensor> inputs;
+  if (!arguments.input_files.empty()) inputs = read_inputs(arguments.input_files, setup);
+
+  stopwatch.lap();
+  const std::shared_ptr<CompiledModel> compiled =
+      compile_and_announce(setup, {.gathering = {arguments.auto_batch, arguments.auto_batch_ms}, .samples = inputs});
+  start["compile"] = lap_of(stopwatch);
+  if (inputs.empty()) inputs = random_inputs(compiled->plan());
+
+  const Memory host_memory = arguments.pinned ? Memory::pinned : Memory::host;
+  const Workload::Options options = workload_for(arguments, *compiled, host_memory);
+  auto workload = std::make_unique<Workload>(compiled, std::vector(1, inputs), options);
+  const TimedRun run = [&](int caller, int64_t turn) { workload->run(caller, turn); };
+  stopwatch.lap();
+  run(0, 0);
+  start["first_run"] = lap_of(stopwatch);
+  warm_up(options.requests, run);
+
+  const std::vector<Share> before = compiled->shares();
+  Json report = measure(setup, compiled->plan(), batch_of(compiled->plan()), options.requests, arguments.seconds, run);
+  if (compiled->shares_lanes()) report["shares"] = shares_since(before, *compiled, report["runs"]);
+  report["start_ms"] = start;
+  report["peak_memory_bytes"]["device"] = compiled->device_bytes() + workload->device_bytes();
+  workload.reset();
+  report["phases_ms"] = time_phases({compiled, {inputs}, {1, host_memory}}, std::min(arguments.seconds / 10, 0.2));
+  return report;
 }
 
 /// From a decoded frame in pinned memory to boxes on the host.
-void bench_detection(const BenchArguments& arguments, const Image& image) {
+Json bench_detection(const BenchArguments& arguments, const Image& image) {
+  Stopwatch stopwatch;
   const Setup setup = set_up(arguments.model, arguments);
+  Json start = {{"load", lap_of(stopwatch)}};
   Detector detector(*setup.model, setup.device(), setup.plan_options);
   setup.announce(detector.plan());
+  start["compile"] = lap_of(stopwatch);
 
   const Image frame = image.copy(detector.frame_memory());
-  report(measure(arguments.seconds, [&] { detector.detect(frame); }), detector.plan(), 1, arguments.json);
+  const TimedRun run = [&](int, int64_t) { detector.detect(frame); };
+  run(0, 0);
+  start["first_run"] = lap_of(stopwatch);
+  warm_up(1, run);
+  Json report = measure(setup, detector.plan(), 1, 1, arguments.seconds, run);
+  report["start_ms"] = start;
+  return report;
 }
 
 }  // namespace
 
 int bench(const BenchArguments& arguments) {
-  if (arguments.image) {
-    bench_detection(arguments, read_image(*arguments.image));
-  } else {
-    bench_network(arguments);
-  }
+  const Json report = arguments.image ? bench_detection(arguments, read_image(*arguments.image)) : bench_network(arguments);
+  arguments.json ? print_json(report) : print_bench_report(report);
   return kExitDone;
 }
 

@@ -43,7 +43,12 @@ struct RunArguments : SharedArguments {
 struct BenchArguments : SharedArguments {
   std::string model;
   double seconds = 3;
-  bool with_transfers = false;
+  std::string mode;  ///< "latency" or "throughput". If empty, the latter wherever requests are shared out or gathered.
+  std::optional<int> requests;
+  int auto_batch = 1;
+  double auto_batch_ms = 1;
+  std::map<std::string, std::string> input_files;
+  bool with_transfers = false, pinned = false;
   std::optional<std::string> image;
 };
 

@@ -37,4 +37,9 @@ inline DType element_type(int64_t code) {
   fail("the element type {} is not supported", kNames[code - kFirstNamed]);
 }
 
+inline int element_code(DType dtype) {
+  constexpr int kCodes[] = {1, 10, 11, 3, 2, 5, 4, 6, 12, 7, 13, 9};
+  return kCodes[static_cast<int>(dtype)];
+}
+
 }  // namespace anyfer

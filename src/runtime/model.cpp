@@ -1,6 +1,7 @@
 #include "runtime/model.hpp"
 
 #include <algorithm>
+#include <charconv>
 
 #include "core/error.hpp"
 #include "core/files.hpp"
@@ -81,6 +82,17 @@ Graph specialise_for(const Network& network, std::vector<Shape> shapes, const st
 }
 
 }  // namespace
+
+Shape parse_dimensions(std::string_view dimensions) {
+  Shape shape;
+  for (const char* next = dimensions.begin();; ++next) {
+    const auto [end, error] = std::from_chars(next, dimensions.end(), shape.emplace_back());
+    if (error != std::errc{} || shape.back() < 1) return {};
+    if (end == dimensions.end()) return shape;
+    if (*end != 'x' && *end != 'X') return {};
+    next = end;
+  }
+}
 
 Model::Model(const std::string& path) : path_(path), engine_(load(path)) {
   in_context(path_, [&] { check_operators(network()); });

@@ -19,6 +19,9 @@ struct PlanOptions {
   std::optional<TuneOptions> tune;      ///< Without it, the only timings used are those that the model already has.
 };
 
+/// From "1x3x640x640", as users write a shape; empty if the text has another form.
+Shape parse_dimensions(std::string_view dimensions);
+
 /// The plan for as much of a network as its inputs' shapes decide.
 struct SegmentPlan {
   std::shared_ptr<const Plan> plan;

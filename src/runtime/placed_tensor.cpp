@@ -2,16 +2,7 @@
 
 #include <algorithm>
 
-#include "core/error.hpp"
-
 namespace anyfer {
-namespace {
-
-void require_size(const TensorType& type, size_t bytes) {
-  if (bytes != type.bytes()) fail("{} takes {} bytes, not {}", to_string(type), type.bytes(), bytes);
-}
-
-}  // namespace
 
 bool PlacedTensor::overlaps(const PlacedTensor& other) const {
   const auto start = reinterpret_cast<uintptr_t>(pointer()), others = reinterpret_cast<uintptr_t>(other.pointer());
@@ -20,7 +11,6 @@ bool PlacedTensor::overlaps(const PlacedTensor& other) const {
 }
 
 void PlacedTensor::write(std::span<const std::byte> bytes) const {
-  require_size(type, bytes.size());
   if (!device) {
     std::ranges::copy(bytes, host.get());
   } else if (!bytes.empty()) {
@@ -29,7 +19,6 @@ void PlacedTensor::write(std::span<const std::byte> bytes) const {
 }
 
 void PlacedTensor::read(std::span<std::byte> bytes) const {
-  require_size(type, bytes.size());
   if (!device) {
     std::ranges::copy(on_host(), bytes.data());
   } else if (!bytes.empty()) {

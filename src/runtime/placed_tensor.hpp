@@ -16,7 +16,7 @@ struct PlacedTensor {
   void* pointer() const { return device ? buffer->pointer() : host.get(); }
   bool overlaps(const PlacedTensor& other) const;
 
-  /// Each copies the whole tensor, and waits.
+  /// Each takes as many bytes as the tensor has, and waits.
   void write(std::span<const std::byte> bytes) const;
   void read(std::span<std::byte> bytes) const;
 };

@@ -3,15 +3,16 @@
 
 # Sorts the given files and folders, or the whole project, into the arrays below.
 select_sources() {
-  (($#)) || set -- benchmarks src tests tools
+  (($#)) || set -- benchmarks examples include src tests tools
   local found file
   found=$(find "$@" -type f | sort)
-  cxx_files=() cpp_files=() cuda_files=() python_files=()
+  cxx_files=() c_files=() cpp_files=() cuda_files=() python_files=()
   while IFS= read -r file; do
     case $file in
       *.cpp) cxx_files+=("$file") cpp_files+=("$file") ;;
+      *.c) cxx_files+=("$file") c_files+=("$file") ;;
       *.cu) cxx_files+=("$file") cuda_files+=("$file") ;;
-      *.hpp | *.cuh) cxx_files+=("$file") ;;
+      *.hpp | *.cuh | *.h) cxx_files+=("$file") ;;
       *.py) python_files+=("$file") ;;
     esac
   done <<<"$found"
@@ -21,6 +22,8 @@ select_sources() {
 tidy_cpp() {
   printf '%s\0' "$@" | xargs -0 -n1 -P"$(nproc)" clang-tidy --quiet -p build
 }
+
+tidy_c() { clang-tidy --quiet "$@" -- -std=c99 -Iinclude --target=x86_64-conda-linux-gnu; }
 
 # Kernels are not in the compilation database. Parsing for a recent GPU covers their tensor-core paths.
 tidy_cuda() {
@@ -58,6 +61,7 @@ command_lint() {
   # clang-tidy needs the compilation database and the generated headers.
   ((${#cpp_files[@]} == 0)) || command_build
   check clang-tidy cpp_files in_turns tidy_cpp
+  check clang-tidy-c c_files tidy_c
   check clang-tidy-cuda cuda_files in_turns tidy_cuda
   ((${#failed[@]} == 0)) || die "lint failed: ${failed[*]}"
 }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154
-# The part of ./dev that runs the tests and the fuzzers under AddressSanitizer and UndefinedBehaviorSanitizer.
+# The part of ./dev that runs the tests and the fuzzers under sanitizers.
 
 # These run real models, or the program, and would take many minutes.
 slow_suites='cli|models'
@@ -13,8 +13,18 @@ configure_once() {
 # compile_in FOLDER TARGET...
 compile_in() { exclusively "$build_lock" ninja -C "$1" -j"$(nproc)" -k0 "${@:2}"; }
 
+# The GPUs' drivers are not instrumented, so it cannot see how they order their threads, and they are left out.
+sanitize_threads() {
+  configure_once build-threads -DANYFER_SANITIZE_THREADS=ON
+  compile_in build-threads scheduling_tests
+  CUDA_VISIBLE_DEVICES='' VK_DRIVER_FILES=/dev/null TSAN_OPTIONS=halt_on_error=1 \
+    build-threads/bin/scheduling_tests --gtest_brief=1 --gtest_filter='-Balancer.*'
+}
+
 command_sanitize() {
   local suites=("$@")
+  [[ $* != '' && $* != threads ]] || sanitize_threads
+  [[ $* != threads ]] || return 0
   (($#)) || mapfile -t suites < <(sed -n 's/^anyfer_tests(\([a-z_]*\).*/\1/p' tests/*/CMakeLists.txt | grep -Evx "$slow_suites")
   set_up_onnx_node_tests
   configure_once build-sanitize -DANYFER_SANITIZE=ON

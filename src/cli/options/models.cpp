@@ -3,11 +3,6 @@
 namespace anyfer::cli {
 namespace {
 
-CLI::Option* add_input_files(CLI::App& app, std::map<std::string, std::string>& files, const std::string& help) {
-  const auto parse = [&](const Words& words) { files = parse_assignments("--input", words); };
-  return app.add_option_function<Words>("-i,--input", parse, help)->option_text("NAME=FILE.npy ...");
-}
-
 void add_run_options(CLI::App& app, RunArguments& arguments) {
   app.description("Run a model on tensors in NumPy files");
   add_model(app, arguments.model);

@@ -17,6 +17,7 @@ using Action = std::function<int()>;
 Action declare_detect(CLI::App& app);
 Action declare_run(CLI::App& app);
 Action declare_bench(CLI::App& app);
+Action declare_benchmark_app(CLI::App& app);
 Action declare_compile(CLI::App& app);
 Action declare_inspect(CLI::App& app);
 Action declare_verify(CLI::App& app);
@@ -38,5 +39,6 @@ std::map<std::string, std::string> parse_assignments(const std::string& option, 
 void add_shared_options(CLI::App& app, SharedArguments& arguments);
 void add_model(CLI::App& app, std::string& model);
 CLI::Option* add_batch(CLI::App& app, int& batch);
+CLI::Option* add_input_files(CLI::App& app, std::map<std::string, std::string>& files, const std::string& help);
 
 }  // namespace anyfer::cli

@@ -1,21 +1,10 @@
-#include <charconv>
-
 #include "cli/options/options.hpp"
 #include "core/error.hpp"
 #include "runtime/device_group.hpp"
+#include "runtime/model.hpp"
 
 namespace anyfer::cli {
 namespace {
-
-/// From "1x3x640x640"; empty if it has another form.
-Shape parse_dimensions(const std::string& dimensions) {
-  Shape shape;
-  for (const std::string& side : CLI::detail::split(CLI::detail::to_lower(dimensions), 'x')) {
-    const auto [end, error] = std::from_chars(side.data(), side.data() + side.size(), shape.emplace_back());
-    if (error != std::errc{} || end != side.data() + side.size() || shape.back() < 1) return {};
-  }
-  return shape;
-}
 
 std::map<std::string, Shape> parse_shapes(const Words& words) {
   std::map<std::string, Shape> shapes;
@@ -92,6 +81,11 @@ CLI::Option* add_batch(CLI::App& app, int& batch) {
   return app.add_option("--batch", batch, "The first dimension of every input (default: the model's, or 1)")
       ->option_text("N")
       ->check(between(1, 1 << 20));
+}
+
+CLI::Option* add_input_files(CLI::App& app, std::map<std::string, std::string>& files, const std::string& help) {
+  const auto parse = [&](const Words& words) { files = parse_assignments("--input", words); };
+  return app.add_option_function<Words>("-i,--input", parse, help)->option_text("NAME=FILE.npy ...");
 }
 
 }  // namespace anyfer::cli

@@ -8,7 +8,7 @@
 
 namespace anyfer::onnx {
 
-/// Empty if `content` is not a whole ONNX model. External data is looked for inside `folder`.
+/// Empty if `content` is not a whole ONNX model. External data is looked for inside `folder`, if there is one.
 std::optional<Network> read_model(std::string_view content, const std::string& folder);
 
 /// Reads a file that holds one serialised tensor, as the data of ONNX's tests does.

@@ -49,6 +49,7 @@ Tensor read_raw(absl::Cord data, const TensorType& type) {
 /// Links are followed before the check, so that none leads out. The Hugging Face cache links each file of a snapshot
 /// into one folder of blobs; a model from there has to be downloaded to a folder of its own.
 fs::path confined_path(const std::string& folder, const std::string& location) {
+  if (folder.empty()) fail("its data is in the file {:?}, so the model must be loaded from its path", location);
   std::error_code error;
   const fs::path root = fs::canonical(folder, error);
   fs::path path = fs::weakly_canonical(root / location, error);

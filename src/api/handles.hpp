@@ -1,0 +1,51 @@
+#pragma once
+
+// The handles that several files of the C API meet. Each holds the C structs that describe it.
+
+#include "api/calls.hpp"
+
+namespace anyfer::api {
+
+/// A dimension of -1 is refused unless the type is `declared` for a model's input or output.
+TensorType type_from(const anyfer_type& type, bool is_declared = false);
+/// Both point into their argument.
+anyfer_type describe(const TensorType& type);
+std::vector<anyfer_port> describe(const std::vector<Port>& ports);
+
+}  // namespace anyfer::api
+
+// NOLINTBEGIN(readability-identifier-naming): the names are C's.
+
+struct anyfer_device {
+  explicit anyfer_device(anyfer::DeviceGroup opened);
+
+  const anyfer::DeviceGroup group;
+  const std::string id, name;
+  const anyfer_device_info info;
+};
+
+struct anyfer_tensor {
+  anyfer_tensor(anyfer::SharedTensor placed, anyfer_memory memory);
+
+  const anyfer::SharedTensor tensor;
+  const anyfer_tensor_info info;
+};
+
+struct anyfer_model {
+  explicit anyfer_model(std::shared_ptr<anyfer::Model> loaded);
+
+  const std::shared_ptr<anyfer::Model> model;
+  const std::vector<anyfer_port> inputs, outputs;
+  std::vector<anyfer_entry> metadata;
+};
+
+struct anyfer_plan {
+  explicit anyfer_plan(std::shared_ptr<anyfer::CompiledModel> made);
+
+  const std::shared_ptr<anyfer::CompiledModel> compiled;
+  const std::vector<anyfer_port> inputs, outputs;
+  std::deque<std::string> step_devices;
+  std::vector<anyfer_placement> placements;
+};
+
+// NOLINTEND(readability-identifier-naming)

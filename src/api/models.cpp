@@ -1,0 +1,72 @@
+#include <cstring>
+
+#include "api/handles.hpp"
+#include "api/options.hpp"
+#include "engine/container.hpp"
+#include "import/import.hpp"
+#include "import/onnx/writer.hpp"
+
+using namespace anyfer;
+using namespace anyfer::api;
+
+namespace {
+
+std::vector<std::byte> serialise(const Model& model, anyfer_format format, Options options) {
+  if (format == ANYFER_ONNX) {
+    options.refuse_the_rest();
+    return in_context(model.path(), [&] { return onnx::write_model(model.network()); });
+  }
+  if (format != ANYFER_ENGINE) refuse("{} is not a format", format);
+  PlanOptions defaults = options.take_defaults();
+  defaults.batch = options.take_batch();
+  options.refuse_the_rest();
+  return model.serialise(defaults);
+}
+
+}  // namespace
+
+anyfer_model::anyfer_model(std::shared_ptr<Model> loaded)
+    : model(std::move(loaded)), inputs(describe(model->network().inputs)), outputs(describe(model->network().outputs)) {
+  for (const auto& [key, value] : model->network().metadata) metadata.push_back({key.c_str(), value.c_str()});
+}
+
+anyfer_status anyfer_model_load(const char* path, anyfer_model** model) {
+  return create(model, ANYFER_INVALID_MODEL,
+                [&] { return new anyfer_model(std::make_shared<Model>(required(path, "path"))); });
+}
+
+anyfer_status anyfer_model_load_memory(const void* data, size_t bytes, anyfer_model** model) {
+  return create(model, ANYFER_INVALID_MODEL, [&] {
+    const std::string name = "the model in memory";
+    const Bytes file(static_cast<const std::byte*>(required(data, "data")), bytes);
+    if (has_engine_magic(file)) return new anyfer_model(std::make_shared<Model>(name, file));
+    return new anyfer_model(std::make_shared<Model>(name, in_context(name, [&] { return import_from_memory(file); })));
+  });
+}
+
+const anyfer_port* anyfer_model_input(const anyfer_model* model, size_t index) {
+  return model ? item_at(model->inputs, index) : nullptr;
+}
+
+const anyfer_port* anyfer_model_output(const anyfer_model* model, size_t index) {
+  return model ? item_at(model->outputs, index) : nullptr;
+}
+
+const anyfer_entry* anyfer_model_metadata(const anyfer_model* model, size_t index) {
+  return model ? item_at(model->metadata, index) : nullptr;
+}
+
+anyfer_status anyfer_model_serialise(const anyfer_model* model, anyfer_format format, const char* const* options,
+                                     void** data, size_t* bytes) {
+  return create(data, ANYFER_INVALID_MODEL, [&] {
+    required(bytes, "bytes");
+    const std::vector<std::byte> file = serialise(*required(model, "model")->model, format, Options(options));
+    void* copy = std::memcpy(operator new(file.size()), file.data(), file.size());
+    *bytes = file.size();
+    return copy;
+  });
+}
+
+void anyfer_bytes_free(void* data) { operator delete(data); }
+
+void anyfer_model_free(anyfer_model* model) { delete model; }

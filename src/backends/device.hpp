@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -70,6 +71,8 @@ class MirroredBuffer {
 class Recording {
  public:
   virtual ~Recording() = default;
+  /// How long the last launch took by the device's own clock, if it has timestamps. The launch must be done.
+  virtual std::optional<double> timestamped_us() { return std::nullopt; }
   /// Allocates nothing. It may return before the work is done.
   virtual void launch(Stream& stream) = 0;
   /// Whether it knows its buffers by their pointer() alone, and so also serves any later ones at the same places.
@@ -82,6 +85,8 @@ class Encoder {
   virtual ~Encoder() = default;
   /// What is recorded next is a new step. It may overlap with earlier ones, except those listed and what they wait for.
   virtual void begin_step(std::span<const int> after) = 0;
+  /// Asks for Recording::timestamped_us(). By default there are no timestamps.
+  virtual void add_timestamps() {}
   virtual std::unique_ptr<Recording> finish() = 0;
 };
 
@@ -108,6 +113,8 @@ struct DeviceInfo {
   std::string id;                                               ///< As the user names it: "cpu", "cuda:0".
   std::string name;                                             ///< The product.
   std::vector<std::pair<std::string, std::string>> properties;  ///< Keys are lower_case, and appear in JSON.
+  std::string card;     ///< Bytes that are equal where two APIs reach the same card. May be empty.
+  std::string warning;  ///< One line that whoever uses the device should see, or empty.
 };
 
 /// An open device. Its functions may be called from any thread. It outlives the kernels and recordings that it made.

@@ -76,6 +76,6 @@ int bench(const BenchArguments& arguments);
 int compile(const CompileArguments& arguments);
 int inspect(const InspectArguments& arguments);
 int verify(const VerifyArguments& arguments);
-int devices(bool json);
+int devices(bool json, bool test);
 
 }  // namespace anyfer::cli

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <cstdlib>
 #include <optional>
 
 #include "backends/cpu/cpu_device.hpp"
@@ -22,9 +23,9 @@ struct DeviceSpec {
 std::optional<DeviceSpec> parse_spec(std::string spec) {
   std::ranges::transform(spec, spec.begin(), [](unsigned char letter) { return std::tolower(letter); });
   if (spec == "auto" || spec == "gpu" || spec == "cpu") return DeviceSpec{spec};
-  if (spec == "cuda") spec = "cuda:0";
-  if (!spec.starts_with("cuda:")) return std::nullopt;
-  DeviceSpec parsed{"cuda"};
+  if (spec == "cuda" || spec == "vulkan") spec += ":0";
+  if (!spec.starts_with("cuda:") && !spec.starts_with("vulkan:")) return std::nullopt;
+  DeviceSpec parsed{spec.substr(0, spec.find(':'))};
   const char* end = spec.data() + spec.size();
   const auto [stop, error] = std::from_chars(spec.data() + spec.find(':') + 1, end, parsed.index);
   return error == std::errc() && stop == end && parsed.index >= 0 ? std::optional(parsed) : std::nullopt;
@@ -42,29 +43,61 @@ std::shared_ptr<Device> proven(std::shared_ptr<Device> device) {
   return device;
 }
 
-std::shared_ptr<Device> open_cuda(int index) {
-  return in_context(text("cuda:{} is not usable", index), [&] { return proven(cuda::open_device(index)); });
+OpenedDevice open_gpu(const DeviceSpec& spec) {
+  return in_context(text("{}:{} is not usable", spec.kind, spec.index), [&] {
+    const auto device = proven(spec.kind == "cuda" ? cuda::open_device(spec.index) : vulkan::open_device(spec.index));
+    return OpenedDevice{device, device->info().warning};
+  });
 }
 
-/// The first that works, in the driver's order, which puts the fastest first.
-std::shared_ptr<Device> open_best_gpu() {
-  const int count = in_context("no GPU is usable", cuda::device_count);
+/// In the driver's order, which puts the fastest first.
+std::vector<DeviceSpec> cuda_gpus() {
+  std::vector<DeviceSpec> gpus(cuda::device_count(), {"cuda"});
+  for (int index = 0; index < std::ssize(gpus); ++index) gpus[index].index = index;
+  return gpus;
+}
+
+/// A card that the user has kept from CUDA is not taken through Vulkan either.
+std::vector<DeviceSpec> vulkan_gpus() {
+  const bool hides_nvidia = std::getenv("CUDA_VISIBLE_DEVICES") != nullptr;
+  const std::vector<vulkan::Listing> listings = vulkan::list_devices();
+  std::vector<DeviceSpec> gpus;
+  for (int index = 0; index < std::ssize(listings); ++index) {
+    if (!listings[index].is_software && !(hides_nvidia && listings[index].is_nvidia)) gpus.push_back({"vulkan", index});
+  }
+  if (listings[0].is_software) fail("Vulkan has only a software driver");
+  if (gpus.empty()) fail("Vulkan shows only cards that CUDA_VISIBLE_DEVICES governs");
+  return gpus;
+}
+
+/// The first that works. CUDA is the faster way to a card that both reach, and Vulkan is not started if it serves.
+OpenedDevice open_best_gpu() {
   std::string problems;
-  for (int index = 0; index < count; ++index) {
+  const auto note = [&](const Error& error) { problems += (problems.empty() ? "" : "; ") + std::string(error.what()); };
+  for (const auto list : {cuda_gpus, vulkan_gpus}) {
+    std::vector<DeviceSpec> gpus;
     try {
-      return open_cuda(index);
+      gpus = list();
     } catch (const Error& error) {
-      problems += (problems.empty() ? "" : "; ") + std::string(error.what());
+      note(error);
+    }
+    for (const DeviceSpec& gpu : gpus) {
+      try {
+        return open_gpu(gpu);
+      } catch (const Error& error) {
+        note(error);
+      }
     }
   }
-  throw Error(problems);
+  fail("no GPU is usable: {}", problems);
 }
 
+/// `open` may add to the report.
 template <class Open>
-DeviceReport try_device(const std::string& id, const Open& open) {
-  DeviceReport report{{.id = id}};
+DeviceReport try_device(const DeviceInfo& known, const Open& open) {
+  DeviceReport report{known};
   try {
-    const std::shared_ptr<Device> device = open();
+    const std::shared_ptr<Device> device = open(report);
     report.info = device->info();
     proven(device);
   } catch (const Error& error) {
@@ -73,32 +106,62 @@ DeviceReport try_device(const std::string& id, const Open& open) {
   return report;
 }
 
+void survey_cuda(std::vector<DeviceReport>& reports) {
+  try {
+    for (int index = 0, count = cuda::device_count(); index < count; ++index) {
+      reports.push_back(try_device({text("cuda:{}", index)}, [&](DeviceReport&) { return cuda::open_device(index); }));
+    }
+  } catch (const Error& error) {
+    reports.push_back({{.id = "cuda"}, error.what()});
+  }
+}
+
+void survey_vulkan(std::vector<DeviceReport>& reports, bool is_thorough) {
+  try {
+    int index = 0;
+    for (const vulkan::Listing& listing : vulkan::list_devices()) {
+      reports.push_back(try_device(listing.info, [&](DeviceReport& report) {
+        if (is_thorough) report.self_test = vulkan::test_device(index);
+        return vulkan::open_device(index);
+      }));
+      ++index;
+    }
+  } catch (const Error& error) {
+    reports.push_back({{.id = "vulkan"}, error.what()});
+  }
+}
+
 }  // namespace
 
 bool is_device_spec(const std::string& spec) { return parse_spec(spec).has_value(); }
 
 OpenedDevice open_device(const std::string& spec, int threads) {
   const std::optional<DeviceSpec> parsed = parse_spec(spec);
-  if (!parsed) fail("\"{}\" is not a device: use auto, gpu, cpu or cuda[:N]", spec);
+  if (!parsed) fail("\"{}\" is not a device: use auto, gpu, cpu, cuda[:N] or vulkan[:N]", spec);
   if (parsed->kind == "cpu") return {cpu::open_device(threads)};
-  if (parsed->kind == "cuda") return {open_cuda(parsed->index)};
+  if (parsed->kind == "cuda" || parsed->kind == "vulkan") return open_gpu(*parsed);
   try {
-    return {open_best_gpu()};
+    return open_best_gpu();
   } catch (const Error& error) {
     if (parsed->kind == "gpu") throw;
     return {cpu::open_device(threads), text("using the CPU, because {}", error.what())};
   }
 }
 
-std::vector<DeviceReport> survey_devices() {
-  std::vector<DeviceReport> reports{try_device("cpu", [] { return cpu::open_device(0); })};
-  try {
-    for (int index = 0, count = cuda::device_count(); index < count; ++index) {
-      reports.push_back(try_device(text("cuda:{}", index), [&] { return cuda::open_device(index); }));
-    }
-  } catch (const Error& error) {
-    reports.push_back({{.id = "cuda"}, error.what()});
+void match_cards(std::vector<DeviceReport>& reports) {
+  for (DeviceReport& report : reports) {
+    const auto first = std::ranges::find_if(reports, [&](const DeviceReport& other) {
+      return other.info.id.starts_with("cuda:") && other.info.card == report.info.card;
+    });
+    if (report.info.id.starts_with("vulkan:") && first != reports.end()) report.same_as = first->info.id;
   }
+}
+
+std::vector<DeviceReport> survey_devices(bool is_thorough) {
+  std::vector<DeviceReport> reports{try_device({"cpu"}, [](DeviceReport&) { return cpu::open_device(0); })};
+  survey_cuda(reports);
+  survey_vulkan(reports, is_thorough);
+  match_cards(reports);
   return reports;
 }
 

@@ -61,6 +61,7 @@ Tensor StepRunner::read_output(size_t step) {
 std::unique_ptr<Recording> StepRunner::record_chain(size_t step, const Kernel& kernel, int length) const {
   const Bindings bindings = plan_.bindings(step, *arena_, inputs_, outputs_);
   const std::unique_ptr<Encoder> encoder = plan_.device().create_encoder();
+  encoder->add_timestamps();
   for (int previous = -1; previous < length - 1; ++previous) {
     encoder->begin_step(std::span(&previous, previous < 0 ? 0 : 1));
     kernel.record(*encoder, bindings);
@@ -69,13 +70,14 @@ std::unique_ptr<Recording> StepRunner::record_chain(size_t step, const Kernel& k
 }
 
 double StepRunner::fastest_launch_us(Recording& recording, int launches) {
-  double fastest_ms = INFINITY;
+  double fastest_us = INFINITY;
   for (Stopwatch stopwatch; launches > 0; --launches) {
     recording.launch(*stream_);
     stream_->synchronise();
-    fastest_ms = std::min(fastest_ms, stopwatch.lap());
+    const double host_us = 1000 * stopwatch.lap();
+    fastest_us = std::min(fastest_us, recording.timestamped_us().value_or(host_us));
   }
-  return 1000 * fastest_ms;
+  return fastest_us;
 }
 
 }  // namespace anyfer

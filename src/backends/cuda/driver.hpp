@@ -15,6 +15,7 @@ namespace anyfer::cuda {
   X(cuDeviceGetCount)            \
   X(cuDeviceGet)                 \
   X(cuDeviceGetName)             \
+  X(cuDeviceGetUuid)             \
   X(cuDeviceGetAttribute)        \
   X(cuDeviceTotalMem)            \
   X(cuDevicePrimaryCtxRetain)    \

@@ -66,6 +66,9 @@ Gpu::Gpu(int index) : index_(index) {
             {"multiprocessors", std::to_string(limits_.multiprocessors)},
             {"memory_mib", std::to_string(memory >> 20)},
             {"cuda_version", text("{}.{}", api.version / 1000, api.version % 1000 / 10)}}};
+  CUuuid uuid;
+  check(api.cuDeviceGetUuid(&uuid, device_), "read the GPU's UUID");
+  info_.card.assign(uuid.bytes, sizeof uuid.bytes);
   check(api.cuDevicePrimaryCtxRetain(&context_, device_), "create a CUDA context");
 }
 

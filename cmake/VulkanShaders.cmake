@@ -1,0 +1,40 @@
+# Compiles GLSL to SPIR-V ahead of time and embeds it. Nothing links Vulkan's loader.
+
+find_path(VULKAN_INCLUDE_DIR vulkan/vulkan_core.h REQUIRED)
+find_program(GLSLC glslc REQUIRED)
+
+# anyfer_vulkan_shaders(TARGET EVERYWHERE names... F16 names...)
+# Builds kernels/NAME.comp with f16 arithmetic and, for the first list, also without. Defines embedded_shaders() in TARGET.
+function(anyfer_vulkan_shaders target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "EVERYWHERE;F16")
+  set(declarations "")
+  set(entries "")
+  foreach(has_f16 0 1)
+    set(names ${arg_EVERYWHERE})
+    if(has_f16)
+      list(APPEND names ${arg_F16})
+    endif()
+    foreach(name ${names})
+      set(symbol anyfer_vulkan_${name}_${has_f16})
+      set(spirv ${CMAKE_CURRENT_BINARY_DIR}/${name}_${has_f16}.spv)
+      add_custom_command(OUTPUT ${spirv} DEPENDS kernels/${name}.comp DEPFILE ${spirv}.d VERBATIM
+        COMMAND ${GLSLC} -O -Werror --target-env=vulkan1.2 -DHAS_F16=${has_f16} -MD -MF ${spirv}.d -o ${spirv}
+          ${CMAKE_CURRENT_SOURCE_DIR}/kernels/${name}.comp)
+      anyfer_embed(${target} ${symbol} ${spirv})
+      string(APPEND declarations "extern \"C\" const std::byte ${symbol}[], ${symbol}_end[];\n")
+      string(APPEND entries "      {\"${name}\", ${has_f16}, {${symbol}, ${symbol}_end}},\n")
+    endforeach()
+  endforeach()
+
+  set(source ${CMAKE_CURRENT_BINARY_DIR}/embedded_shaders.cpp)
+  file(CONFIGURE OUTPUT ${source} @ONLY CONTENT [[
+#include "backends/vulkan/embedded_shaders.hpp"
+
+@declarations@
+std::vector<anyfer::vulkan::EmbeddedShader> anyfer::vulkan::embedded_shaders() {
+  return {
+@entries@  };
+}
+]])
+  target_sources(${target} PRIVATE ${source})
+endfunction()

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace anyfer::vulkan {
+
+/// kernels/`name`.comp as SPIR-V.
+struct EmbeddedShader {
+  std::string_view name;
+  bool needs_f16;
+  std::span<const std::byte> code;
+};
+
+/// Defined by cmake/VulkanShaders.cmake.
+std::vector<EmbeddedShader> embedded_shaders();
+
+}  // namespace anyfer::vulkan

@@ -1,0 +1,91 @@
+#include "backends/vulkan/gpu_device.hpp"
+
+#include <algorithm>
+
+#include "backends/vulkan/encoder.hpp"
+#include "backends/vulkan/stream.hpp"
+#include "core/error.hpp"
+
+namespace anyfer::vulkan {
+namespace {
+
+uint64_t device_address(Address address) {
+  return address.buffer ? GpuBuffer::of(address).device_address() + address.offset : 0;
+}
+
+struct DispatchedKernel final : Kernel {
+  void record(Encoder& encoder, const Bindings& bindings) const override {
+    PushConstants addresses{.params = device_address({params.get()}),
+                            .target = device_address(bindings.output),
+                            .weights = {device_address({weights[0].get()}), device_address({weights[1].get()})}};
+    std::ranges::transform(bindings.inputs, addresses.sources, device_address);
+    static_cast<CommandEncoder&>(encoder).add(*pipeline, addresses, groups, estimated_us);
+  }
+
+  std::shared_ptr<Pipeline> pipeline;
+  std::unique_ptr<GpuBuffer> params;  // For a pipeline that is not specialised.
+  Weights weights;
+  int64_t groups = 0;
+  double estimated_us = 0;
+};
+
+}  // namespace
+
+GpuDevice::GpuDevice(const std::shared_ptr<Gpu>& gpu, std::string id, std::set<std::string> dropped)
+    : gpu_(gpu),
+      dropped_(std::move(dropped)),
+      info_(describe(gpu->capabilities, gpu->limits)),
+      allocator_(std::make_shared<Allocator>(gpu)),
+      pipelines_(std::make_shared<Pipelines>(gpu)) {
+  info_.id = std::move(id);
+  if (dropped_.empty()) return;
+  std::string names;
+  for (const std::string& family : dropped_) names += (names.empty() ? "" : ", ") + family;
+  info_.properties.emplace_back("dropped_kernels", names);
+  info_.warning =
+      text("{} does without the kernels {}, which its driver gets wrong; 'anyfer devices --test' makes a report",
+           info_.id, names);
+}
+
+std::vector<Precision> GpuDevice::precisions() const {
+  if (gpu_->limits.has_quick_f16) return {Precision::f16, Precision::f32};
+  return {Precision::f32, Precision::f16};
+}
+
+std::unique_ptr<MirroredBuffer> GpuDevice::allocate_mirrored(size_t bytes) {
+  return vulkan::allocate_mirrored(*allocator_, bytes);
+}
+
+std::unique_ptr<Stream> GpuDevice::create_stream() { return std::make_unique<GpuStream>(allocator_); }
+
+std::unique_ptr<Encoder> GpuDevice::create_encoder() { return std::make_unique<CommandEncoder>(pipelines_); }
+
+std::vector<Candidate> GpuDevice::candidates(const Step& step) {
+  const Offers offers = offers_for(step, gpu_->limits);
+  std::vector<Candidate> found;
+  for (const Offer& offer : offers) {
+    if (dropped_.contains(offer.family)) continue;
+    found.push_back({offer.family + offer.details, offer.estimated_us,
+                     [this, offer](WeightStore& weights) { return prepare(offer, weights); }});
+  }
+  if (found.empty() && !offers.empty())
+    fail("the driver of {} gets the kernel {} wrong, and no other can run this; update the driver", info_.id,
+         offers[0].family);
+  return found;
+}
+
+std::unique_ptr<Kernel> GpuDevice::prepare(const Offer& offer, WeightStore& weights) {
+  auto kernel = std::make_unique<DispatchedKernel>();
+  kernel->pipeline = pipelines_->find(offer.launch);
+  if (!gpu_->limits.specialises) {
+    const auto words = std::as_bytes(std::span(offer.launch.words));
+    kernel->params = allocator_->allocate(words.size(), Allocator::Use::device);
+    GpuStream(allocator_).upload({kernel->params.get()}, words);
+  }
+  if (offer.pack) kernel->weights = offer.pack(weights);
+  kernel->groups = offer.launch.groups;
+  kernel->estimated_us = offer.estimated_us;
+  return kernel;
+}
+
+}  // namespace anyfer::vulkan

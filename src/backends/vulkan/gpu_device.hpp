@@ -1,0 +1,39 @@
+#pragma once
+
+#include <set>
+
+#include "backends/vulkan/memory.hpp"
+#include "backends/vulkan/offers/offers.hpp"
+#include "backends/vulkan/pipelines.hpp"
+
+namespace anyfer::vulkan {
+
+/// The device interface over a Gpu.
+class GpuDevice final : public Device {
+ public:
+  /// It offers no kernel of the `dropped` families.
+  GpuDevice(const std::shared_ptr<Gpu>& gpu, std::string id, std::set<std::string> dropped = {});
+
+  const DeviceInfo& info() const override { return info_; }
+  std::vector<Precision> precisions() const override;
+  int concurrency() const override { return 8; }
+
+  std::unique_ptr<Buffer> allocate(size_t bytes) override {
+    return allocator_->allocate(bytes, Allocator::Use::device);
+  }
+  std::unique_ptr<MirroredBuffer> allocate_mirrored(size_t bytes) override;
+  std::unique_ptr<Stream> create_stream() override;
+  std::unique_ptr<Encoder> create_encoder() override;
+
+  std::vector<Candidate> candidates(const Step& step) override;
+  std::unique_ptr<Kernel> prepare(const Offer& offer, WeightStore& weights);
+
+ private:
+  std::shared_ptr<Gpu> gpu_;
+  std::set<std::string> dropped_;
+  DeviceInfo info_;
+  std::shared_ptr<Allocator> allocator_;
+  std::shared_ptr<Pipelines> pipelines_;
+};
+
+}  // namespace anyfer::vulkan

@@ -1,0 +1,172 @@
+#version 460
+// Convolution without matrix units. A thread sums kPixels pixels by eight output channels in registers, from the patch
+// and from weights that come through the cache. Weights are [block][step][slice][element of the step][column].
+//
+// With kIsWinograd it is F(2x2, 3x3): a slot is a block of 2x2 outputs, the patch is [slice][slot][pitch], and the 16
+// slices are the places of the transformed block.
+
+#include "common.glsl"
+#include "patch.glsl"
+
+layout(constant_id = 5) const int kPixels = 1;
+layout(constant_id = 6) const int kStepsAtOnce = 1;  // A step is one vector of depth.
+// Whether those steps are multiplied and summed as pairs of f16, before they join the f32 sums.
+layout(constant_id = 7) const bool kIsPacked = false;
+layout(constant_id = 8) const bool kIsWinograd = false;
+layout(constant_id = 9) const int kPixelsAtOnce = 1;  // Of each thread, whose sums fit in shared memory together.
+
+Run sums[kPixels];
+int starts[kPixels];  // In the patch.
+int slice;
+
+int step_offset(int step) {
+  if (kIsWinograd) return step;
+  const int vector = take(step, quotient(p.chunk, p.slices)) * p.slices + slice;
+  return tap_offset(step) + vector;
+}
+
+// `weights` is the offset of the first step's first row.
+void multiply(int first_step, int weights) {
+  [[unroll]] for (int step = 0; step < kStepsAtOnce; ++step) {
+    const int offset = step_offset(first_step + step);
+    Run inputs[kPixels];
+    [[unroll]] for (int i = 0; i < kPixels; ++i) {
+      const uvec4 words = tile[starts[i] + offset];
+      inputs[i] = kIsHalf ? unpack_run(words) : run_from_bits(words, words);
+    }
+    [[unroll]] for (int k = 0; k < kVector; ++k) {
+      const int at = weights + (step * p.slices * kVector + k) * p.columns;
+      const Run row = kIsHalf ? unpack_run(load_vector(addresses.weights[0], at, 2)) : load_constants(addresses.weights[0], at);
+      [[unroll]] for (int i = 0; i < kPixels; ++i) {
+        const vec4 value = vec4(ELEMENT(inputs[i], k));
+        sums[i] = Run(fma(value, row[0], sums[i][0]), fma(value, row[1], sums[i][1]));
+      }
+    }
+  }
+}
+
+#if HAS_F16
+void multiply_packed(int first_step, int weights) {
+  f16vec2 parts[kPixels][4];
+  [[unroll]] for (int step = 0; step < kStepsAtOnce; ++step) {
+    const int offset = step_offset(first_step + step);
+    uvec4 inputs[kPixels];
+    [[unroll]] for (int i = 0; i < kPixels; ++i) inputs[i] = tile[starts[i] + offset];
+    [[unroll]] for (int k = 0; k < 8; ++k) {
+      const uvec4 row = load_vector(addresses.weights[0], weights + (step * p.slices * 8 + k) * p.columns, 2);
+      [[unroll]] for (int i = 0; i < kPixels; ++i) {
+        const f16vec2 value = f16vec2(unpackFloat2x16(inputs[i][k / 2])[k % 2]);
+        [[unroll]] for (int j = 0; j < 4; ++j) {
+          const f16vec2 pair = unpackFloat2x16(row[j]);
+          parts[i][j] = step + k == 0 ? value * pair : fma(value, pair, parts[i][j]);
+        }
+      }
+    }
+  }
+  [[unroll]] for (int i = 0; i < kPixels; ++i) sums[i] += Run(vec2(parts[i][0]), vec2(parts[i][1]), vec2(parts[i][2]), vec2(parts[i][3]));
+}
+#endif
+
+// a + factor * b, for vectors of the patch's type.
+uvec4 combine(uvec4 a, float factor, uvec4 b) {
+#if HAS_F16
+  if (kIsPacked) {
+    [[unroll]] for (int i = 0; i < 4; ++i) a[i] = packFloat2x16(fma(f16vec2(factor), unpackFloat2x16(b[i]), unpackFloat2x16(a[i])));
+    return a;
+  }
+#endif
+  if (kIsHalf) return pack_run(unpack_run(a) + factor * unpack_run(b));
+  return floatBitsToUint(uintBitsToFloat(a) + factor * uintBitsToFloat(b));
+}
+
+// The input transform turns d0..d3 into d0 - d2, d1 + d2, d2 - d1 and d1 - d3, along each axis. A thread makes one row.
+void load_transformed_patch(int chunk) {
+  for (int item = own_thread(); item < 4 * p.slots * p.chunk; item += kThreads) {
+    int row = item;
+    const int vector = take(row, p.chunk), slot = take(row, p.slots);
+    int y = slot;
+    const int x = take(y, p.row_slots);
+    const ivec3 first = tap_of(p.conv, corner + ivec3(2 * x, 2 * y, 0), 0, 0);
+    const int kept = row == 3 ? 1 : row, other = row == 2 ? 1 : max(row, 2);
+    uvec4 d[4];
+    [[unroll]] for (int i = 0; i < 4; ++i) {
+      d[i] = combine(load_depth(first + ivec3(i, kept, 0), chunk * p.chunk + vector), row == 1 ? 1 : -1,
+                     load_depth(first + ivec3(i, other, 0), chunk * p.chunk + vector));
+    }
+    const int plane = p.slots * p.pitch, place = 4 * row * plane + slot * p.pitch + vector;
+    tile[place] = combine(d[0], -1, d[2]);
+    tile[place + plane] = combine(d[1], 1, d[2]);
+    tile[place + 2 * plane] = combine(d[2], -1, d[1]);
+    tile[place + 3 * plane] = combine(d[1], -1, d[3]);
+  }
+}
+
+// Stores the outputs of `slots` slots from `first_slot` on. The output transform is m0 + m1 + m2 and m1 - m2 - m3.
+void finish_slots(int first_slot, int slots) {
+  const int runs = p.columns / kRun;
+  for (int item = own_thread(); item < slots * runs * (kIsWinograd ? 4 : 1); item += kThreads) {
+    int quarter = item;
+    const int run = take(quarter, runs), slot = take(quarter, slots);
+    Run total = load_bias(run);
+    Output place;
+    if (kIsWinograd) {
+      const int right = quarter & 1, below = quarter >> 1;
+      int y = first_slot + slot;
+      const int x = take(y, p.row_slots);
+      place = output_at(2 * x + right, 2 * y + below, run);
+      [[unroll]] for (int i = 0; i < 9; ++i) {
+        const bool is_negative = (below == 1 && i / 3 > 0) != (right == 1 && i % 3 > 0);
+        total += sums_at((4 * (below + i / 3) + right + i % 3) * slots + slot, run) * (is_negative ? -1 : 1);
+      }
+    } else {
+      place = output_of(first_slot + slot, run);
+      [[unroll]] for (int i = 0; i < p.slices; ++i) total += sums_at(i * slots + slot, run);
+    }
+    if (!place.exists) continue;
+    finish_run(p.conv, place.pixel, place.channel, place.count, total, load_residual(p.conv, place.pixel, place.channel, place.count));
+  }
+}
+
+void main() {
+  read(p);
+  find_tile();
+  const int rows = p.slots / kPixels;
+  slice = own_thread();
+  const int run = take(slice, p.columns / kRun), row = take(slice, rows);
+  [[unroll]] for (int i = 0; i < kPixels; ++i) {
+    const int slot = i * rows + row;
+    starts[i] = kIsWinograd ? (slice * p.slots + slot) * p.pitch : patch_offset(min(slot, p.y.outputs * p.row_slots - 1));
+    sums[i] = run_of(0);
+  }
+
+  const int steps = kIsWinograd ? p.chunk : p.y.taps * p.x.taps * quotient(p.chunk, p.slices);
+  const int step_weights = p.slices * kVector * p.columns;
+  int weights = weight_block() * p.chunks * steps * step_weights + slice * kVector * p.columns + run * kRun;
+  [[dont_unroll]] for (int chunk = 0; chunk < p.chunks; ++chunk) {
+    if (chunk > 0) barrier();
+    if (kIsWinograd) {
+      load_transformed_patch(chunk);
+    } else {
+      load_patch(chunk);
+    }
+    barrier();
+    [[dont_unroll]] for (int step = 0; step < steps; step += kStepsAtOnce, weights += kStepsAtOnce * step_weights) {
+#if HAS_F16
+      if (kIsPacked) multiply_packed(step, weights);
+#endif
+      if (!kIsPacked) multiply(step, weights);
+    }
+  }
+
+  [[dont_unroll]] for (int first = 0; first < kPixels; first += kPixelsAtOnce) {
+    barrier();
+    [[unroll]] for (int i = 0; i < kPixels; ++i) {
+      if (i / kPixelsAtOnce * kPixelsAtOnce != first) continue;
+      const int at = ((slice * kPixelsAtOnce + i % kPixelsAtOnce) * rows + row) * sum_pitch() + 2 * run;
+      tile[at] = floatBitsToUint(sums[i][0]);
+      tile[at + 1] = floatBitsToUint(sums[i][1]);
+    }
+    barrier();
+    finish_slots(first * rows, kPixelsAtOnce * rows);
+  }
+}

@@ -1,0 +1,57 @@
+// What becomes of the sums of a convolution or a pool, a run of channels at a time.
+
+#include "floats.glsl"
+#include "math.glsl"
+
+// A pixel is (x, y, image).
+int offset_in(Image image, ivec3 pixel, int channel) {
+  return pixel.x * image.x_stride + pixel.y * image.y_stride + pixel.z * image.image_stride + channel * image.channel_stride;
+}
+
+bool is_inside(Sliding conv, ivec3 pixel) { return is_below(pixel.x, conv.x.inputs) && is_below(pixel.y, conv.y.inputs); }
+
+// The input pixel of an output's tap.
+ivec3 tap_of(Sliding conv, ivec3 pixel, int tap_x, int tap_y) {
+  return ivec3(pixel.x * conv.x.stride + conv.x.start + tap_x * conv.x.dilation,
+               pixel.y * conv.y.stride + conv.y.start + tap_y * conv.y.dilation, pixel.z);
+}
+
+Run load_channels(uint64_t start, Image image, ivec3 pixel, int channel, int count) {
+  return load_run(start, image.dtype, offset_in(image, pixel, channel), image.channel_stride, count, image.is_vector);
+}
+
+Run load_residual(Sliding conv, ivec3 pixel, int channel, int count) {
+  return conv.residual_kind == 0 ? run_of(0) : load_channels(addresses.sources[1], conv.residual, pixel, channel, count);
+}
+
+vec4 activate(Sliding conv, vec4 x) {
+  switch (conv.activation) {
+    case kClamp: return mix(mix(x, vec4(conv.beta), greaterThan(x, vec4(conv.beta))), vec4(conv.alpha), lessThan(x, vec4(conv.alpha)));
+    case kLeakyRelu: return mix(x, conv.alpha * x, lessThan(x, vec4(0)));
+    case kSigmoid: return 1 / (1 + exp(-x));
+    case kSilu: return x * (1 / (1 + exp(-x)));
+    case kGelu: return vec4(gelu(x.x), gelu(x.y), gelu(x.z), gelu(x.w));
+    case kHardSwish: return x * clamp(x / 6 + 0.5, 0, 1);
+    default: return x;
+  }
+}
+
+// The sums have their bias.
+void finish_run(Sliding conv, ivec3 pixel, int channel, int count, Run sums, Run residual) {
+  if (conv.residual_kind == kBeforeActivation) sums += residual;
+  sums = Run(activate(conv, sums[0]), activate(conv, sums[1]));
+  if (conv.residual_kind == kAfterActivation) sums += residual;
+  store_run(addresses.target, conv.target.dtype, offset_in(conv.target, pixel, channel), conv.target.channel_stride, count,
+            conv.target.is_vector, sums);
+}
+
+// For kernels whose threads each take a run of one pixel. Returns whether this thread has one.
+bool find_run(Sliding conv, out ivec3 pixel, out int group, out int first) {
+  int rest = thread_number();
+  first = take(rest, ceil_div(conv.group_outputs, kRun)) * kRun;
+  group = take(rest, conv.groups);
+  pixel.x = take(rest, conv.x.outputs);
+  pixel.y = take(rest, conv.y.outputs);
+  pixel.z = rest;
+  return rest < conv.images;
+}

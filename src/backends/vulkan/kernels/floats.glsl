@@ -1,0 +1,88 @@
+// Loads and stores of f32 and f16, singly and in runs of eight.
+
+#define Run mat2x4
+#define ELEMENT(run, i) run[(i) >> 2][(i) & 3]
+const int kRun = 8;
+
+Run run_of(float value) { return Run(vec4(value), vec4(value)); }
+
+uint pack_halves(vec2 pair) {
+#if HAS_F16
+  return packFloat2x16(f16vec2(pair));
+#else
+  return packHalf2x16(pair);
+#endif
+}
+
+uvec4 pack_run(Run run) {
+  return uvec4(pack_halves(run[0].xy), pack_halves(run[0].zw), pack_halves(run[1].xy), pack_halves(run[1].zw));
+}
+
+Run unpack_run(uvec4 words) {
+  return Run(unpackHalf2x16(words.x), unpackHalf2x16(words.y), unpackHalf2x16(words.z), unpackHalf2x16(words.w));
+}
+
+Run run_from_bits(uvec4 low, uvec4 high) { return Run(uintBitsToFloat(low), uintBitsToFloat(high)); }
+
+// The offset may be negative.
+uint64_t address_of(uint64_t start, int offset, int bytes) { return start + uint64_t(int64_t(offset) * bytes); }
+
+// For offsets that are not negative. No buffer reaches 4 GiB, and a 32-bit sum is free on some GPUs.
+uvec4 load_vector(uint64_t start, int offset, int bytes) { return InVector(start + uint(offset) * uint(bytes)).value; }
+
+float load_float(uint64_t start, int dtype, int offset) {
+  if (dtype == kF32) return uintBitsToFloat(InWord(address_of(start, offset, 4)).value);
+  return unpackHalf2x16(uint(InShort(address_of(start, offset, 2)).value)).x;
+}
+
+void store_float(uint64_t start, int dtype, int offset, float value) {
+  if (dtype == kF32) {
+    OutWord(address_of(start, offset, 4)).value = floatBitsToUint(value);
+  } else {
+    OutShort(address_of(start, offset, 2)).value = uint16_t(pack_halves(vec2(value, 0)));
+  }
+}
+
+// `count` elements that are `step` apart, or a whole vector. Elements beyond the count are zero or repeat the first.
+Run load_run(uint64_t start, int dtype, int offset, int step, int count, int is_vector) {
+  if (is_vector != 0) {
+    if (dtype == kF16) return unpack_run(InVector(address_of(start, offset, 2)).value);
+    const uint64_t first = address_of(start, offset, 4);
+    return run_from_bits(InVector(first).value, InVector(first + 16).value);
+  }
+  Run run = run_of(0);
+  if (kIsSpecialised) {
+    [[unroll]] for (int i = 0; i < kRun; ++i) ELEMENT(run, i) = load_float(start, dtype, offset + (i < count ? i : 0) * step);
+  } else {
+    for (int i = 0; i < min(count, kRun); ++i) ELEMENT(run, i) = load_float(start, dtype, offset + i * step);
+  }
+  return run;
+}
+
+void store_run(uint64_t start, int dtype, int offset, int step, int count, int is_vector, Run run) {
+  if (is_vector != 0 && dtype == kF16) {
+    OutVector(address_of(start, offset, 2)).value = pack_run(run);
+  } else if (is_vector != 0) {
+    const uint64_t first = address_of(start, offset, 4);
+    OutVector(first).value = floatBitsToUint(run[0]);
+    OutVector(first + 16).value = floatBitsToUint(run[1]);
+  } else {
+    [[unroll]] for (int i = 0; i < (kIsSpecialised ? kRun : min(count, kRun)); ++i) {
+      if (i < count) store_float(start, dtype, offset + i * step, ELEMENT(run, i));
+    }
+  }
+}
+
+// Of packed f32 weights, which are padded to whole runs.
+Run load_constants(uint64_t start, int offset) {
+  return run_from_bits(load_vector(start, offset, 4), load_vector(start, offset + 4, 4));
+}
+
+// Row r and column c of a matrix whose batch has been added to `start`.
+float load_entry(uint64_t start, Matrix matrix, int row, int column) {
+  return load_float(start, matrix.dtype, row * matrix.row_stride + column * matrix.column_stride);
+}
+
+void store_entry(uint64_t start, Matrix matrix, int row, int column, float value) {
+  store_float(start, matrix.dtype, row * matrix.row_stride + column * matrix.column_stride, value);
+}

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+namespace anyfer::vulkan {
+
+/// A cooperative product of f16 [m, k] and [k, n] into f32 sums, by a subgroup of this size.
+struct MatrixShape {
+  int m = 0, n = 0, k = 0;
+  int subgroup_size = 0;
+};
+
+/// All that the choice of kernels knows of a device.
+struct Limits {
+  int shared_bytes = 0;  ///< Of a group, as is the next.
+  int threads = 0;
+  int64_t groups = 0;  ///< Of a dispatch.
+  int subgroup_size = 0;
+  bool has_f16 = false;  ///< Arithmetic. Every device can store it.
+  std::optional<MatrixShape> matrices;
+  /// Whether each step gets a pipeline of its own, with its geometry as constants. A software driver compiles so slowly
+  /// that steps share a few general ones.
+  bool specialises = true;
+
+  // For estimates of time. Vulkan reports few of these, so they are partly guessed from the kind of device.
+  int compute_units = 1;
+  int unit_lanes = 64;  ///< The f32 multiply-adds of a unit in a cycle.
+  double bytes_per_us = 2e4;
+  bool has_quick_f16 = false;  ///< Whether a lane does two of f16 in that time.
+  bool has_quick_matrices = false;
+
+  int choices = 2;  ///< How many tilings of each kind a convolution is offered.
+};
+
+}  // namespace anyfer::vulkan

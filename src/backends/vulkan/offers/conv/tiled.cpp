@@ -1,0 +1,103 @@
+#include <algorithm>
+
+#include "backends/vulkan/offers/conv/weights.hpp"
+#include "backends/vulkan/offers/operands.hpp"
+#include "core/error.hpp"
+
+namespace anyfer::vulkan {
+namespace {
+
+/// Where each output pixel reads the same input pixel and all are evenly spaced, they become one long row.
+Sliding flattened(const Step& step) {
+  Sliding conv = sliding_of(step);
+  if (!step.as<Conv>()->is_pixelwise()) return conv;
+  std::vector<View> views{without_axis(step.output.view, 1)};
+  for (const Operand& input : step.inputs) views.push_back(without_axis(input.view, 1));
+  views = simplify_together(views);
+  if (views[0].shape.size() > 1) return conv;
+  conv.images = conv.y.inputs = conv.y.outputs = 1;
+  conv.x.inputs = conv.x.outputs = views[0].shape[0];
+  Image* const images[] = {&conv.target, &conv.source, &conv.residual};
+  for (size_t i = 0; i < views.size(); ++i) images[i]->x_stride = stride_of(views[i], 0);
+  return conv;
+}
+
+std::vector<Method> methods_for(const Sliding& conv, bool is_half, const Limits& limits) {
+  std::vector<Method> methods{{is_half ? Arithmetic::halves : Arithmetic::floats}};
+  if (is_half && limits.has_f16) methods.push_back({Arithmetic::packed});
+  const auto suits_winograd = [](const Slide& slide) {
+    return slide.size == 3 && slide.stride == 1 && slide.dilation == 1;
+  };
+  if (suits_winograd(conv.y) && suits_winograd(conv.x) && conv.source.is_vector && conv.group_inputs >= 2 * kRun)
+    methods.push_back({methods.back().arithmetic, true});
+  if (is_half && limits.matrices) methods.push_back({Arithmetic::matrices});
+  return methods;
+}
+
+std::string family_of(Method method) {
+  if (method.arithmetic == Arithmetic::matrices) return "conv_matrix";
+  const std::string name = method.is_winograd ? "conv_winograd" : "conv_tiled";
+  return method.arithmetic == Arithmetic::packed ? name + "_packed" : name;
+}
+
+Launch launch_of(const Tiling& tiling, const Limits& limits) {
+  const TiledConv& params = tiling.params;
+  const Method method = tiling.method;
+  const int shared_vectors = limits.specialises ? tiling.shared_vectors : limits.shared_bytes / kVectorBytes;
+  Launch launch{"conv_tiled",
+                words_of(params),
+                tiling.groups(),
+                tiling.threads,
+                {shared_vectors, method.is_half(), tiling.loads_at_once},
+                shared_vectors * kVectorBytes};
+  std::vector<int>& constants = launch.constants;
+  if (method.arithmetic != Arithmetic::matrices) {
+    constants.insert(constants.end(), {tiling.down, tiling.steps_at_once, method.arithmetic == Arithmetic::packed,
+                                       method.is_winograd, tiling.pixels_at_once});
+    return launch;
+  }
+  const auto [m, n, k, subgroup_size] = *limits.matrices;
+  const int runs =
+      ceil_div(params.slots * params.columns / kRun * (limits.specialises ? 1 : params.slices), tiling.threads);
+  constants.insert(constants.end(), {m, n, k, tiling.down, tiling.across, tiling.steps_at_once, runs});
+  launch.shader = "conv_matrix";
+  launch.subgroup_size = subgroup_size;
+  return launch;
+}
+
+Offer offer_of(const Conv& conv, const Tiling& tiling, const Limits& limits) {
+  const TiledConv& params = tiling.params;
+  const int matrix_depth = tiling.method.arithmetic == Arithmetic::matrices ? limits.matrices->k : 1;
+  const int folded = params.y.folded * params.x.folded;
+  return {family_of(tiling.method), launch_of(tiling, limits), tiling.estimated_us,
+          text(" {}x{} by {}x{}, {} slices, {} chunks{}", params.slots, params.columns, tiling.down, tiling.across,
+               params.slices, params.chunks, folded > 1 ? text(", {} taps folded", folded) : ""),
+          [&conv, tiling, matrix_depth](WeightStore& store) { return pack_tiles(conv, tiling, matrix_depth, store); }};
+}
+
+}  // namespace
+
+Offers offer_tiled_convs(const Step& step, const Limits& limits) {
+  const auto* conv = step.as<Conv>();
+  if (!conv || conv->is_depthwise()) return {};
+  Sliding sliding = flattened(step);
+  Image& source = sliding.source;
+  if (std::min({source.image_stride, source.y_stride, source.x_stride, source.channel_stride}) < 0) return {};
+  const bool is_half_input = step.inputs[0].dtype == DType::f16;
+  const bool is_half = step.precision == Precision::f16 && (is_half_input || conv->has_thin_input());
+  source.is_vector &= is_half == is_half_input;
+
+  Offers offers;
+  for (const Method method : methods_for(sliding, is_half, limits)) {
+    // Whether to split the depth is what the estimates know least about, so both kinds are offered.
+    const bool is_fallback = method.arithmetic == Arithmetic::halves && limits.has_quick_f16;
+    int taken[2] = {};
+    for (const Tiling& tiling : tilings_of(sliding, method, limits)) {
+      if (taken[!is_fallback && tiling.params.slices > 1]++ < (is_fallback ? 1 : limits.choices))
+        offers.push_back(offer_of(*conv, tiling, limits));
+    }
+  }
+  return offers;
+}
+
+}  // namespace anyfer::vulkan

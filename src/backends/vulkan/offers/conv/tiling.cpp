@@ -1,0 +1,239 @@
+#include "backends/vulkan/offers/conv/tiling.hpp"
+
+#include <algorithm>
+#include <map>
+
+namespace anyfer::vulkan {
+namespace {
+
+constexpr int kWinogradPlaces = 16;
+/// A group that takes no more shared memory than this leaves room for several others beside it.
+constexpr int kModestBytes = 16 << 10;
+/// Of f16 products summed as f16. Longer sums lose more than storing the result does.
+constexpr int kMaxPackedSteps = 4, kMaxPackedWinogradSteps = 2;
+
+/// Which axes of the window lie along the depth. That fills the vectors of a layer with few channels, and needs no
+/// halo.
+enum class Folding : uint8_t { none, x, both };
+
+/// How a group's threads are laid over its tile: `down` by `across` each, in `rows` by `columns` by `slices`.
+struct Team {
+  int down, across, rows, columns, slices;
+};
+
+int largest_divisor(int of, int at_most) {
+  int divisor = std::max(1, std::min(of, at_most));
+  while (of % divisor != 0) --divisor;
+  return divisor;
+}
+
+/// With a tile of one output. The span is 64 bits wide until it is known to be small.
+std::optional<TileAxis> axis_of(const Slide& slide, bool is_folded) {
+  const int64_t reach = is_folded ? 0 : int64_t{slide.size - 1} * slide.dilation;
+  if (reach > 256) return std::nullopt;
+  return TileAxis{.outputs = 1,
+                  .taps = is_folded ? 1 : slide.size,
+                  .folded = is_folded ? slide.size : 1,
+                  .planes = static_cast<int>(std::min<int64_t>(slide.stride, reach + 1)),
+                  .span = static_cast<int>(1 + reach / slide.stride)};
+}
+
+class Search {
+ public:
+  Search(const Sliding& conv, Method method, const Limits& limits)
+      : conv_(conv), method_(method), limits_(limits), has_matrices_(method.arithmetic == Arithmetic::matrices) {}
+
+  void try_folding(Folding folding) {
+    const auto y = axis_of(conv_.y, folding == Folding::both), x = axis_of(conv_.x, folding != Folding::none);
+    if (!y || !x) return;
+    single_ = {.conv = conv_, .y = *y, .x = *x};
+    shapes_.clear();
+    for (const Team& team : has_matrices_ ? matrix_teams() : plain_teams()) try_team(team);
+  }
+
+  std::vector<Tiling> found;
+
+ private:
+  // A general pipeline is compiled for each size of a group and of a thread's tile, so few of those are tried for it.
+  std::vector<Team> matrix_teams() const {
+    std::vector<Team> teams;
+    for (const int down : {1, 2, 4}) {
+      for (const int across : {1, 2, 3, 4, 5}) {
+        if (down * across > 10 || (!limits_.specialises && (down != 2 || across != 2))) continue;
+        add_teams(teams, down, across, {1, 2, 4, 8}, {1, 2, 4}, {1, 2, 3, 4, 5, 8, 16});
+      }
+    }
+    return teams;
+  }
+
+  std::vector<Team> plain_teams() const {
+    std::vector<Team> teams;
+    for (const int down : {2, 4, 8}) {
+      if (!limits_.specialises && down != 4) continue;
+      if (method_.is_winograd) {
+        add_teams(teams, down, 1, {1, 2, 4, 8}, {2, 4, 8}, {kWinogradPlaces});
+      } else {
+        add_teams(teams, down, 1, {2, 4, 8, 16, 32, 64}, {1, 2, 3, 4, 5, 8, 10, 16}, {1, 2, 4, 8, 16});
+      }
+    }
+    return teams;
+  }
+
+  using Counts = std::initializer_list<int>;
+
+  void add_teams(std::vector<Team>& teams, int down, int across, Counts rows, Counts columns, Counts slices) const {
+    for (const int row_count : rows) {
+      for (const int column_count : columns) {
+        for (const int slice_count : slices) {
+          const int members = row_count * column_count * slice_count;
+          if (has_good_size(members)) teams.push_back({down, across, row_count, column_count, slice_count});
+        }
+      }
+    }
+  }
+
+  int threads_of(int members) const { return has_matrices_ ? members * limits_.matrices->subgroup_size : members; }
+
+  bool has_good_size(int members) const {
+    if (threads_of(members) > std::min(limits_.threads, 512)) return false;
+    if (!limits_.specialises) return members == (has_matrices_ ? 4 : 64);
+    return has_matrices_ ? members >= 2 && members <= 16 : members >= 64 && members % 32 == 0;
+  }
+
+  /// The tile of `slots` that covers the image with the fewest tiles, and then with the smallest patch.
+  const std::optional<TiledConv>& shape_for(int slots) {
+    const auto [entry, is_new] = shapes_.try_emplace(slots);
+    std::optional<TiledConv>& best = entry->second;
+    if (!is_new) return best;
+    const int side = method_.is_winograd ? 2 : 1, halo = single_.x.span - 1;
+    const int height = ceil_div(conv_.y.outputs, side), width = ceil_div(conv_.x.outputs, side);
+    const auto cost = [](const TiledConv& tile) {
+      return std::pair(int64_t{tile.y.tiles} * tile.x.tiles, tile.y.span * tile.x.span);
+    };
+    for (int across = 1; across <= std::min(slots, width); ++across) {
+      TiledConv tile = single_;
+      // The rows of a matrix are evenly spaced in the patch, so one that runs into the next row runs over the halo.
+      tile.row_slots = has_matrices_ && across % limits_.matrices->m != 0 ? across + halo : across;
+      const int down = std::min(height, (slots - across) / tile.row_slots + 1);
+      tile.slots = slots;
+      tile.y.outputs = side * down, tile.y.tiles = ceil_div(height, down), tile.y.span += down - 1;
+      tile.x.outputs = side * across, tile.x.tiles = ceil_div(width, across), tile.x.span += across - 1;
+      if (!best || cost(tile) < cost(*best)) best = tile;
+    }
+    return best;
+  }
+
+  void try_team(const Team& team) {
+    const int unit_rows = has_matrices_ ? limits_.matrices->m : 1,
+              unit_columns = has_matrices_ ? limits_.matrices->n : kRun;
+    Tiling tiling{.method = method_,
+                  .params = *shape_for(team.rows * team.down * unit_rows),
+                  .threads = threads_of(team.rows * team.columns * team.slices),
+                  .down = team.down,
+                  .across = team.across};
+    TiledConv& params = tiling.params;
+    params.columns = team.columns * team.across * unit_columns;
+    params.column_tiles = ceil_div(conv_.group_outputs, params.columns);
+    params.slices = team.slices;
+    const bool is_wasteful = params.columns >= 2 * round_up(conv_.group_outputs, 2 * kRun);
+    if ((is_wasteful && limits_.specialises) || params.columns > 4 * tiling.threads) return;
+
+    int last_chunk = 0;
+    for (const int bytes : {kModestBytes, limits_.shared_bytes}) {
+      if (!fit_into(tiling, bytes / kVectorBytes) || params.chunk == last_chunk) continue;
+      last_chunk = params.chunk;
+      choose_batches(tiling);
+      tiling.estimated_us = estimate_us(tiling, limits_);
+      found.push_back(tiling);
+    }
+  }
+
+  /// Cuts the depth into as few chunks as fit, and sets the size of the shared memory.
+  bool fit_into(Tiling& tiling, int room) const {
+    TiledConv& params = tiling.params;
+    const int64_t depth = int64_t{conv_.group_inputs} * params.y.folded * params.x.folded;
+    const int64_t vectors = ceil_div(depth, method_.vector_length());
+    const int unit = method_.is_winograd ? 2 : step_vectors(method_, limits_) * params.slices;
+    if (params.slices > 1 && vectors < unit) return false;
+
+    // A matrix's spare rows may read beyond the patch. The biases of conv_matrix lie after all else.
+    const int last_slot = (params.slots - 1) / params.row_slots * params.x.span + (params.slots - 1) % params.row_slots;
+    const int last_output = (params.y.outputs - 1) * params.x.span + params.x.outputs - 1;
+    const int pixels = tiling.patch_pixels() + (has_matrices_ ? std::max(0, last_slot - last_output) : 0);
+    const int biases = has_matrices_ ? params.columns / 4 : 0;
+    const int most_units = ((room - biases) / pixels - 1) / unit;
+    if (most_units < 1) return false;
+    params.chunks = ceil_div(vectors, most_units * unit);
+    params.chunk = round_up(ceil_div(vectors, params.chunks), unit);
+    params.pitch = params.chunk | 1;  // Odd, so that neighbouring pixels lie in different banks.
+
+    const int sum_vectors = params.slices * params.slots * (params.columns / 4 + 1);
+    tiling.pixels_at_once =
+        has_matrices_ ? tiling.down : largest_divisor(tiling.down, room / (sum_vectors / tiling.down));
+    if (!has_matrices_ && !limits_.specialises) tiling.pixels_at_once = 2;
+    tiling.shared_vectors = std::max(pixels * params.pitch, sum_vectors / tiling.down * tiling.pixels_at_once) + biases;
+    return tiling.shared_vectors <= room;
+  }
+
+  /// How much a thread has in flight, within the registers that its sums leave.
+  void choose_batches(Tiling& tiling) const {
+    if (!limits_.specialises) return;
+    const int loads = ceil_div(tiling.patch_pixels() * tiling.params.chunk, tiling.threads);
+    const int most_loads = !conv_.source.is_vector ? 3 : has_matrices_ ? 12 : 6;
+    tiling.loads_at_once = ceil_div(loads, ceil_div(loads, most_loads));
+
+    int most_steps = method_.arithmetic != Arithmetic::packed ? 3
+                     : method_.is_winograd                    ? kMaxPackedWinogradSteps
+                                                              : kMaxPackedSteps;
+    if (has_matrices_) {
+      const MatrixShape& shape = *limits_.matrices;
+      const int sum_registers = tiling.down * tiling.across * shape.m * shape.n / shape.subgroup_size;
+      const int spare_registers = std::min(tiling.threads > 256 ? 80 : 128, 72 + sum_registers) - sum_registers;
+      // A subgroup of 8 is Intel's, whose threads have few registers, and AMD's matrices hold each input twice.
+      const int step_registers =
+          tiling.across * shape.n * shape.k / (limits_.unit_lanes > 64 ? 2 : 1) / shape.subgroup_size;
+      most_steps = spare_registers / step_registers;
+    }
+    tiling.steps_at_once = largest_divisor(tiling.steps(limits_), most_steps);
+  }
+
+  const Sliding& conv_;
+  Method method_;
+  const Limits& limits_;
+  bool has_matrices_;
+  TiledConv single_;  // A tile of one output.
+  std::map<int, std::optional<TiledConv>> shapes_;
+};
+
+}  // namespace
+
+int64_t Tiling::groups() const {
+  return int64_t{params.conv.images} * params.y.tiles * params.x.tiles * params.conv.groups * params.column_tiles;
+}
+
+int Tiling::patch_pixels() const {
+  if (method.is_winograd) return kWinogradPlaces * params.slots;
+  return params.y.planes * params.y.span * params.x.planes * params.x.span;
+}
+
+int Tiling::steps(const Limits& limits) const {
+  if (method.is_winograd) return params.chunk;
+  return params.y.taps * params.x.taps * params.chunk / (step_vectors(method, limits) * params.slices);
+}
+
+int step_vectors(Method method, const Limits& limits) {
+  return method.arithmetic == Arithmetic::matrices ? limits.matrices->k / method.vector_length() : 1;
+}
+
+std::vector<Tiling> tilings_of(const Sliding& conv, Method method, const Limits& limits) {
+  Search search(conv, method, limits);
+  search.try_folding(Folding::none);
+  if (!method.is_winograd && (conv.group_inputs < 2 * kRun || search.found.empty())) {
+    if (conv.x.size > 1 && conv.y.size > 1) search.try_folding(Folding::x);
+    if (conv.x.size > 1 || conv.y.size > 1) search.try_folding(Folding::both);
+  }
+  std::ranges::stable_sort(search.found, {}, &Tiling::estimated_us);
+  return std::move(search.found);
+}
+
+}  // namespace anyfer::vulkan

@@ -1,0 +1,16 @@
+#pragma once
+
+// A convolution's weights and biases in the order in which each shader reads them, padded with zeros.
+
+#include "backends/vulkan/offers/conv/tiling.hpp"
+#include "backends/vulkan/offers/offers.hpp"
+
+namespace anyfer::vulkan {
+
+/// f32 [group][tap][input][output], with the outputs of each of `groups` in whole runs.
+Weights pack_by_tap(const Conv& conv, int64_t groups, WeightStore& store);
+
+/// `matrix_depth` is the k of a cooperative matrix, or 1.
+Weights pack_tiles(const Conv& conv, const Tiling& tiling, int matrix_depth, WeightStore& store);
+
+}  // namespace anyfer::vulkan

@@ -1,0 +1,27 @@
+#include "backends/vulkan/offers/offers.hpp"
+
+#include <algorithm>
+
+#include "backends/operands.hpp"
+
+namespace anyfer::vulkan {
+
+Offers offers_for(const Step& step, const Limits& limits) {
+  Offers all;
+  for (const auto offer : {offer_tiled_convs, offer_windows, offer_products, offer_pointwise, offer_indexing,
+                           offer_detection, offer_lanes})
+    std::ranges::move(offer(step, limits), std::back_inserter(all));
+  return all;
+}
+
+Launch launch_for_each(std::string shader, std::vector<int> words, int64_t count) {
+  constexpr int kThreads = 128;
+  return {std::move(shader), std::move(words), ceil_div(count, kThreads), kThreads};
+}
+
+double time_us(const Step& step, const Limits& limits, double efficiency, double instructions) {
+  return kDispatchUs + operand_bytes(step) / (limits.bytes_per_us * efficiency) +
+         instructions / (kCyclesPerUs * limits.compute_units * limits.unit_lanes);
+}
+
+}  // namespace anyfer::vulkan

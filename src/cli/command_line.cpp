@@ -13,7 +13,8 @@ namespace {
 constexpr std::pair<const char*, Action (*)(CLI::App&)> kCommands[] = {
     {"detect", declare_detect},   {"run", declare_run},         {"bench", declare_bench},
     {"compile", declare_compile}, {"inspect", declare_inspect}, {"verify", declare_verify},
-    {"devices", declare_devices}, {"benchmark_app", declare_benchmark_app},
+    {"devices", declare_devices}, {"doctor", declare_doctor}, {"container", declare_container},
+    {"benchmark_app", declare_benchmark_app},
 };
 
 int parse_and_run(int argc, const char* const* argv) {

@@ -93,12 +93,16 @@ std::optional<ProcessEnd> Process::wait(double seconds) {
 }
 
 ProcessResult run_process(const std::vector<std::string>& command, double seconds) {
+  return run_process(command, [&, watch = Stopwatch()] { return watch.elapsed() < seconds * 1000; });
+}
+
+ProcessResult run_process(const std::vector<std::string>& command, const std::function<bool()>& has_time) {
   Pipe input, output, errors;
   input.close_writer();
   Process process(command, {input.reader(), output.writer(), errors.writer()});
   ProcessResult result;
   // The process's end is waited for, not the pipes': its own children may keep those open.
-  for (const Stopwatch watch; watch.elapsed() < seconds * 1000;) {
+  while (has_time()) {
     result.end = process.wait(0);
     const bool had_output = output.read_into(result.output), had_errors = errors.read_into(result.errors);
     if (had_output || had_errors) continue;

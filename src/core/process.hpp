@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -41,6 +42,8 @@ struct ProcessResult {
 
 /// Runs a program with no input, and collects what it prints.
 ProcessResult run_process(const std::vector<std::string>& command, double seconds);
+/// The same, for as long as `has_time` says so.
+ProcessResult run_process(const std::vector<std::string>& command, const std::function<bool()>& has_time);
 
 /// Puts another program in this one's place, with its terminal and signals, or fails.
 [[noreturn]] void become_process(std::vector<std::string> command);

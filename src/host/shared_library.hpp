@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <filesystem>
 #include <string>
 
 #include "core/error.hpp"
@@ -20,6 +21,13 @@ class SharedLibrary {
     void* address = dlsym(handle_, symbol);
     if (!address) throw Error(dlerror());
     return address;
+  }
+
+  /// The file that holds `symbol`, with links resolved.
+  std::string file_of(const char* symbol) const {
+    Dl_info place{};
+    dladdr(address_of(symbol), &place);
+    return std::filesystem::canonical(place.dli_fname);
   }
 
   /// Calls a C function that returns a status. The arguments must have the very types that it declares.

@@ -75,6 +75,7 @@ struct ApiDevice {
   std::string driver;                ///< Its name and version, from Vulkan.
   Ending ending = Ending::finished;  ///< Of the test kernel.
   std::string problem;               ///< Empty if the test kernel gave the right answer.
+  std::string warning;               ///< The back end's, of a device that works in part.
 
   bool works() const { return ending == Ending::finished && problem.empty(); }
 };
@@ -82,14 +83,13 @@ struct ApiDevice {
 struct Api {
   Ending ending = Ending::finished;
   std::string library;     ///< The file that was loaded, with links resolved.
-  std::string load_error;  ///< Where none was.
-  int status = 0;          ///< Of cuInit or vkCreateInstance.
+  std::string load_error;  ///< Why none was, or why Vulkan lists nothing.
   std::vector<ApiDevice> devices;
 };
 
 struct Cuda : Api {
   int version = 0;  ///< 12040 stands for CUDA 12.4.
-  int nvml_status = 0;
+  int status = 0, nvml_status = 0;  ///< Of cuInit and nvmlInit.
 };
 
 struct Vulkan : Api {

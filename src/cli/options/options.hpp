@@ -22,6 +22,8 @@ Action declare_compile(CLI::App& app);
 Action declare_inspect(CLI::App& app);
 Action declare_verify(CLI::App& app);
 Action declare_devices(CLI::App& app);
+Action declare_doctor(CLI::App& app);
+Action declare_container(CLI::App& app);
 
 /// The action of a command whose options are bound to an `Arguments`.
 template <class Arguments>

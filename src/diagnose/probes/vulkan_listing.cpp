@@ -1,0 +1,2 @@
+#include "diagnose/probes/listings.hpp"
+namespace anyfer::diagnose { host::Vulkan list_vulkan() { return {}; } }

@@ -11,7 +11,6 @@ install(RUNTIME_DEPENDENCY_SET libraries DESTINATION lib ${dist}
         PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|dl|m|pthread|resolv|rt|util)\\.so")
 install(FILES LICENSE README.md DESTINATION . ${dist})
 install(DIRECTORY samples DESTINATION . ${dist})
-install(DIRECTORY tools/default_model DESTINATION share/anyfer ${dist} PATTERN __pycache__ EXCLUDE)
 
 # CMake strips only its own targets, and INSTALL_RPATH would keep the run path that conda's compiler adds by itself.
 # The libraries come with $ORIGIN as theirs. RPATH, unlike RUNPATH, outranks the user's LD_LIBRARY_PATH.

@@ -11,7 +11,7 @@
 
 namespace anyfer::cli {
 
-constexpr int kExitDone = 0, kExitFailed = 1, kExitUsage = 2;
+constexpr int kExitDone = 0, kExitFailed = 1, kExitUsage = 2, kExitInterrupted = 130;
 
 /// The options that mean the same in every command that runs a model.
 struct SharedArguments {
@@ -23,15 +23,26 @@ struct SharedArguments {
   int threads = 0;
   bool tune = false;
   double tune_seconds = 20;
-  bool json = false;
+  bool json = false, quiet = false;
 };
 
-struct DetectArguments : SharedArguments {
-  std::optional<std::string> model;
-  std::vector<std::string> sources;
-  std::optional<std::string> output;
+/// Those of the commands that run a detector.
+struct DetectorArguments : SharedArguments {
+  std::string model;  ///< Empty for the default one.
   DetectorOptions detector;
-  bool benchmark = false;
+  bool conserve_cpu = false;
+};
+
+struct DetectArguments : DetectorArguments {
+  std::vector<std::string> sources, lists, outputs;
+  std::optional<std::string> label_folder, coco_ids;
+  int stride = 1;
+  bool resume = false, track = false, benchmark = false;
+};
+
+struct EvalArguments : DetectorArguments {
+  std::string dataset, images, split = "val";
+  std::optional<std::string> output, results;
 };
 
 struct RunArguments : SharedArguments {
@@ -54,11 +65,13 @@ struct BenchArguments : SharedArguments {
 
 struct CompileArguments : SharedArguments {
   std::string model;
+  DetectorOptions detector;
   std::string output;
 };
 
 struct InspectArguments : SharedArguments {
   std::string model;
+  DetectorOptions detector;
   bool profile = false;
   bool candidates = false;
   std::optional<std::string> trace;
@@ -71,6 +84,7 @@ struct VerifyArguments : SharedArguments {
 };
 
 int detect(const DetectArguments& arguments);
+int eval(const EvalArguments& arguments);
 int run(const RunArguments& arguments);
 int bench(const BenchArguments& arguments);
 int compile(const CompileArguments& arguments);

@@ -4,6 +4,9 @@
 #include "cli/output_paths.hpp"
 #include "cli/setup.hpp"
 #include "core/files.hpp"
+#include "vision/image_input.hpp"
+#include "vision/recognition.hpp"
+#include "vision/settings.hpp"
 
 namespace anyfer::cli {
 
@@ -25,7 +28,13 @@ int compile(const CompileArguments& arguments) {
     print_note("the engine leaves the input's size open, so it was tried on no device; --shape would fix a default");
   }
 
-  const std::vector<std::byte> file = setup.model->serialise(setup.plan_options);
+  const std::map<std::string, std::string> settings = as_metadata(with_stored_settings(arguments.detector, {}));
+  if (!settings.empty()) {
+    Runner runner(*setup.model, setup.device(), options_for_images(*setup.model, setup.plan_options));
+    recognise(*setup.model, runner, arguments.detector);  // Settings that do not suit the model are refused now.
+  }
+
+  const std::vector<std::byte> file = setup.model->serialise(setup.plan_options, settings);
   write_file(arguments.output, file);
   result.update({{"output", arguments.output}, {"bytes", file.size()}});
   if (arguments.json) {

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <cmath>
 #include <cstdio>
@@ -14,7 +15,10 @@
 namespace anyfer::cli {
 namespace {
 
+std::atomic<bool> has_status = false;
+
 bool print_line(std::string line, std::FILE* stream) {
+  show_status("");
   std::ranges::replace_if(line, [](unsigned char c) { return c < ' '; }, ' ');
   line += '\n';
   return std::fputs(line.c_str(), stream) != EOF && std::fflush(stream) == 0;
@@ -32,11 +36,16 @@ void print_note(std::string line) { print_line(std::move(line), stderr); }
 
 void print_error(const std::string& message) { print_note("error: " + message); }
 
+void show_status(const std::string& line) {
+  // The codes go to the start of the line, erase it, and turn wrapping off while it is written.
+  if (has_status.exchange(!line.empty()) || !line.empty()) std::fputs(text("\r\33[K\33[?7l{}\33[?7h", line).c_str(), stderr);
+}
+
 void print_progress(const std::string& activity, size_t done, size_t total, bool is_last) {
   constexpr size_t kWidth = 30;
   const std::string line =
       text("{} [{:<{}}] {} of {}", activity, std::string(kWidth * done / total, '#'), kWidth, done, total);
-  if (isatty(STDERR_FILENO)) std::fputs(is_last ? "\r" : ("\r" + line).c_str(), stderr);
+  if (isatty(STDERR_FILENO)) show_status(line);
   if (is_last) print_note(line);
 }
 

@@ -16,6 +16,8 @@ void print_json(const Json& value);
 /// To standard error.
 void print_note(std::string line);
 void print_error(const std::string& message);
+/// For a terminal: a line that the next one replaces. An empty one erases it.
+void show_status(const std::string& line);
 /// A terminal gets a bar that is redrawn in place, and anything else only the last state.
 void print_progress(const std::string& activity, size_t done, size_t total, bool is_last);
 

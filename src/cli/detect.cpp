@@ -1,140 +1,81 @@
-#include <filesystem>
-#include <nlohmann/json.hpp>
+#include <unistd.h>
+
+#include <algorithm>
 
 #include "cli/console.hpp"
-#include "cli/output_paths.hpp"
-#include "cli/setup.hpp"
+#include "cli/detect_outputs.hpp"
+#include "cli/detection_run.hpp"
 #include "core/error.hpp"
-#include "core/files.hpp"
-#include "core/stopwatch.hpp"
-#include "vision/detector.hpp"
-#include "vision/image_file.hpp"
-#include "vision/paint.hpp"
+#include "vision/tracking/tracker.hpp"
 
 namespace anyfer::cli {
 namespace {
 
-std::string default_model() {
-  std::string path = cache_folder() + "/models/detr-resnet-50.onnx";
-  if (std::error_code ignored; !std::filesystem::exists(path, ignored)) {
-    fail(
-        "the default model {} is missing: name another with -m, or make it with `./dev demo` in a checkout or by "
-        "giving that path to share/anyfer/default_model/export.py in the archive",
-        path);
-  }
-  return path;
-}
+/// The results on standard output, and the notes that go with them.
+class Printer {
+ public:
+  Printer(const DetectArguments& arguments, bool is_one_word)
+      : arguments_(arguments), is_one_word_(is_one_word), results_(arguments.json ? json_lines() : plain_text(!is_one_word)) {}
 
-/// Whether `work` succeeded. If not, the error has been printed.
-template <class Work>
-bool attempt(const Work& work) {
-  try {
-    work();
-    return true;
-  } catch (const Error& error) {
-    print_error(error.what());
-    return false;
+  void print(Frame& frame) {
+    if (!frame.image || (arguments_.quiet && !arguments_.json)) return;
+    if (shares_the_terminal_) show_status("");
+    results_.write(frame);
+    if (arguments_.json) return;
+    if (frame.objects.empty() && is_one_word_ && !frame.time) print_note(frame.source->shown + ": no objects found");
+    if (const std::optional<StageTimes>& times = frame.times) {
+      print_note(text("{}: decode {:.2f} ms, preprocess {:.2f} ms, inference {:.2f} ms, postprocess {:.2f} ms",
+                      frame.source->shown, frame.decode_ms, times->preprocess, times->inference, times->postprocess));
+    }
   }
-}
 
-/// What was found in one source.
-struct Finding {
-  std::string source;
-  Size size;
-  std::vector<Detection> detections;
-  double decode_ms = 0;
-  StageTimes times;
+ private:
+  const DetectArguments& arguments_;
+  bool is_one_word_, shares_the_terminal_ = isatty(STDOUT_FILENO);
+  RecordFile results_;
 };
 
-void print_as_json(const Finding& finding, const Detector& detector, bool with_times) {
-  Json detections = Json::array();
-  for (const auto& [box, class_index, score] : finding.detections) {
-    detections.push_back({{"xyxy", {rounded(box.x1, 2), rounded(box.y1, 2), rounded(box.x2, 2), rounded(box.y2, 2)}},
-                          {"class", class_index},
-                          {"name", detector.labels()[class_index]},
-                          {"score", rounded(score, 4)}});
-  }
-  Json result = {{"source", finding.source},
-                 {"frame", 0},
-                 {"width", finding.size.width},
-                 {"height", finding.size.height},
-                 {"device", detector.plan().device().info().id},
-                 {"precision", name_of(detector.plan().precision())},
-                 {"detections", detections}};
-  if (with_times) {
-    const StageTimes& times = finding.times;
-    result["time_ms"] = {{"decode", rounded(finding.decode_ms, 3)},
-                         {"preprocess", rounded(times.preprocess, 3)},
-                         {"inference", rounded(times.inference, 3)},
-                         {"postprocess", rounded(times.postprocess, 3)}};
-  }
-  print_json(result);
-}
-
-void print_as_text(const Finding& finding, const Detector& detector, const DetectArguments& arguments) {
-  if (arguments.sources.size() > 1) print_result(finding.source + ":");
-  for (const auto& [box, class_index, score] : finding.detections) {
-    print_result(text("{:.1f} {:.1f} {:.1f} {:.1f}: {} {:.3f}", box.x1, box.y1, box.x2, box.y2,
-                      detector.labels()[class_index], score));
-  }
-  if (finding.detections.empty()) print_note(finding.source + ": no objects found");
-  if (arguments.benchmark) {
-    const StageTimes& times = finding.times;
-    print_note(text("{}: decode {:.2f} ms, preprocess {:.2f} ms, inference {:.2f} ms, postprocess {:.2f} ms",
-                    finding.source, finding.decode_ms, times.preprocess, times.inference, times.postprocess));
-  }
-}
-
-std::vector<std::string> checked_outputs(const DetectArguments& arguments, const std::string& model) {
-  if (!arguments.output) return {};
-  std::vector<std::string> outputs = painted_paths(arguments.sources, *arguments.output);
-  refuse_to_overwrite(arguments.sources, outputs);
-  refuse_to_overwrite({model, arguments.detector.labels_path.value_or("")}, outputs);
-  return outputs;
-}
-
-std::unique_ptr<Detector> start_detector(const std::string& model, const DetectArguments& arguments) {
-  const Setup setup = set_up(model, arguments);
-  auto detector = std::make_unique<Detector>(*setup.model, setup.device(), setup.plan_options, arguments.detector);
-  setup.announce(detector->plan());
-  return detector;
+/// Those that an output lacks.
+std::vector<Source> unfinished(std::vector<Source> sources, const Outputs& outputs, bool is_quiet) {
+  const size_t done = std::erase_if(sources, [&](const Source& source) {
+    return std::ranges::all_of(outputs, [&](const std::unique_ptr<Output>& output) { return output->has(source); });
+  });
+  if (!is_quiet) print_note(text("resuming: {} sources are done, and {} are left", done, sources.size()));
+  return sources;
 }
 
 }  // namespace
 
 int detect(const DetectArguments& arguments) {
-  const std::string model = arguments.model ? *arguments.model : default_model();
-  const std::vector<std::string> outputs = checked_outputs(arguments, model);
+  const SourceList list = find_sources(arguments.sources, arguments.lists, painted_output(arguments));
+  for (const std::string& problem : list.problems) print_error(problem);
+  if (list.sources.empty()) return kExitFailed;
+  const OutputPlan plan(arguments, list);
 
-  std::unique_ptr<Detector> detector;  // Waits for the first good image, so that a mistyped name fails at once.
-  int exit_code = kExitDone;
-  for (size_t index = 0; index < arguments.sources.size(); ++index) {
-    const std::string& source = arguments.sources[index];
-    Stopwatch stopwatch;
-    std::optional<Image> image;
-    if (!attempt([&] { image = read_image(source, detector ? detector->frame_memory() : PixelLender()); })) {
-      exit_code = kExitFailed;
-      continue;
-    }
-    Finding finding{.source = source, .size = image->size(), .decode_ms = stopwatch.lap()};
+  DetectorOptions detector_options = arguments.detector;
+  if (arguments.track) detector_options.weak_confidence = Tracker::kWeakConfidence;
+  const DetectionRun run(arguments, detector_options, list.sources, arguments.benchmark);
+  std::vector<Source> sources = list.sources;
+  const Outputs outputs = plan.open(run.detectors()[0]->labels());
+  if (arguments.resume) sources = unfinished(std::move(sources), outputs, arguments.quiet);
 
-    if (!detector) {
-      detector = start_detector(model, arguments);
-      image = image->copy(detector->frame_memory());
-      if (arguments.benchmark) detector->detect(*image);  // The first run also pays for recording and page faults.
+  const auto to_outputs = [&](Frame& frame, void (Output::*write)(Frame&)) {
+    for (const std::unique_ptr<Output>& output : outputs) {
+      if (!output->has(*frame.source)) (*output.*write)(frame);
     }
-    finding.detections = detector->detect(*image, arguments.benchmark ? &finding.times : nullptr);
-    if (arguments.json) {
-      print_as_json(finding, *detector, arguments.benchmark);
-    } else {
-      print_as_text(finding, *detector, arguments);
-    }
-
-    if (outputs.empty()) continue;
-    paint(*image, finding.detections, detector->labels());
-    if (!attempt([&] { write_image(outputs[index], *image); })) exit_code = kExitFailed;
+  };
+  Printer printer(arguments, list.is_one_word);
+  PipelineOptions options{.stride = arguments.stride, .tracks = arguments.track, .with_times = arguments.benchmark};
+  if (arguments.label_folder || !painted_output(arguments).empty()) {
+    options.finish_image = [&](Frame& frame) { to_outputs(frame, &Output::write_early); };
   }
-  return exit_code;
+  options.deliver = [&](Frame& frame) {
+    to_outputs(frame, &Output::write);
+    printer.print(frame);
+  };
+  const int exit_code = run.run(sources, options);
+  for (const std::unique_ptr<Output>& output : outputs) output->close();
+  return exit_code == kExitDone && !list.problems.empty() ? kExitFailed : exit_code;
 }
 
 }  // namespace anyfer::cli

@@ -5,12 +5,15 @@
 #include "cli/inspection.hpp"
 #include "cli/output_paths.hpp"
 #include "cli/setup.hpp"
+#include "core/error.hpp"
 #include "core/files.hpp"
 #include "runtime/hetero.hpp"
 #include "runtime/profile.hpp"
 #include "runtime/runner.hpp"
 #include "runtime/step_facts.hpp"
 #include "runtime/step_runner.hpp"
+#include "vision/recognition.hpp"
+#include "vision/settings.hpp"
 
 namespace anyfer::cli {
 namespace {
@@ -141,21 +144,35 @@ Json describe_copies(const Places& places) {
   return copies;
 }
 
-Json describe_run(const Setup& setup, bool with_candidates, bool with_profile) {
+/// The text of each setting, as its option takes it; for a model that no head reads, the reason.
+Json describe_detector(const Model& model, Runner& runner, const DetectorOptions& options) {
+  try {
+    const DetectorOptions resolved = recognise(model, runner, options).settings;
+    Json settings = Json::object();
+    for (const Setting& setting : all_settings()) {
+      if (const std::optional<std::string> value = setting.print(resolved)) settings[setting.name] = *value;
+    }
+    return {{"detector", settings}};
+  } catch (const Error& error) {
+    if (!as_metadata(options).empty() || options.labels_path || options.anchors_path) throw;
+    return {{"detector", nullptr}, {"no_detector", error.what()}};
+  }
+}
+
+Json describe_run(const Setup& setup, const DetectorOptions& detector, bool with_candidates, bool with_profile) {
   Runner runner(*setup.model, setup.device(), setup.plan_options);
   const Plan& plan = runner.plan();
   setup.announce(plan);
+  Json description = describe_detector(*setup.model, runner, detector);
   if (runner.is_segmented()) runner.run(random_inputs(plan));  // Only a run tells the later segments' shapes.
   const Places places = runner.placement();
-  return {{"inputs", describe(plan.inputs())},
-          {"outputs", describe(runner.outputs())},
-          {"device", plan.device().info().id},
-          {"precision", name_of(plan.precision())},
-          {"memory_bytes", describe_memory(places)},
-          {"quantised", describe_quantisation(*setup.model, places)},
-          {"host_layers", describe_host_layers(places)},
-          {"steps", describe_steps(places, with_candidates, with_profile)},
-          {"copies", describe_copies(places)}};
+  description.update({
+      {"inputs", describe(plan.inputs())},           {"outputs", describe(runner.outputs())},
+      {"device", plan.device().info().id},           {"precision", name_of(plan.precision())},
+      {"memory_bytes", describe_memory(places)},     {"quantised", describe_quantisation(*setup.model, places)},
+      {"host_layers", describe_host_layers(places)}, {"steps", describe_steps(places, with_candidates, with_profile)},
+{"copies", describe_copies(places)}});
+  return description;
 }
 
 }  // namespace
@@ -171,9 +188,9 @@ int inspect(const InspectArguments& arguments) {
 
   const bool with_profile = arguments.profile || arguments.trace;
   if (setup.has_shapes() || with_profile || arguments.candidates || arguments.tune) {
-    inspection.update(describe_run(setup, arguments.candidates, with_profile));
+    inspection.update(describe_run(setup, arguments.detector, arguments.candidates, with_profile));
   } else {
-    print_note("give the input's size with --shape to see the steps");
+    print_note("give the input's size with --shape to see the steps and the detector's settings");
   }
 
   if (arguments.trace) {

@@ -67,18 +67,23 @@ void print_steps(const Json& steps) {
                     is_profiled ? text(", {:.3f} ms one after another", us / 1000) : ""));
 }
 
+void print_entries(const char* kind, const Json& entries) {
+  constexpr size_t kLongestValue = 100;
+  for (const auto& entry : entries.items()) {
+    const std::string value = entry.value();
+    print_result(text("{} {}: {:.{}}{}", kind, entry.key(), value, kLongestValue, value.size() > kLongestValue ? "..." : ""));
+  }
+}
+
 void print_model(const Json& inspection) {
   for (const Json& port : inspection.at("inputs"))
     print_result(text("input {}: {}", word(port, "name"), type_of(port)));
   for (const Json& port : inspection.at("outputs")) {
     print_result(text("output {}: {}", word(port, "name"), type_of(port)));
   }
-  constexpr size_t kLongestValue = 100;
-  for (const auto& entry : inspection.at("metadata").items()) {
-    const std::string value = entry.value();
-    print_result(
-        text("metadata {}: {:.{}}{}", entry.key(), value, kLongestValue, value.size() > kLongestValue ? "..." : ""));
-  }
+  print_entries("metadata", inspection.at("metadata"));
+  print_entries("detector", inspection.value("detector", Json()));
+  if (inspection.contains("no_detector")) print_result("no detector: " + word(inspection, "no_detector"));
 }
 
 }  // namespace

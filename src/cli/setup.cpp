@@ -4,7 +4,9 @@
 #include <future>
 
 #include "cli/console.hpp"
+#include "cli/progress.hpp"
 #include "core/error.hpp"
+#include "vision/hub/default_model.hpp"
 
 namespace anyfer::cli {
 namespace {
@@ -12,6 +14,19 @@ namespace {
 void report_tuning(size_t timed, size_t total, bool is_last) {
   print_progress("timing kernels", timed, total, is_last);
   if (is_last && timed < total) print_note("the time is up; another --tune goes on from here");
+}
+
+std::string local_path(const std::string& model, bool is_quiet) {
+  if (!model.empty() && !is_hub_name(model)) return model;
+  Progress progress("MB", !is_quiet);
+  bool is_announced = is_quiet;
+  const auto report = [&](int64_t bytes, int64_t total) {
+    if (!std::exchange(is_announced, true)) {
+      print_note(text("downloading {} ({:.1f} MB)", model.empty() ? kDefaultCheckpoint : model, total / 1e6));
+    }
+    progress.update(bytes / 1e6, total > 0 ? std::optional(1.0 * bytes / total) : std::nullopt);
+  };
+  return model.empty() ? fetch_default_model(report) : fetch_from_hub(model, report);
 }
 
 }  // namespace
@@ -36,7 +51,7 @@ Setup set_up(const std::string& model_path, const SharedArguments& arguments) {
   PlanOptions options{arguments.shapes, arguments.batch, precision_named(arguments.precision), arguments.f32_layers};
   if (arguments.tune) options.tune = {arguments.tune_seconds, report_tuning};
   auto group = std::async(std::launch::async, [&] { return open_devices(arguments.device, arguments.threads); });
-  auto model = std::make_shared<Model>(model_path);
+  auto model = std::make_shared<Model>(local_path(model_path, arguments.quiet));
   return {std::move(model), group.get(), std::move(options)};
 }
 

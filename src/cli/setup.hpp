@@ -20,7 +20,8 @@ struct Setup {
   void announce(const Plan& plan) const;
 };
 
-/// Reads the model while another thread opens the devices, as a GPU takes 300 ms or more to start.
+/// Reads the model while another thread opens the devices, as a GPU takes 300 ms or more to start. A model on the
+/// hub is downloaded first, and an empty path stands for the default one.
 Setup set_up(const std::string& model_path, const SharedArguments& arguments);
 
 }  // namespace anyfer::cli

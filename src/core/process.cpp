@@ -61,7 +61,10 @@ class Pipe {
 
 }  // namespace
 
-Process::Process(std::vector<std::string> command, Streams streams) {
+Process::Process(std::vector<std::string> command, Streams streams, bool is_detached) {
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  if (is_detached) posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   int standard = 0;
@@ -69,7 +72,8 @@ Process::Process(std::vector<std::string> command, Streams streams) {
     if (given != standard) posix_spawn_file_actions_adddup2(&actions, given, standard);
     ++standard;
   }
-  const int error = posix_spawnp(&id_, command.at(0).c_str(), &actions, nullptr, pointers_to(command).data(), environ);
+  const int error = posix_spawnp(&id_, command.at(0).c_str(), &actions, &attributes, pointers_to(command).data(), environ);
+  posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) fail("cannot run {}: {}", command[0], std::strerror(error));
 }

@@ -20,8 +20,9 @@ class Process {
     int input = 0, output = 1, errors = 2;
   };
 
-  /// Looks for the first word on the PATH, and fails if it cannot be started.
-  Process(std::vector<std::string> command, Streams streams);
+  /// Looks for the first word on the PATH, and fails if it cannot be started. Ctrl-C does not reach one that
+  /// `is_detached`.
+  Process(std::vector<std::string> command, Streams streams, bool is_detached = false);
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
   ~Process();

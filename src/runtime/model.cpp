@@ -166,11 +166,14 @@ Planner Model::planner(const std::shared_ptr<Device>& device, const PlanOptions&
   return {weights_on(device), precision, f32_layers(options), timings()};
 }
 
-std::vector<std::byte> Model::serialise(const PlanOptions& options) const {
+std::vector<std::byte> Model::serialise(const PlanOptions& options, std::map<std::string, std::string> metadata) const {
   EngineDefaults defaults{{}, options.precision ? options.precision : engine_.defaults.precision, f32_layers(options)};
   const std::vector<Shape> shapes = input_shapes(options);
   for (size_t i = 0; i < shapes.size(); ++i) defaults.shapes[network().inputs[i].name] = shapes[i];
-  return in_context(path_, [&] { return encode_engine(network(), defaults, timings()); });
+  Network stored = network();
+  stored.metadata.swap(metadata);
+  stored.metadata.merge(metadata);
+  return in_context(path_, [&] { return encode_engine(stored, defaults, timings()); });
 }
 
 const std::vector<std::string>& Model::f32_layers(const PlanOptions& options) const {

@@ -57,8 +57,9 @@ class Model {
   /// For the later segments. They use the timings that the model has, but are not tuned themselves.
   Planner planner(const std::shared_ptr<Device>& device, const PlanOptions& options);
 
-  /// An engine file with these options as its defaults, and with the timings of every plan that was tuned.
-  std::vector<std::byte> serialise(const PlanOptions& options = {}) const;
+  /// An engine file with these options as its defaults, and with the timings of every plan that was tuned. `metadata`
+  /// adds to the model's own, and replaces entries of the same key.
+  std::vector<std::byte> serialise(const PlanOptions& options = {}, std::map<std::string, std::string> metadata = {}) const;
 
  private:
   struct PlanKey {

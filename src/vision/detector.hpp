@@ -1,10 +1,9 @@
 #pragma once
 
 #include "runtime/runner.hpp"
-#include "vision/detector_options.hpp"
-#include "vision/labels.hpp"
 #include "vision/postprocessor.hpp"
 #include "vision/preprocessor.hpp"
+#include "vision/recognition.hpp"
 
 namespace anyfer {
 
@@ -24,23 +23,29 @@ class Detector {
   /// It holds one image at a time, and detecting in any other overwrites it.
   PixelLender frame_memory();
 
-  /// In the image's pixels and clipped to it, with the best score first. They are valid until the next call.
+  /// Gives each of up to batch() images its objects, in its pixels and clipped to it, with the best score first.
   /// It waits for the device once, or after each stage if `times` are wanted.
+  void find(std::span<const Image* const> images, std::span<Objects* const> results, StageTimes* times = nullptr);
+  /// The boxes of one image. They are valid until the next call.
   const std::vector<Detection>& detect(const Image& image, StageTimes* times = nullptr);
 
+  int batch() const { return preprocessor_.batch(); }
   const Plan& plan() const { return runner_.plan(); }
-  const Labels& labels() const { return labels_; }
+  /// As in Recognition.
+  const DetectorOptions& settings() const { return recognition_.settings; }
+  const Labels& labels() const { return *settings().labels; }
 
  private:
   void bind_outputs();
 
   std::string model_path_;
-  Labels labels_;
   Runner runner_;
-  Head head_;
+  Recognition recognition_;
   Preprocessor preprocessor_;
   Postprocessor postprocessor_;
   bool is_confirmed_;
+  Objects objects_;
+  std::vector<Detection> detections_;
 };
 
 }  // namespace anyfer

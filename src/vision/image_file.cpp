@@ -1,32 +1,28 @@
 #include "vision/image_file.hpp"
 
-#include <algorithm>
-#include <cctype>
-#include <filesystem>
-
 #include "core/error.hpp"
 #include "core/files.hpp"
 #include "vision/codecs/codecs.hpp"
 #include "vision/orientation.hpp"
+#include "vision/text.hpp"
 
 namespace anyfer {
 namespace {
 
 constexpr size_t kMaxFileBytes = size_t{1} << 30;
 
-DecodedImage decode(std::span<const uint8_t> file, const PixelLender& lend) {
-  const std::string_view start(reinterpret_cast<const char*>(file.data()), file.size());
-  if (start.starts_with("\xFF\xD8\xFF")) return decode_jpeg(file, lend);
-  if (start.starts_with("\x89PNG")) return decode_png(file, lend);
-  if (start.starts_with("RIFF") && start.size() >= 12 && start.substr(8, 4) == "WEBP") return decode_webp(file, lend);
-  fail("not a JPEG, PNG or WebP image");
+using Decode = DecodedImage (*)(std::span<const uint8_t>, const PixelLender&);
+
+Decode decoder_for(std::string_view start) {
+  if (start.starts_with("\xFF\xD8\xFF")) return decode_jpeg;
+  if (start.starts_with("\x89PNG")) return decode_png;
+  return start.starts_with("RIFF") && start.size() >= 12 && start.substr(8, 4) == "WEBP" ? decode_webp : nullptr;
 }
 
 using Encode = std::vector<uint8_t> (*)(const Image&);
 
 Encode encoder_for(const std::string& path) {
-  std::string extension = std::filesystem::path(path).extension();
-  std::ranges::transform(extension, extension.begin(), [](unsigned char c) { return std::tolower(c); });
+  const std::string extension = extension_of(path);
   if (extension == ".jpg" || extension == ".jpeg") return encode_jpeg;
   if (extension == ".png") return encode_png;
   return extension == ".webp" ? encode_webp : nullptr;
@@ -37,6 +33,8 @@ Encode encoder_for(const std::string& path) {
 Image read_image(const std::string& path, const PixelLender& lend) {
   const std::vector<std::byte> file = read_file(path, kMaxFileBytes);
   return in_context(path, [&] {
+    const Decode decode = decoder_for({reinterpret_cast<const char*>(file.data()), file.size()});
+    if (!decode) fail("not a JPEG, PNG or WebP image");
     DecodedImage decoded = decode({reinterpret_cast<const uint8_t*>(file.data()), file.size()}, lend);
     const int orientation = exif_orientation(decoded.exif);
     if (orientation == 1) return std::move(decoded.image);
@@ -44,6 +42,8 @@ Image read_image(const std::string& path, const PixelLender& lend) {
     return turn_upright(decoded.image, orientation, lend);
   });
 }
+
+bool starts_an_image(std::string_view first_bytes) { return decoder_for(first_bytes) != nullptr; }
 
 bool has_image_extension(const std::string& path) { return encoder_for(path) != nullptr; }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "vision/image.hpp"
 
@@ -9,6 +10,9 @@ namespace anyfer {
 /// Reads a JPEG, PNG or WebP file, telling its format from its content, and turns it upright. The pixels are those
 /// that OpenCV's imread gives: alpha is dropped, and colour profiles are not applied. Errors name the file.
 Image read_image(const std::string& path, const PixelLender& lend = {});
+
+/// Whether a file that starts with these 12 or more bytes is of one of those formats.
+bool starts_an_image(std::string_view first_bytes);
 
 /// Whether the path ends in .jpg, .jpeg, .png or .webp, in any letter case.
 bool has_image_extension(const std::string& path);

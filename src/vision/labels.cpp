@@ -6,13 +6,11 @@
 #include <map>
 
 #include "core/error.hpp"
-#include "core/files.hpp"
+#include "vision/text.hpp"
 #include "vision/utf8.hpp"
 
 namespace anyfer {
 namespace {
-
-constexpr size_t kMaxFileBytes = size_t{16} << 20;
 
 // clang-format off
 constexpr const char* kCocoNames[] = {
@@ -26,12 +24,6 @@ constexpr const char* kCocoNames[] = {
     "book", "clock", "vase", "scissors", "teddy bear", "hair drier", "toothbrush",
 };
 // clang-format on
-
-std::string_view trimmed(std::string_view line) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  line.remove_prefix(std::min(line.find_first_not_of(kSpace), line.size()));
-  return line.substr(0, line.find_last_not_of(kSpace) + 1);
-}
 
 /// Reads the tokens of a Python literal from left to right.
 class LiteralReader {
@@ -97,17 +89,7 @@ class LiteralReader {
 }  // namespace
 
 Labels read_labels(const std::string& path) {
-  const std::vector<std::byte> file = read_file(path, kMaxFileBytes);
-  std::string_view rest(reinterpret_cast<const char*>(file.data()), file.size());
-  if (rest.find('\0') != std::string_view::npos) fail("{}: not UTF-8 text; if it is UTF-16, save it as UTF-8", path);
-  if (rest.starts_with("\xEF\xBB\xBF")) rest.remove_prefix(3);
-
-  Labels labels;
-  while (!(rest = trimmed(rest)).empty()) {
-    const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
-    labels.emplace_back(trimmed(line));
-    rest.remove_prefix(line.size());
-  }
+  Labels labels = split(read_text(path), "\r\n");
   if (labels.empty()) fail("{}: the file holds no labels", path);
   return labels;
 }
@@ -137,7 +119,12 @@ Labels parse_names(std::string_view literal) {
 }
 
 Labels default_labels(int class_count) {
-  if (class_count == std::ssize(kCocoNames)) return {std::begin(kCocoNames), std::end(kCocoNames)};
+  Labels coco(std::begin(kCocoNames), std::end(kCocoNames));
+  if (class_count == std::ssize(coco)) return coco;
+  for (const int unused_id : {0, 12, 26, 29, 30, 45, 66, 68, 69, 71, 83}) coco.insert(coco.begin() + unused_id, "N/A");
+  if (class_count == std::ssize(coco)) return coco;
+  if (class_count == std::ssize(coco) - 1) return {coco.begin() + 1, coco.end()};
+
   Labels labels(class_count);
   for (int index = 0; index < class_count; ++index) labels[index] = std::to_string(index);
   return labels;

@@ -27,6 +27,17 @@ Placement place(Size image, Size input, const InputConvention& convention) {
   const double scale_y = static_cast<double>(input.height) / image.height;
   if (convention.fit == Fit::stretch) return {image, input, 0, 0, scale_x, scale_y};
 
+  if (convention.fit == Fit::crop) {
+    // As torchvision's Resize and CenterCrop round.
+    const double scale = std::max(scale_x, scale_y);
+    const auto side = [&](int length, int least) {
+      return static_cast<int>(std::clamp<double>(length * scale + 1e-9, least, kMaxPixels));
+    };
+    const Size scaled{side(image.width, input.width), side(image.height, input.height)};
+    const auto margin = [](int excess) { return -static_cast<int>(std::nearbyint(excess / 2.0)); };
+    return {image, scaled, margin(scaled.width - input.width), margin(scaled.height - input.height), scale, scale};
+  }
+
   const double scale = std::min(scale_x, scale_y);
   const Size scaled{scaled_side(image.width, scale, convention.truncates_sides),
                     scaled_side(image.height, scale, convention.truncates_sides)};

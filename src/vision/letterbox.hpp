@@ -12,6 +12,7 @@ enum class Fit : uint8_t {
   center,  ///< Padded on both sides, with an odd pixel at the bottom or right.
   corner,  ///< Padded at the bottom or right.
   stretch,
+  crop,  ///< Scaled to cover the input, and cut on both sides.
 };
 
 /// How a model expects an image to be turned into numbers.

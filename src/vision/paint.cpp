@@ -32,7 +32,15 @@ struct Tag {
   Colour colour;
 };
 
-Colour colour_of(const Detection& detection) { return kPalette[detection.class_index % std::size(kPalette)]; }
+/// The pairs of COCO's 17 key points that limbs join.
+constexpr std::pair<int, int> kLimbs[] = {{0, 1},  {0, 2},  {1, 3},  {2, 4},  {5, 6},   {5, 7},   {7, 9},   {6, 8},
+                                          {8, 10}, {5, 11}, {6, 12}, {11, 12}, {11, 13}, {13, 15}, {12, 14}, {14, 16}};
+constexpr size_t kBodyKeypoints = 17;
+constexpr float kVisibleScore = 0.5F;
+
+Colour colour_of(const Object& object) {
+  return kPalette[(object.track > 0 ? object.track : object.class_index) % std::size(kPalette)];
+}
 
 Colour ink_on(const Colour& ground) {
   const bool is_light = 299 * ground[0] + 587 * ground[1] + 114 * ground[2] > 125'000;
@@ -63,6 +71,42 @@ void draw_outline(Image& image, const Rectangle& box, int thickness, const Colou
   }
 }
 
+void draw_line(Image& image, Point from, Point to, int thickness, const Colour& colour) {
+  // More steps than this are needed only by a line that lies mostly outside the image.
+  const float most = 2.F * (image.width() + image.height());
+  const auto steps = static_cast<int>(std::fmin(std::hypot(to.x - from.x, to.y - from.y), most)) + 1;
+  for (int step = 0; step <= steps; ++step) {
+    const float share = 1.F * step / steps, x = std::lerp(from.x, to.x, share), y = std::lerp(from.y, to.y, share);
+    if (!(std::abs(x) < most && std::abs(y) < most)) continue;
+    const int left = static_cast<int>(x) - thickness / 2, top = static_cast<int>(y) - thickness / 2;
+    for_each_pixel(image, {left, top, left + thickness, top + thickness},
+                   [&](uint8_t* pixel, int, int) { std::ranges::copy(colour, pixel); });
+  }
+}
+
+void tint(Image& image, const Mask& mask, const Colour& colour) {
+  for_each_pixel(image, {mask.left, mask.top, mask.left + mask.width, mask.top + mask.height}, [&](uint8_t* pixel, int x, int y) {
+    if (mask.covers(x, y)) std::transform(colour.begin(), colour.end(), pixel, pixel, [](int a, int b) { return (a + b) / 2; });
+  });
+}
+
+void draw_object(Image& image, const Object& object, int thickness) {
+  const Colour colour = colour_of(object);
+  tint(image, object.mask, colour);
+  const std::vector<Point>& corners = object.corners;
+  if (corners.empty()) draw_outline(image, pixels_of(object.box), thickness, colour);
+  for (size_t i = 0; i < corners.size(); ++i) draw_line(image, corners[i], corners[(i + 1) % corners.size()], thickness, colour);
+
+  const std::vector<Keypoint>& points = object.keypoints;
+  for (const auto& [from, to] : kLimbs) {
+    if (points.size() != kBodyKeypoints || std::min(points[from].score, points[to].score) < kVisibleScore) continue;
+    draw_line(image, points[from], points[to], thickness, colour);
+  }
+  for (const Keypoint& point : points) {
+    if (point.score >= kVisibleScore) draw_line(image, point, point, 2 * thickness, ink_on(colour));
+  }
+}
+
 void draw_tag(Image& image, const Tag& tag) {
   const Colour ink = ink_on(tag.colour);
   for_each_pixel(image, tag.area, [&](uint8_t* pixel, int x, int y) {
@@ -86,20 +130,20 @@ Rectangle find_spot(Size tag, const Rectangle& box, Size image, const std::vecto
 
 }  // namespace
 
-void paint(Image& image, std::span<const Detection> detections, const Labels& labels) {
+void paint(Image& image, const Objects& objects, const Labels& labels) {
+  if (objects.empty()) return;
   const auto side = static_cast<int>(std::sqrt(image.width() * image.height()));
   const int thickness = std::max(2, side / 250);
   Font font(std::max(14, side / 40));
 
   std::vector<Tag> tags;
-  for (const Detection& detection : detections) {
-    Lettering lettering = font.render(text("{} {:.2f}", labels[detection.class_index], detection.score), image.width());
-    const Rectangle area = find_spot(lettering.size, pixels_of(detection.box), image.size(), tags);
-    tags.push_back({std::move(lettering), area, colour_of(detection)});
+  for (const Object& object : objects) {
+    const std::string track = object.track > 0 ? text("#{} ", object.track) : "";
+    Lettering lettering = font.render(text("{}{} {:.2f}", track, labels[object.class_index], object.score), image.width());
+    const Rectangle area = find_spot(lettering.size, pixels_of(object.box), image.size(), tags);
+    tags.push_back({std::move(lettering), area, colour_of(object)});
   }
-  for (const Detection& detection : std::views::reverse(detections)) {
-    draw_outline(image, pixels_of(detection.box), thickness, colour_of(detection));
-  }
+  for (const Object& object : std::views::reverse(objects)) draw_object(image, object, thickness);
   for (const Tag& tag : std::views::reverse(tags)) draw_tag(image, tag);
 }
 

@@ -2,70 +2,151 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "core/error.hpp"
-#include "graph/builder.hpp"
+#include "core/rank_key.hpp"
 
 namespace anyfer {
 namespace {
 
-constexpr size_t kRowsBytes = (1 + kMaxDetections) * sizeof(DetectionRow);
+constexpr int kScoreRow = 4;
+
+void refuse_nan(std::span<const float> values) {
+  if (std::ranges::any_of(values, [](float value) { return std::isnan(value); })) fail("the model's output holds NaN");
+}
 
 /// Without metadata, the key points of a pose model or the angle of an oriented box have the shape of more classes.
 /// Looking at the kept boxes is enough: NaN and the highest score come first, and nothing suppresses a box with NaN.
 Detection checked(const DetectionRow& row, int class_count) {
-  if (std::ranges::any_of(row, [](float value) { return std::isnan(value); })) fail("the model's output holds NaN");
+  refuse_nan(row);
   const auto [x1, y1, x2, y2, score, class_index] = row;
   constexpr float kRoundedOne = 1.01F;
-  if (score > kRoundedOne) fail("the output holds a score of {:.4g}, so it is not that of a plain detector", score);
+  if (score > kRoundedOne) {
+    fail("the output holds a score of {:.4g}; --task, --head or --scores would say how to read it", score);
+  }
   if (class_index < 0 || class_index >= class_count) {
-    fail("the output holds class {}, but there are {} labels", class_index, class_count);
+    fail("the output holds class {}, but there are {} labels; --labels gives others", class_index, class_count);
   }
   return {{x1, y1, x2, y2}, static_cast<int>(class_index), score};
 }
 
+Value flattened(const Value& x) { return reshape(x, {x.type().count()}); }
+
 }  // namespace
 
-Postprocessor::Postprocessor(std::shared_ptr<Device> device, Head head, bool agnostic_nms)
+Postprocessor::Postprocessor(std::shared_ptr<Device> device, Head head, const DetectorOptions& settings, Size input,
+                             int batch)
     : device_(std::move(device)),
       head_(std::move(head)),
-      rule_{head_.confidence, head_.iou, agnostic_nms},
-      rows_(device_->allocate_mirrored(kRowsBytes)) {
-  detections_.reserve(kMaxDetections);
-}
+      scoring_(settings),
+      rule_{std::min(head_.confidence, settings.weak_confidence.value_or(1)), head_.iou, *settings.agnostic_nms},
+      limit_(head_.max_results),
+      batch_(batch),
+      prototypes_{.input = input} {}
 
 void Postprocessor::bind(const std::vector<Port>& outputs, std::span<const Address> addresses) {
   if (!decoder_ || !std::ranges::equal(outputs, planned_for_, {}, &Port::type, &Port::type)) {
     decoder_.emplace(graph_for(outputs), device_);
+    results_ = device_->allocate_mirrored(decoder_->plan().outputs()[0].type.bytes());
     planned_for_ = outputs;
   }
-  decoder_->bind(addresses, {&rows_->on_device()});
+  decoder_->bind(addresses, {&results_->on_device()});
 }
 
-const std::vector<Detection>& Postprocessor::run(Stream& stream, const Placement& placement) {
+Graph Postprocessor::graph_for(const std::vector<Port>& outputs) {
+  Graph graph;
+  std::vector<Value> whole, results;
+  for (const auto& [name, type] : outputs) whole.push_back(cast(add_input(graph, name, type), DType::f32));
+  for (int item = 0; item < batch_; ++item) {
+    std::vector<Value> own = whole;
+    for (Value& output : own) output = batch_ > 1 ? slice(output, 0, item, 1) : output;
+    results.push_back(results_of(scoring_.apply(head_.decode(own), head_, rule_.min_score)));
+  }
+  graph.outputs = {{"detections", concat(results, 0)}};
+  return graph;
+}
+
+Value Postprocessor::results_of(const Candidates& candidates) {
+  const Value &boxes = candidates.boxes, &scores = candidates.scores, &classes = candidates.classes;
+  if (!candidates.extras) return make_node(Nms{rule_, limit_, candidates.form}, {boxes, scores, classes});
+
+  candidates_ = boxes.shape()[0];
+  extras_ = candidates.extras.shape()[1];
+  form_ = candidates.form;
+  std::vector<Value> parts{flattened(transpose(boxes, {1, 0})), scores, classes,
+                           flattened(transpose(candidates.extras, {1, 0}))};
+  if (const Value& maps = candidates.prototypes) {
+    prototypes_.size = {static_cast<int>(maps.shape()[3]), static_cast<int>(maps.shape()[2])};
+    parts.push_back(flattened(maps));
+  }
+  return concat(parts, 0);
+}
+
+void Postprocessor::run(Stream& stream, std::span<const Placement> placements, std::span<Objects* const> results) {
+  const size_t item_bytes = decoder_->plan().outputs()[0].type.bytes() / batch_;
   decoder_->launch(stream);
-  rows_->start_download(stream, kRowsBytes);
+  results_->start_download(stream, item_bytes * results.size());
   stream.synchronise();
 
-  const auto* rows = reinterpret_cast<const DetectionRow*>(rows_->on_host().data());
-  detections_.clear();
-  for (const DetectionRow& row : std::span(rows + 1, static_cast<size_t>(rows[0][0]))) {
-    Detection& detection = detections_.emplace_back(checked(row, head_.class_count));
-    detection.box = placement.to_image(detection.box);
+  for (size_t item = 0; item < results.size(); ++item) {
+    const auto* values = reinterpret_cast<const float*>(results_->on_host().data() + item * item_bytes);
+    results[item]->clear();
+    if (extras_ == 0) {
+      take_kept_boxes(values, placements[item], *results[item]);
+    } else {
+      choose_among_all(values, placements[item], *results[item]);
+    }
   }
-  return detections_;
 }
 
-Graph Postprocessor::graph_for(const std::vector<Port>& outputs) const {
-  Graph graph;
-  std::vector<Value> first_items;
-  for (const auto& [name, type] : outputs) {
-    const TensorType item{type.dtype, {type.shape.begin() + 1, type.shape.end()}};
-    first_items.push_back(cast(add_input(graph, name, item), DType::f32));
+void Postprocessor::take_kept_boxes(const float* rows, const Placement& placement, Objects& objects) const {
+  const auto* first = reinterpret_cast<const DetectionRow*>(rows) + 1;
+  for (const DetectionRow& row : std::span(first, static_cast<size_t>(rows[0]))) {
+    Object& object = objects.emplace_back(checked(row, head_.class_count));
+    object.box = placement.to_image(object.box);
   }
-  const auto [boxes, scores, classes, form] = head_.decode(first_items, head_.confidence);
-  graph.outputs = {{"detections", make_node(Nms{rule_, kMaxDetections, form}, {boxes, scores, classes})}};
-  return graph;
+}
+
+void Postprocessor::choose_among_all(const float* table, const Placement& placement, Objects& objects) const {
+  const auto at = [&](int64_t row, int64_t column) { return table[row * candidates_ + column]; };
+  std::vector<uint64_t> ranking;
+  for (int column = 0; column < candidates_; ++column) {
+    if (rule_.admits(at(kScoreRow, column))) ranking.push_back(rank_key(at(kScoreRow, column), column));
+  }
+  std::ranges::sort(ranking, std::greater());
+
+  Prototypes prototypes = prototypes_;
+  prototypes.values = table + (Nms::kColumns + extras_) * candidates_;
+  std::vector<float> extras(extras_);
+  std::vector<Detection> kept;
+  std::vector<std::pair<int, OrientedBox>> turned;  // As in Ultralytics, a suppressed one still suppresses.
+  for (size_t rank = 0; rank < ranking.size() && std::ssize(kept) < limit_; ++rank) {
+    const int column = position_in_key(ranking[rank]);
+    const Box box = box_from(form_, at(0, column), at(1, column), at(2, column), at(3, column));
+    Object object{checked({box.x1, box.y1, box.x2, box.y2, at(kScoreRow, column), at(kScoreRow + 1, column)},
+                          head_.class_count)};
+    for (int64_t row = 0; row < extras_; ++row) extras[row] = at(Nms::kColumns + row, column);
+    refuse_nan(extras);
+
+    if (head_.task == Task::obb) {
+      const OrientedBox own(box, extras[0]);
+      const bool is_suppressed = rule_.max_overlap < 1 && std::ranges::any_of(turned, [&](const auto& better) {
+        return (rule_.across_classes || better.first == object.class_index) && own.overlap(better.second) > rule_.max_overlap;
+      });
+      turned.emplace_back(object.class_index, own);
+      if (is_suppressed) continue;
+      kept.push_back(object);
+      own.describe(object, placement);
+    } else {
+      if (std::ranges::any_of(kept, [&](const Detection& better) { return rule_.suppresses(better, object); })) continue;
+      kept.push_back(object);
+      object.box = placement.to_image(box);
+    }
+    if (head_.task == Task::pose) object.keypoints = decode_keypoints(extras, head_.keypoint_shape[1], placement);
+    if (head_.task == Task::segment) object.mask = decode_mask(extras, prototypes, object.box, placement);
+    if (head_.task != Task::segment || !object.mask.bits.empty()) objects.push_back(std::move(object));
+  }
 }
 
 }  // namespace anyfer

@@ -1,34 +1,43 @@
 #pragma once
 
 #include "vision/bound_graph.hpp"
-#include "vision/heads/head.hpp"
+#include "vision/details/details.hpp"
+#include "vision/scoring.hpp"
 
 namespace anyfer {
 
-constexpr int kMaxDetections = 300;
-
-/// Decodes a model's outputs, filters them and suppresses overlaps on its device, and downloads only the boxes.
+/// Decodes a model's outputs and scores them on its device. Plain boxes also pass NMS there, and only the kept ones are
+/// downloaded. The device's NMS does not say where a box came from, so candidates with more to them come back whole.
 class Postprocessor {
  public:
-  Postprocessor(std::shared_ptr<Device> device, Head head, bool agnostic_nms);
+  /// The settings are those of settings_of().
+  Postprocessor(std::shared_ptr<Device> device, Head head, const DetectorOptions& settings, Size input, int batch);
 
   /// Reads the outputs at these addresses from now on. It plans anew only if their types have changed.
   void bind(const std::vector<Port>& outputs, std::span<const Address> addresses);
 
-  /// Waits for the stream, and gives the first image's detections, which are valid until the next call.
-  /// Fails on results that no detector gives.
-  const std::vector<Detection>& run(Stream& stream, const Placement& placement);
+  /// Waits for the stream, and fills in the objects of the first items. Fails on results that no detector gives.
+  void run(Stream& stream, std::span<const Placement> placements, std::span<Objects* const> results);
 
  private:
-  Graph graph_for(const std::vector<Port>& outputs) const;
+  Graph graph_for(const std::vector<Port>& outputs);
+  Value results_of(const Candidates& candidates);
+  void take_kept_boxes(const float* rows, const Placement& placement, Objects& objects) const;
+  void choose_among_all(const float* table, const Placement& placement, Objects& objects) const;
 
   std::shared_ptr<Device> device_;
   Head head_;
+  Scoring scoring_;
   NmsRule rule_;
-  std::unique_ptr<MirroredBuffer> rows_;  ///< The output of the Nms.
+  int limit_, batch_;
   std::vector<Port> planned_for_;
+  std::unique_ptr<MirroredBuffer> results_;  ///< Floats, and as many for each item.
   std::optional<BoundGraph> decoder_;
-  std::vector<Detection> detections_;
+
+  // An item that comes back whole is [6 + extras, candidates], with a DetectionRow atop each column, and its prototypes.
+  int64_t candidates_ = 0, extras_ = 0;
+  BoxForm form_ = BoxForm::corners;
+  Prototypes prototypes_;
 };
 
 }  // namespace anyfer

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/bilinear.hpp"
 #include "graph/builder.hpp"
+#include "vision/crop.hpp"
 
 namespace anyfer {
 namespace {
@@ -14,49 +14,73 @@ constexpr size_t kPixelsOffset = 64;  ///< Past the Framing, and aligned as a bi
 }  // namespace
 
 Preprocessor::Preprocessor(std::shared_ptr<Device> device, Runner& runner, const InputConvention& convention)
-    : device_(std::move(device)), runner_(runner), convention_(convention) {
-  const TensorType& input = runner.plan().inputs()[0].type;
-  input_size_ = {static_cast<int>(input.shape[3]), static_cast<int>(input.shape[2])};
-  if (input.shape[0] > 1) runner.set_input(0, Tensor(input));  // The other items stay zero.
+    : device_(std::move(device)),
+      runner_(runner),
+      convention_(convention),
+      input_(find_image_input(runner.plan().inputs())),
+      frames_(input_.batch),
+      placements_(input_.batch) {
+  // Items that are never used must hold a frame too.
+  for (size_t item = 1; item < frames_.size(); ++item) {
+    std::fill_n(lend(item, size_t{Image::kChannels} * input_.size.width * input_.size.height), Image::kChannels, 0);
+    upload(item, {1, 1, 1, 1, 0, 0});
+  }
+  runner.stream().synchronise();
 }
 
-uint8_t* Preprocessor::lend(size_t bytes) {
-  // Growing by half or more keeps a folder of ever larger photos from pinning memory for each.
-  if (bytes > pixels_.size()) grow(std::max(bytes, pixels_.size() * 3 / 2));
-  return pixels_.data();
+uint8_t* Preprocessor::lend(size_t item, size_t bytes) {
+  std::unique_ptr<MirroredBuffer>& frame = frames_[item];
+  const size_t capacity = frame ? frame->on_host().size() - kPixelsOffset : 0;
+  if (bytes > capacity) {
+    letterbox_.reset();
+    // Growing by half or more keeps a folder of ever larger photos from pinning memory for each.
+    frame = device_->allocate_mirrored(kPixelsOffset + std::max(bytes, capacity * 3 / 2));
+  }
+  return reinterpret_cast<uint8_t*>(frame->on_host().data()) + kPixelsOffset;
 }
 
-Placement Preprocessor::start(const Image& image) {
-  const std::span<const uint8_t> bytes = image.bytes();
-  if (bytes.data() != pixels_.data()) std::ranges::copy(bytes, lend(bytes.size()));
-  const Placement placement = place(image.size(), input_size_, convention_);
-  const Framing framing{image.width(),           image.height(), placement.scaled.width,
-                        placement.scaled.height, placement.left, placement.top};
-  std::memcpy(frame_->on_host().data(), &framing, sizeof framing);
-
-  frame_->start_upload(runner_.stream(), kPixelsOffset + bytes.size());
+std::span<const Placement> Preprocessor::start(std::span<const Image* const> images) {
+  const auto [width, height] = input_.size;
+  for (size_t item = 0; item < images.size(); ++item) {
+    const Image& image = *images[item];
+    const Placement& placement = placements_[item] = place(image.size(), input_.size, convention_);
+    if (convention_.fit == Fit::crop) {
+      scale_and_crop(image, placement.scaled, placement.left, placement.top, input_.size,
+                     [&](size_t bytes) { return lend(item, bytes); });
+      upload(item, {width, height, width, height, 0, 0});
+      continue;
+    }
+    uint8_t* pixels = lend(item, image.bytes().size());
+    if (pixels != image.row(0)) std::ranges::copy(image.bytes(), pixels);
+    upload(item, {image.width(), image.height(), placement.scaled.width, placement.scaled.height, placement.left,
+                  placement.top});
+  }
+  if (!letterbox_) plan();
   letterbox_->launch(runner_.stream());
-  return placement;
+  return std::span(placements_).first(images.size());
 }
 
-void Preprocessor::grow(size_t capacity) {
-  pixels_ = {};  // Until all else has succeeded.
-  letterbox_.reset();
-  frame_.reset();
-  frame_ = device_->allocate_mirrored(kPixelsOffset + capacity);
-  const Address inputs[] = {{&frame_->on_device(), kPixelsOffset}, {&frame_->on_device()}};
-  letterbox_.emplace(graph_for(capacity), device_).bind(inputs, runner_.input_address(0));
-  pixels_ = {reinterpret_cast<uint8_t*>(frame_->on_host().data()) + kPixelsOffset, capacity};
+void Preprocessor::upload(size_t item, const Framing& framing) {
+  std::memcpy(frames_[item]->on_host().data(), &framing, sizeof framing);
+  frames_[item]->start_upload(runner_.stream(), kPixelsOffset + framing.row_bytes() * framing.height);
 }
 
-Graph Preprocessor::graph_for(size_t capacity) const {
-  Graph graph;
-  const Value pixels = add_input(graph, "pixels", {DType::u8, {static_cast<int64_t>(capacity)}});
-  const Value framing = add_input(graph, "framing", {DType::i32, {Framing::kFields}});
-  const Letterbox op{input_size_.height, input_size_.width, convention_.pad_value,
+void Preprocessor::plan() {
+  const Letterbox op{input_.size.height, input_.size.width, convention_.pad_value,
                      convention_.is_bgr, convention_.mean,  convention_.deviation};
-  graph.outputs = {{"input", cast(make_node(op, {pixels, framing}), runner_.plan().inputs()[0].type.dtype)}};
-  return graph;
+  Graph graph;
+  std::vector<Value> items;
+  std::vector<Address> addresses;
+  for (const std::unique_ptr<MirroredBuffer>& frame : frames_) {
+    const auto capacity = static_cast<int64_t>(frame->on_host().size() - kPixelsOffset);
+    const Value pixels = add_input(graph, "pixels", {DType::u8, {capacity}});
+    const Value framing = add_input(graph, "framing", {DType::i32, {Framing::kFields}});
+    items.push_back(make_node(op, {pixels, framing}));
+    addresses.insert(addresses.end(), {{&frame->on_device(), kPixelsOffset}, {&frame->on_device()}});
+  }
+  const Value images = input_.is_channels_last ? transpose(concat(items, 0), {0, 2, 3, 1}) : concat(items, 0);
+  graph.outputs = {{"input", cast(images, runner_.plan().inputs()[input_.index].type.dtype)}};
+  letterbox_.emplace(graph, device_).bind(addresses, runner_.input_address(input_.index));
 }
 
 }  // namespace anyfer

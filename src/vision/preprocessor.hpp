@@ -1,37 +1,40 @@
 #pragma once
 
-#include "runtime/runner.hpp"
+#include "core/bilinear.hpp"
 #include "vision/bound_graph.hpp"
+#include "vision/image_input.hpp"
 #include "vision/letterbox.hpp"
 
 namespace anyfer {
 
 /// Uploads frames as bytes, and turns them into a model's input on its device.
 ///
-/// One buffer holds a Framing and then the pixels, so a frame is one copy. It grows with the largest frame so far, and
-/// only then is anything allocated or planned.
+/// For each item of the batch, one buffer holds a Framing and then the pixels, so a frame is one copy. It grows with the
+/// largest frame so far, and only then is anything allocated or planned.
 class Preprocessor {
  public:
-  /// Fills the first item of the runner's one input, which is f32 or f16 [N, 3, H, W].
   Preprocessor(std::shared_ptr<Device> device, Runner& runner, const InputConvention& convention);
 
-  /// As a PixelLender. The memory is pinned, and an image that lies there is uploaded without a copy on the host.
-  uint8_t* lend(size_t bytes);
+  int batch() const { return input_.batch; }
 
-  /// Puts the work on the runner's stream, which must be synchronised before the next call of either function.
-  Placement start(const Image& image);
+  /// As a PixelLender. The memory is pinned, and an image that lies there is uploaded without a copy on the host.
+  uint8_t* lend(size_t item, size_t bytes);
+
+  /// Puts the work on the runner's stream, which must be synchronised before the next call of either function. Items
+  /// past these images keep what they had. The placements are valid until the next call.
+  std::span<const Placement> start(std::span<const Image* const> images);
 
  private:
-  void grow(size_t capacity);
-  Graph graph_for(size_t capacity) const;
+  void upload(size_t item, const Framing& framing);
+  void plan();
 
   std::shared_ptr<Device> device_;
   const Runner& runner_;
   InputConvention convention_;
-  Size input_size_;
-  std::unique_ptr<MirroredBuffer> frame_;
-  std::span<uint8_t> pixels_;  ///< In the frame's mirror.
-  std::optional<BoundGraph> letterbox_;
+  ImageInput input_;
+  std::vector<std::unique_ptr<MirroredBuffer>> frames_;
+  std::vector<Placement> placements_;
+  std::optional<BoundGraph> letterbox_;  ///< Empty once a frame has grown.
 };
 
 }  // namespace anyfer

@@ -23,7 +23,7 @@ using RunCommand = CorpusProgramTest;
 using Bench = CorpusProgramTest;
 
 TEST_F(Usage, EveryCommandHasHelpWithAnExample) {
-  for (const std::string command : {"detect", "run", "bench", "compile", "inspect", "verify"}) {
+  for (const std::string command : {"detect", "eval", "run", "bench", "compile", "inspect", "verify"}) {
     const Outcome outcome = run({command, "--help"});
     EXPECT_EQ(outcome.exit_code, 0);
     EXPECT_THAT(outcome.out, AllOf(HasSubstr("--device"), HasSubstr("\n  anyfer " + command + " ")));
@@ -112,8 +112,6 @@ TEST_F(Detect, RefusesBadFilesInOneLine) {
                        "this ONNX file is truncated");
   expect_model_refused(kPhoto, "this is an image");
   expect_model_refused(model("super_resolution"), "a detector's input is");
-  expect_refusal({"detect", kPhoto}, 1, "the default model");
-  expect_refusal({"detect", "-m", model("yolox_nano"), model("yolox_nano")}, 1, "not a JPEG, PNG or WebP");
   expect_refusal({"detect", "-m", model("yolox_nano"), kPhoto, "-d", "cpu", "--precision", "f16"}, 1, "cannot run in");
 
   const std::string copy = scratch.write("copy.png", contents_of(kPhoto));

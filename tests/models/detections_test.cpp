@@ -4,11 +4,11 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.hpp"
-#include "core/files.hpp"
 #include "support/corpus.hpp"
 #include "support/devices.hpp"
 #include "support/scratch.hpp"
 #include "vision/detector.hpp"
+#include "vision/hub/default_model.hpp"
 #include "vision/image_file.hpp"
 
 namespace anyfer::testing {
@@ -111,7 +111,7 @@ TEST(Detections, MatchThePublishedResultForTheWolf) {
 }
 
 TEST(Detections, OfTheDefaultModelMatchOnnxRuntime) {
-  const std::string path = cache_folder() + "/models/detr-resnet-50.onnx";
+  const std::string path = default_model_path();
   if (!std::filesystem::exists(path)) GTEST_SKIP() << "no default model: run ./dev test";
   const std::vector<Detection> expected{{{172.6, 18.0, 412.5, 287.6}, 47, 0.997},
                                         {{0, 1.2, 599.8, 395.8}, 67, 0.991},

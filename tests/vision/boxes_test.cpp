@@ -2,10 +2,11 @@
 
 #include <gmock/gmock.h>
 
+#include "graph/primitives/letterbox.hpp"
 #include "support/scratch.hpp"
 #include "support/tensors.hpp"
-#include "vision/heads/head.hpp"
 #include "vision/labels.hpp"
+#include "vision/letterbox.hpp"
 #include "vision/paint.hpp"
 
 namespace anyfer::testing {
@@ -37,20 +38,6 @@ TEST(Letterbox, PadsReordersAndNormalises) {
               ElementsAre(30, 2, 60, 2, 10, 1, 25, 1, 2, 0, 9.5, 0));
 }
 
-Head head_for(const std::vector<Shape>& shapes, const std::map<std::string, std::string>& metadata = {}) {
-  Signature signature{.input = {64, 32}, .metadata = metadata};
-  for (const Shape& shape : shapes) signature.outputs.push_back({"output", {DType::f32, shape}});
-  return recognise_head(signature);
-}
-
-TEST(Heads, RefuseWhatTheyWouldMisread) {
-  EXPECT_THAT(error_of([] { head_for({{1, 1000}}); }), HasSubstr("its outputs are [1, 1000]"));
-  EXPECT_THAT(error_of([] { head_for({{1, 56, 42}}, {{"task", "pose"}}); }), HasSubstr("task is 'pose'"));
-  EXPECT_THAT(error_of([] { head_for({{1, 300, 6}}, {{"end2end", "True"}, {"head", "RTDETRDecoder"}}); }),
-              HasSubstr("end-to-end"));
-  EXPECT_THAT(error_of([] { head_for({{1, 300, 80}, {1, 300, 4}}); }), HasSubstr("RT-DETR"));
-}
-
 TEST(Labels, AreTheSameHoweverTheFileWasSaved) {
   const Scratch scratch;
   for (const char* file : {"cat\nhot dog",
@@ -73,7 +60,7 @@ TEST(Labels, AreReadFromPythonLiterals) {
 
 TEST(Paint, DrawsAnOutlineAndALetteredTag) {
   Image image(200, 120);
-  paint(image, std::vector<Detection>{{{20, 40, 180, 100}, 0, 0.5}}, {"cup"});
+  paint(image, {Object{{{20, 40, 180, 100}, 0, 0.5}}}, {"cup"});
   const auto count_pixels = [&](int top, int bottom, std::array<uint8_t, 3> colour) {
     int count = 0;
     for (int y = top; y < bottom; ++y) {
@@ -88,7 +75,7 @@ TEST(Paint, DrawsAnOutlineAndALetteredTag) {
 
 TEST(Paint, StaysInsideATinyImage) {
   Image image(1, 1);
-  paint(image, std::vector<Detection>{{{0, 0, 1, 1}, 0, 1}}, {"\xFF 猫" + std::string(5000, 'x')});
+  paint(image, {Object{{{0, 0, 1, 1}, 0, 1}}}, {"\xFF 猫" + std::string(5000, 'x')});
   EXPECT_THAT(image.bytes(), ElementsAre(0, 90, 255));
 }
 

@@ -140,7 +140,7 @@ TEST(Detector, SuppressesWithinAClassUnlessAgnostic) {
     EXPECT_THAT(scores_in(detector, Image(64, 32)), ElementsAre(0.9F, 0.6F));
   });
   for_each_detector(giving({with_row(zeros({1, 400, 6}), 4, 6, std::vector(400, 0.5F))}, kEndToEnd), {},
-                    [](Detector& detector) { EXPECT_EQ(detector.detect(Image(64, 32)).size(), kMaxDetections); });
+                    [](Detector& detector) { EXPECT_EQ(detector.detect(Image(64, 32)).size(), 300); });
 }
 
 /// Of two boxes that score 0.4 and 0.8, it gives only those that score above the brightest of its input.

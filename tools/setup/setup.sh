@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034
-# The part of ./dev that fills the user's cache folder: the tool chain, the default model and test data.
+# The part of ./dev that fills the user's cache folder: the tool chain, and what the tests need.
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/anyfer
 toolchain=$cache/toolchain-$(sha256sum environment.yml | cut -c1-12)
@@ -40,17 +40,21 @@ create_with_rattler() {
   fi
   "$python" -m pip install --quiet --target "$scratch/modules" --only-binary py-rattler \
     "py-rattler==$rattler_version" 'PyYAML==6.*'
-  PYTHONPATH=$scratch/modules "$python" tools/setup/create_environment.py environment.yml "$1" "$cache/conda"
+  PYTHONPATH=$scratch/modules "$python" tools/setup/create_environment.py "$1" "$2" "$cache/conda"
+}
+
+# create_environment DESCRIPTION FOLDER
+create_environment() {
+  if command -v micromamba >/dev/null; then
+    micromamba create --yes --quiet --override-channels --no-pin --file "$1" --prefix "$2" --root-prefix "$cache/conda"
+  else
+    create_with_rattler "$@"
+  fi
 }
 
 create_toolchain() {
   say "installing the tool chain (2.5 GB) in $1"
-  if command -v micromamba >/dev/null; then
-    micromamba create --yes --quiet --override-channels --no-pin --file environment.yml --prefix "$1" \
-      --root-prefix "$cache/conda"
-  else
-    create_with_rattler "$1"
-  fi
+  create_environment environment.yml "$1"
 }
 
 # LD_LIBRARY_PATH stays, as it may lead to the GPU's driver. Our programs' and the tools' own run paths outrank it.
@@ -74,17 +78,19 @@ set_up_toolchain() {
   export CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
 }
 
-create_exporter_environment() {
-  say "installing the default model's exporter"
-  python -m venv "$1"
-  "$1/bin/pip" install --quiet --requirement tools/default_model/requirements.txt
+create_ffmpeg_environment() {
+  say "installing ffmpeg, for the tests of video"
+  create_environment tools/setup/ffmpeg.yml "$1"
 }
 
-set_up_default_model() {
+# Only these two programs go on the PATH, so that no other of the environment hides one of the tool chain's.
+set_up_ffmpeg() {
   local environment
-  environment=$toolchain/exporter-$(sha256sum tools/default_model/requirements.txt | cut -c1-12)
-  once "$environment" create_exporter_environment
-  "$environment/bin/python" tools/default_model/export.py "$cache/models/detr-resnet-50.onnx"
+  environment=$cache/ffmpeg-$(sha256sum tools/setup/ffmpeg.yml | cut -c1-12)
+  once "$environment" create_ffmpeg_environment
+  mkdir -p "$environment/exposed"
+  ln -sf ../bin/ffmpeg ../bin/ffprobe "$environment/exposed"
+  export PATH=$environment/exposed:$PATH
 }
 
 unpack_onnx_node_tests() {

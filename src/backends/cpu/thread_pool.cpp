@@ -6,6 +6,7 @@
 #include <system_error>
 
 #include "core/error.hpp"
+#include "core/waiting.hpp"
 
 namespace anyfer::cpu {
 namespace {
@@ -16,7 +17,7 @@ constexpr std::chrono::microseconds kSpinTime{200};
 template <class T>
 void wait_for_change(const std::atomic<T>& value, T old) {
   const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-  while (value == old && std::chrono::steady_clock::now() < deadline) hwy::Pause();
+  while (!conserves_cpu && value == old && std::chrono::steady_clock::now() < deadline) hwy::Pause();
   value.wait(old);
 }
 

@@ -5,6 +5,7 @@
 
 #include "backends/cuda/embedded_modules.hpp"
 #include "core/error.hpp"
+#include "core/waiting.hpp"
 
 namespace anyfer::cuda {
 namespace {
@@ -69,6 +70,7 @@ Gpu::Gpu(int index) : index_(index) {
   CUuuid uuid;
   check(api.cuDeviceGetUuid(&uuid, device_), "read the GPU's UUID");
   info_.card.assign(uuid.bytes, sizeof uuid.bytes);
+  if (conserves_cpu) check(api.cuDevicePrimaryCtxSetFlags(device_, CU_CTX_SCHED_BLOCKING_SYNC), "make waits block");
   check(api.cuDevicePrimaryCtxRetain(&context_, device_), "create a CUDA context");
 }
 

@@ -1,49 +1,92 @@
 #include "cli/options/options.hpp"
+#include "core/error.hpp"
+#include "vision/settings.hpp"
 
 namespace anyfer::cli {
 namespace {
 
-void add_detector_options(CLI::App& app, DetectorOptions& options) {
-  app.add_option("--conf", options.confidence, "Keep scores above this (default: YOLO 0.25, YOLOX 0.3, DETR 0.9)")
-      ->option_text("0..1")
-      ->check(between(0, 1));
-  app.add_option("--iou", options.iou,
-                 "Drop boxes that overlap a better one by more (default: YOLOv8 0.7, YOLOv5 and "
-                 "YOLOX 0.45, DETR none)")
-      ->option_text("0..1")
-      ->check(between(0, 1));
-  app.add_flag("--agnostic-nms", options.agnostic_nms, "Let boxes of different classes suppress each other");
-  app.add_option_function<std::string>(
-         "--pad", [&](const std::string& word) { options.fit = word == "center" ? Fit::center : Fit::corner; },
-         "Where the image lies in the padded input (default: as the model was trained)")
-      ->option_text("center|corner")
-      ->transform(CLI::IsMember(Words{"center", "corner"}, CLI::ignore_case));
-  app.add_option("--pad-value", options.pad_value, "The padding's grey level (default: 114)")
-      ->option_text("0..255")
-      ->check(between(0, 255));
-  app.add_option("--labels", options.labels_path, "Class names, one a line (default: the model's own)")
-      ->option_text("FILE");
+/// Only the lists of classes may be given more than once.
+CLI::Option* add_setting(CLI::App& app, const Setting& setting, DetectorOptions& options) {
+  const std::string name = "--" + setting.name;
+  if (setting.form == "FILE") {
+    return app.add_option(name, setting.name == "labels" ? options.labels_path : options.anchors_path, setting.help);
+  }
+  const auto parse = [&, name](const std::string& word) {
+    try {
+      setting.parse(options, word);
+    } catch (const Error& error) {
+      throw CLI::ValidationError(name, error.what());
+    }
+  };
+  if (setting.form.empty()) return app.add_flag_function(name, [=](int64_t count) { parse(count > 0 ? "true" : "false"); }, setting.help);
+  CLI::Option* option = app.add_option_function<std::string>(setting.name == "iou" ? name + ",--nms-threshold" : name, parse, setting.help);
+  return setting.form.ends_with("...") ? option->join(',') : option;
+}
+
+void add_detector_options(CLI::App& app, DetectorArguments& arguments) {
+  app.add_option("-m,--model", arguments.model, "An ONNX file, an engine file or hf:OWNER/REPO/FILE (default: DETR-ResNet-50)")
+      ->option_text("MODEL");
+  app.add_flag("-q,--quiet", arguments.quiet, "Print only errors, and JSON if that is asked for");
+  app.add_flag("--conserve-cpu", arguments.conserve_cpu, "Sleep instead of spinning while the device works");
+  add_batch(app, arguments.batch)->description("Frames that run together (default: on a GPU 8 if there are many, else 1)")->check(between(1, 256));
+  add_shared_options(app, arguments);
+  add_detector_settings(app, arguments.detector);
 }
 
 void add_detect_options(CLI::App& app, DetectArguments& arguments) {
-  app.description("Find objects in images, and print 'x1 y1 x2 y2: label score'");
-  app.add_option("SOURCE", arguments.sources, "JPEG, PNG or WebP images")->option_text("...")->required();
-  app.add_option("-m,--model", arguments.model,
-                 "A YOLOv5, v8, v10, 11, 26, YOLOX or DETR model (default: DETR-ResNet-50)")
-      ->option_text("MODEL");
-  app.add_option("-o,--output", arguments.output, "Paint the boxes: a .jpg, .png or .webp file, or a folder")
-      ->option_text("OUT");
-  add_detector_options(app, arguments.detector);
-  app.add_flag("--benchmark", arguments.benchmark, "Time decoding, preprocessing, inference and postprocessing");
-  add_shared_options(app, arguments);
+  app.description("Find objects in images and video, and print 'x1 y1 x2 y2: label score'");
+  app.add_option("SOURCE", arguments.sources, "Images, videos, folders, .txt lists, - for standard input, /dev/videoN, or rtsp:// and http:// addresses")
+      ->option_text("...");
+  app.add_option("--list", arguments.lists, "More sources, one a line; - reads them from standard input")->option_text("FILE")->allow_extra_args(false);
+  app.add_option("-o,--output", arguments.outputs, "A painted image or video, or a folder for them; or results in a .jsonl, .csv or COCO .json file; repeatable")
+      ->option_text("OUT")
+      ->allow_extra_args(false);
+  app.add_option("--yolo-labels", arguments.label_folder, "Write a YOLO label file for each image or frame")->option_text("FOLDER");
+  app.add_option("--coco-ids", arguments.coco_ids, "Give COCO results the image and category ids of these annotations")->option_text("FILE.json");
+  app.add_flag("--resume", arguments.resume, "Keep what the outputs hold of an earlier run, and do the rest");
+  app.add_option("--stride", arguments.stride, "Take every Nth frame of a video")->option_text("N")->check(between(1, 1 << 20));
+  app.add_flag("--track", arguments.track, "Give the objects of a video ids that last");
+  app.add_flag("--benchmark", arguments.benchmark, "Time decoding, preprocessing, inference and postprocessing, one frame at a time");
+  add_detector_options(app, arguments);
+  app.callback([&] {
+    if (arguments.sources.empty() && arguments.lists.empty()) throw CLI::RequiredError("SOURCE");
+  });
   app.footer(
       "Examples:\n"
       "  anyfer detect photo.jpg -o boxes.jpg\n"
-      "  anyfer detect -m yolov8n.onnx -d cuda --conf 0.5 --json *.jpg -o painted");
+      "  anyfer detect -m yolov8n.onnx photos -o painted -o results.csv --resume\n"
+      "  anyfer detect -m yolov8n.onnx clip.mp4 --track --classes person,car -o tracked.mp4\n"
+      "  anyfer detect -m yolov8n.onnx /dev/video0 --json");
+}
+
+void add_eval_options(CLI::App& app, EvalArguments& arguments) {
+  app.description("Measure a detector's COCO mAP on a data set");
+  app.add_option("DATASET", arguments.dataset, "A COCO annotation file, a YOLO data.yaml, or a folder with images/ and labels/")
+      ->option_text(" ")
+      ->required();
+  app.add_option("--images", arguments.images, "The folder of a COCO file's images (default: the usual places beside it)")->option_text("FOLDER");
+  app.add_option("--split", arguments.split, "The part of a YOLO data set (default: val)")->option_text("NAME");
+  app.add_option("-o,--output", arguments.output, "Write the detections as COCO results")->option_text("FILE.json");
+  CLI::Option* results = app.add_option("--results", arguments.results, "Score these COCO results instead of a model")->option_text("FILE.json");
+  add_detector_options(app, arguments);
+  results->excludes("--model", "--output");
+  app.footer(
+      "Here --conf is 0.001 unless it is given.\n\n"
+      "Examples:\n"
+      "  anyfer eval -m yolov8n.onnx annotations/instances_val2017.json\n"
+      "  anyfer eval -m best.onnx data.yaml --json");
 }
 
 }  // namespace
 
+void add_detector_settings(CLI::App& app, DetectorOptions& options) {
+  for (const Setting& setting : all_settings()) {
+    add_setting(app, setting, options)->option_text(setting.form)->group("DETECTOR (by default as the model's own tools)");
+  }
+}
+
 Action declare_detect(CLI::App& app) { return bind_options(app, add_detect_options, detect); }
+
+Action declare_eval(CLI::App& app) { return bind_options(app, add_eval_options, eval); }
 
 }  // namespace anyfer::cli

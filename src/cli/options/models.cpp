@@ -20,8 +20,9 @@ void add_compile_options(CLI::App& app, CompileArguments& arguments) {
   app.add_option("-o,--output", arguments.output, "The engine file (required)")->option_text("FILE.afe")->required();
   add_batch(app, arguments.batch);
   add_shared_options(app, arguments);
+  add_detector_settings(app, arguments.detector);
   app.footer(
-      "The shapes, --precision and --keep-f32 become the engine's defaults.\n\n"
+      "The shapes, --precision, --keep-f32 and the detector's settings become the engine's defaults.\n\n"
       "Example:\n  anyfer compile yolov8n.onnx -o yolov8n.afe -d cuda --tune");
 }
 
@@ -33,6 +34,7 @@ void add_inspect_options(CLI::App& app, InspectArguments& arguments) {
   app.add_option("--trace", arguments.trace, "Profile, and write a timeline for Perfetto")->option_text("FILE.json");
   add_batch(app, arguments.batch);
   add_shared_options(app, arguments);
+  add_detector_settings(app, arguments.detector);
   app.footer(
       "Examples:\n"
       "  anyfer inspect yolov8n.onnx\n"

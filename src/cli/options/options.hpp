@@ -15,6 +15,7 @@ using Words = std::vector<std::string>;
 using Action = std::function<int()>;
 
 Action declare_detect(CLI::App& app);
+Action declare_eval(CLI::App& app);
 Action declare_run(CLI::App& app);
 Action declare_bench(CLI::App& app);
 Action declare_benchmark_app(CLI::App& app);
@@ -39,6 +40,7 @@ CLI::Validator between(double low, double high);
 std::map<std::string, std::string> parse_assignments(const std::string& option, const Words& words);
 
 void add_shared_options(CLI::App& app, SharedArguments& arguments);
+void add_detector_settings(CLI::App& app, DetectorOptions& options);
 void add_model(CLI::App& app, std::string& model);
 CLI::Option* add_batch(CLI::App& app, int& batch);
 CLI::Option* add_input_files(CLI::App& app, std::map<std::string, std::string>& files, const std::string& help);

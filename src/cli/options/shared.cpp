@@ -74,7 +74,7 @@ void add_shared_options(CLI::App& app, SharedArguments& arguments) {
 }
 
 void add_model(CLI::App& app, std::string& model) {
-  app.add_option("MODEL", model, "An ONNX file or an engine file")->option_text(" ")->required();
+  app.add_option("MODEL", model, "An ONNX file, an engine file or hf:OWNER/REPO/FILE")->option_text(" ")->required();
 }
 
 CLI::Option* add_batch(CLI::App& app, int& batch) {

@@ -3,14 +3,26 @@
 // The pieces from which heads build their decoding.
 
 #include "graph/builder.hpp"
+#include "vision/image.hpp"
 
 namespace anyfer {
 
-/// All that a model proposes, as Nms takes it: boxes [n, 4] in the input's pixels, scores [n] and classes [n].
+/// All that a model proposes for one image.
 struct Candidates {
-  Value boxes, scores, classes;
+  Value boxes;       ///< [n, 4], in the input's pixels.
+  Value scores;      ///< [n, classes], before the head's score function; or [n] where the model chooses the classes.
+  Value classes;     ///< [n] in that case.
+  Value objectness;  ///< [n], if the scores are to be multiplied by one.
   BoxForm form = BoxForm::centre_and_size;
+  Value extras;      ///< [n, any]: a mask's weights, key points or an angle.
+  Value prototypes;  ///< [1, weights, height, width], for masks.
 };
+
+/// One image's part of an output, as a matrix whose columns are the last axis.
+inline Value rows_of(const Value& output) {
+  const int64_t columns = output.shape().back();
+  return reshape(output, {output.type().count() / columns, columns});
+}
 
 /// Columns of a matrix with a row for each box.
 inline Value columns_of(const Value& rows, int64_t first, int64_t count) { return slice(rows, 1, first, count); }
@@ -19,9 +31,10 @@ inline Value column_of(const Value& rows, int64_t index) {
   return reshape(columns_of(rows, index, 1), {rows.shape()[0]});
 }
 
-/// Takes centres and sizes [n, 4] and scores [n, classes], and gives each box its best class. With an objectness [n],
-/// the score is their product, and boxes whose objectness is at most `confidence` are passed over.
-Candidates with_best_class(const Value& boxes, const Value& class_scores, const Value& objectness = {},
-                           float confidence = 0);
+/// Boxes [n, 4] from fractions of the input to its pixels.
+inline Value in_pixels(const Value& boxes, Size input) {
+  const auto width = static_cast<float>(input.width), height = static_cast<float>(input.height);
+  return boxes * constant(Tensor::from_floats({4}, {width, height, width, height}));
+}
 
 }  // namespace anyfer

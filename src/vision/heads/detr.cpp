@@ -1,51 +1,48 @@
-// DETR: logits [N, queries, classes + 1] for a softmax whose last class is "no object", and boxes [N, queries, 4] as
-// centre x, centre y, width and height in fractions of the input.
+// The DETR family: logits [N, queries, columns], and boxes [N, queries, 4] as centre x, centre y, width and height in
+// fractions of the input.
+//
+//   detr     a softmax whose last column is "no object"; ImageNet's normalisation
+//   rt-detr  also D-FINE: a sigmoid for each class; RGB in 0..1
+//   rf-detr  also Deformable and Conditional DETR: a sigmoid for each class; ImageNet's normalisation
 
 #include "core/error.hpp"
-#include "vision/heads/head.hpp"
+#include "vision/heads/output_pair.hpp"
 
 namespace anyfer {
 namespace {
 
-constexpr int kCocoCategoryIds = 91;
-constexpr InputConvention kImageNet{
-    .fit = Fit::stretch, .mean = {123.675F, 116.28F, 103.53F}, .deviation = {58.395F, 57.12F, 57.375F}};
-
-Candidates decode(const Value& logits, const Value& boxes, Size input) {
-  const auto width = static_cast<float>(input.width), height = static_cast<float>(input.height);
-  return with_best_class(boxes * constant(Tensor::from_floats({4}, {width, height, width, height})),
-                         columns_of(softmax(logits, 1), 0, logits.shape()[1] - 1));
-}
-
-/// RT-DETR and other descendants have outputs of the same form, but a sigmoid per class and no "no object".
-/// Only the number of classes tells them apart.
-void require_no_object_class(int64_t columns, size_t label_count) {
-  if (columns == kCocoCategoryIds + 1 || (label_count > 0 && columns == label_count + 1)) return;
-  fail(
-      "the model has {} logits per box and {} labels, but DETR needs a label for all but the last; "
-      "models scored by a sigmoid, such as RT-DETR, are not supported",
-      columns, label_count);
+/// All three have outputs of one form, so only their names and the number of classes tell them apart.
+std::string variant_of(const Signature& signature, const OutputPair& pair) {
+  constexpr int kCocoCategoryIds = 91;
+  const int labels = signature.label_count();
+  if (signature.outputs[pair.boxes].name == "dets" && signature.outputs[pair.scores].name == "labels") return "rf-detr";
+  if (labels > 0 ? pair.columns == labels + 1 : pair.columns == kCocoCategoryIds + 1) return "detr";
+  if (pair.columns == kCocoClasses) return "rt-detr";
+  if (pair.columns == kCocoCategoryIds) return "rf-detr";
+  fail("its outputs, with {} logits for each box, could be DETR's, RT-DETR's, D-FINE's or RF-DETR's: give --head detr, "
+       "rt-detr (also for D-FINE) or rf-detr", pair.columns);
 }
 
 }  // namespace
 
 std::optional<Head> recognise_detr(const Signature& signature) {
-  const std::vector<Port>& outputs = signature.outputs;
-  if (outputs.size() != 2 || outputs[0].type.rank() != 3 || outputs[1].type.rank() != 3) return {};
-  // With three classes, both have one shape.
-  const bool boxes_come_first = outputs[1].type.shape[2] != 4 || outputs[0].name.find("box") != std::string::npos;
-  const size_t logits = boxes_come_first ? 1 : 0, boxes = 1 - logits;
-  const Shape& shape = outputs[logits].type.shape;
-  if (outputs[boxes].type.shape != Shape{shape[0], shape[1], 4}) return {};
-  require_no_object_class(shape[2], signature.label_count);
+  const std::optional<OutputPair> pair = find_output_pair(signature.outputs);
+  if (!pair) return {};
+  const std::string name = signature.options.head ? *signature.options.head : variant_of(signature, *pair);
+  const bool is_original = name == "detr";
+  if (is_original && pair->columns < 2) return {};
+  const auto decode = [=, input = signature.input](std::span<const Value> outputs) {
+    return Candidates{in_pixels(rows_of(outputs[pair->boxes]), input), rows_of(outputs[pair->scores])};
+  };
   return Head{
-      .family = "DETR",
-      .class_count = static_cast<int>(shape[2] - 1),
-      .convention = kImageNet,
-      .confidence = 0.9F,  // Below this come duplicates whose scores swing with the smallest change of the input.
-      .decode = [logits, boxes, input = signature.input](
-                    std::span<const Value> values,
-                    float /*confidence*/) { return decode(values[logits], values[boxes], input); },
+      .name = name,
+      .class_count = pair->columns - is_original,
+      .score_function = signature.function_for(pair->scores, is_original ? ScoreFunction::softmax : ScoreFunction::sigmoid),
+      .is_multi_label = !is_original,
+      .convention = name == "rt-detr" ? InputConvention{.fit = Fit::stretch} : kImageNet,
+      // Below 0.9, the original gives duplicates whose scores swing with the smallest change of the input.
+      .confidence = is_original ? 0.9F : 0.5F,
+      .decode = decode,
   };
 }
 

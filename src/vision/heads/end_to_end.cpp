@@ -1,31 +1,28 @@
-// YOLOv10, YOLO26 and exports with nms=True: [N, boxes, 6]. A row is x1, y1, x2 and y2 in pixels, a score and a class.
+// YOLOv10, YOLO26 and exports with nms=True: [N, boxes, 6 + extras]. A row is x1, y1, x2 and y2 in pixels, a score, a
+// class, and the numbers of the task. An oriented box has its centre and size in place of the corners.
 
-#include "core/error.hpp"
-#include "vision/heads/head.hpp"
+#include "vision/heads/yolo_layout.hpp"
 
 namespace anyfer {
-namespace {
-
-constexpr int kColumns = 6, kScore = 4, kClass = 5, kCocoClasses = 80;
-
-Candidates decode(std::span<const Value> outputs, float /*confidence*/) {
-  return {columns_of(outputs[0], 0, 4), column_of(outputs[0], kScore), column_of(outputs[0], kClass), BoxForm::corners};
-}
-
-}  // namespace
 
 std::optional<Head> recognise_end_to_end(const Signature& signature) {
-  // Other families have this shape too, with other columns, so only the metadata can tell.
-  const auto value = [&](const char* key) {
-    return signature.metadata.contains(key) ? signature.metadata.at(key) : "";
+  constexpr int kColumns = 6, kScore = 4, kClass = 5, kUsualRows = 300;
+  const std::optional<YoloLayout> layout = find_yolo_layout(signature);
+  if (!layout || layout->shape[2] != kColumns + layout->extras) return {};
+  // A YOLOv5 of one class has as many columns. Early exports of YOLOv10 name only their authors and the model.
+  const bool is_declared = signature.value_of("end2end") == "True" ||
+                           signature.value_of("args").find("'nms': True") != std::string::npos ||
+                           (signature.value_of("author") == "Ultralytics" && layout->shape[1] == kUsualRows);
+  if (!signature.options.head && !is_declared) return {};
+  const auto decode = [=](std::span<const Value> outputs) {
+    const Value rows = rows_of(outputs[layout->output]);
+    const BoxForm form = layout->task == Task::obb ? BoxForm::centre_and_size : BoxForm::corners;
+    return layout->with_extras({columns_of(rows, 0, 4), column_of(rows, kScore), column_of(rows, kClass), {}, form}, rows, outputs);
   };
-  if (value("end2end") != "True" && value("args").find("'nms': True") == std::string::npos) return {};
-  const Shape& shape = signature.outputs[0].type.shape;
-  if (signature.outputs.size() != 1 || shape.size() != 3 || shape[2] != kColumns || value("head") == "RTDETRDecoder") {
-    fail("of end-to-end exports, only YOLO's with one output of [N, boxes, 6] are supported");
-  }
-  const int class_count = signature.label_count > 0 ? static_cast<int>(signature.label_count) : kCocoClasses;
-  return Head{.family = "end-to-end YOLO", .class_count = class_count, .decode = decode};
+  return Head{.task = layout->task,
+              .class_count = signature.label_count() > 0 ? signature.label_count() : kCocoClasses,
+              .keypoint_shape = layout->keypoint_shape,
+              .decode = decode};
 }
 
 }  // namespace anyfer

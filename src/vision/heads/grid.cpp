@@ -16,9 +16,8 @@ std::vector<Grid> find_pyramid(Size input, int64_t cell_count) {
   return {};
 }
 
-Candidates with_objectness(const Value& boxes, const Value& rows, float confidence) {
-  const Value class_scores = columns_of(rows, kFirstClass, rows.shape()[1] - kFirstClass);
-  return with_best_class(boxes, class_scores, column_of(rows, kObjectness), confidence);
+Candidates with_objectness(const Value& boxes, const Value& rows, int classes) {
+  return {boxes, columns_of(rows, kFirstClass, classes), {}, column_of(rows, kObjectness)};
 }
 
 }  // namespace anyfer

@@ -21,7 +21,7 @@ std::vector<Grid> find_pyramid(Size input, int64_t cell_count);
 /// A row of YOLOv5 or YOLOX has four numbers for the box, the objectness, and then a score for each class.
 constexpr int kObjectness = 4, kFirstClass = 5;
 
-/// The best class of each such row, scored by its product with the objectness.
-Candidates with_objectness(const Value& boxes, const Value& rows, float confidence);
+/// Such rows as candidates with these boxes.
+Candidates with_objectness(const Value& boxes, const Value& rows, int classes);
 
 }  // namespace anyfer

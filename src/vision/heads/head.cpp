@@ -1,29 +1,53 @@
 #include "vision/heads/head.hpp"
 
+#include <algorithm>
+
 #include "core/error.hpp"
+#include "vision/text.hpp"
 
 namespace anyfer {
 namespace {
 
-/// Ultralytics' other exports have outputs that could pass for a detector's, so the metadata is asked first.
-void refuse_other_tasks(const std::map<std::string, std::string>& metadata) {
-  const auto value = [&](const char* key) { return metadata.contains(key) ? metadata.at(key) : ""; };
-  if (const std::string task = value("task"); !task.empty() && task != "detect") {
-    fail("the model's task is '{}', but only 'detect' is supported", task);
-  }
-}
+struct Family {
+  std::vector<std::string> names;  ///< Of its heads. A head that gives itself no name has the first.
+  std::optional<Head> (*recognise)(const Signature&);
+};
+
+/// Those that go by the metadata come before those that go by shapes.
+const Family kFamilies[] = {
+    {{"classifier"}, recognise_classifier},
+    {{"ultralytics-rt-detr"}, recognise_ultralytics_detr},
+    {{"end-to-end"}, recognise_end_to_end},
+    {{"yolov8"}, recognise_yolo_v8},
+    {{"yolov5"}, recognise_yolo_v5},
+    {{"yolox"}, recognise_yolox},
+    {{"labelled-boxes"}, recognise_labelled_boxes},
+    {{"ssd", "ssd-tf"}, recognise_ssd},
+    {{"detr", "rt-detr", "rf-detr"}, recognise_detr},
+};
 
 }  // namespace
 
+std::vector<std::string> head_names() {
+  std::vector<std::string> names;
+  for (const Family& family : kFamilies) names.insert(names.end(), family.names.begin(), family.names.end());
+  return names;
+}
+
 Head recognise_head(const Signature& signature) {
-  refuse_other_tasks(signature.metadata);
-  for (const auto recognise :
-       {recognise_end_to_end, recognise_yolo_v8, recognise_yolo_v5, recognise_yolox, recognise_detr}) {
-    if (std::optional<Head> head = recognise(signature)) return std::move(*head);
+  const std::optional<std::string>& named = signature.options.head;
+  for (const auto& [names, recognise] : kFamilies) {
+    if (signature.outputs.empty() || (named && std::ranges::count(names, *named) == 0)) continue;
+    std::optional<Head> head = recognise(signature);
+    if (!head) continue;
+    if (head->name.empty()) head->name = names[0];
+    return std::move(*head);
   }
-  std::string shapes;
-  for (const Port& output : signature.outputs) shapes += (shapes.empty() ? "" : ", ") + to_string(output.type.shape);
-  fail("not a YOLOv5, YOLOv8/11, YOLOX or DETR detector: its outputs are {}", shapes);
+  std::vector<std::string> shapes;
+  for (const Port& output : signature.outputs) shapes.push_back(to_string(output.type.shape));
+  if (named) fail("the {} head cannot read its outputs, which are {}", *named, joined(shapes, ", "));
+  fail("no head is known by its metadata or its outputs, which are {}; --head names one of {}", joined(shapes, ", "),
+       joined(head_names(), ", "));
 }
 
 }  // namespace anyfer

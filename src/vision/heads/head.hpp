@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "graph/network.hpp"
+#include "vision/detector_options.hpp"
 #include "vision/heads/candidates.hpp"
-#include "vision/letterbox.hpp"
 
 namespace anyfer {
 
@@ -14,33 +14,58 @@ struct Signature {
   Size input;
   std::vector<Port> outputs;
   std::map<std::string, std::string> metadata;
-  size_t label_count = 0;  ///< 0 if neither the model nor the user names the classes.
-};
+  DetectorOptions options;              ///< With the model's labels, if the user gave none.
+  std::vector<bool> are_probabilities;  ///< For each output: whether it has been through a softmax or a sigmoid.
 
-/// Builds the graph from one image's outputs, as f32 and without their first axis, to its boxes. It may
-/// use `confidence` to save work on those that cannot score above it.
-using Decode = std::function<Candidates(std::span<const Value> outputs, float confidence)>;
+  /// Empty if the metadata lacks the key.
+  std::string value_of(const std::string& key) const { return metadata.contains(key) ? metadata.at(key) : ""; }
+  /// 0 if neither the model nor the user names the classes.
+  int label_count() const { return options.labels ? static_cast<int>(options.labels->size()) : 0; }
+  /// `usual`, unless the model has applied one to that output itself.
+  ScoreFunction function_for(size_t output, ScoreFunction usual) const {
+    return are_probabilities.at(output) ? ScoreFunction::none : usual;
+  }
+};
 
 /// How a family of detectors is fed and read, with the defaults of its own tools.
 struct Head {
-  std::string family;
+  std::string name;
+  Task task = Task::detect;
   int class_count = 0;
+  int first_class = 0;  ///< The column of the scores at which the classes start. Any others stand for the background.
+  ScoreFunction score_function = ScoreFunction::none;
+  bool is_multi_label = false;  ///< A box may be reported for several classes, and not only for its best.
+  std::array<int, 2> keypoint_shape{};
   InputConvention convention;
   float confidence = 0.25F;
   float iou = 1;  ///< No overlap exceeds 1, so that stands for a family without NMS.
-  Decode decode;
+  int max_results = 300;
+  /// Builds the graph from one image's outputs, as f32, to its candidates.
+  std::function<Candidates(std::span<const Value> outputs)> decode;
   /// If set, it sees the first output of the first run, and fails if that shows a family of the same shape.
   std::function<void(const Tensor& output)> confirm;
 };
 
-/// Fails, saying why, on a model that is not a detector which we can read.
+constexpr InputConvention kImageNet{
+    .fit = Fit::stretch, .mean = {123.675F, 116.28F, 103.53F}, .deviation = {58.395F, 57.12F, 57.375F}};
+constexpr int kCocoClasses = 80;
+
+/// The values of --head.
+std::vector<std::string> head_names();
+
+/// Fails, naming the option that would help, on a model that could be of several families or of none.
 Head recognise_head(const Signature& signature);
 
-/// Each gives nothing for a model of another family.
+/// Each gives nothing for a model of another family. It is asked under a name only if the options have that one or none;
+/// with a name, it takes all outputs that it can read.
+std::optional<Head> recognise_classifier(const Signature& signature);
+std::optional<Head> recognise_ultralytics_detr(const Signature& signature);
 std::optional<Head> recognise_end_to_end(const Signature& signature);
-std::optional<Head> recognise_yolo_v5(const Signature& signature);
 std::optional<Head> recognise_yolo_v8(const Signature& signature);
+std::optional<Head> recognise_yolo_v5(const Signature& signature);
 std::optional<Head> recognise_yolox(const Signature& signature);
+std::optional<Head> recognise_labelled_boxes(const Signature& signature);
+std::optional<Head> recognise_ssd(const Signature& signature);
 std::optional<Head> recognise_detr(const Signature& signature);
 
 }  // namespace anyfer

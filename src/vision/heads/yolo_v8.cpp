@@ -1,26 +1,21 @@
-// YOLOv8 and YOLO11: [N, 4 + classes, cells]. A column is centre x, centre y, width and height in pixels, and scores.
+// YOLOv8 to YOLO12, and YOLO26 without its end-to-end branch: [N, 4 + classes + extras, cells]. A column is centre x,
+// centre y, width and height in pixels, scores, and the numbers of the task.
 
 #include "vision/heads/grid.hpp"
-#include "vision/heads/head.hpp"
+#include "vision/heads/yolo_layout.hpp"
 
 namespace anyfer {
-namespace {
-
-constexpr int kBoxRows = 4;
-
-Candidates decode(std::span<const Value> outputs, float /*confidence*/) {
-  const Value rows = transpose(outputs[0], {1, 0});
-  return with_best_class(columns_of(rows, 0, 4), columns_of(rows, kBoxRows, rows.shape()[1] - kBoxRows));
-}
-
-}  // namespace
 
 std::optional<Head> recognise_yolo_v8(const Signature& signature) {
-  if (signature.outputs.size() != 1) return {};
-  const Shape& shape = signature.outputs[0].type.shape;
-  if (shape.size() != 3 || shape[1] <= kBoxRows || find_pyramid(signature.input, shape[2]).empty()) return {};
-  return Head{
-      .family = "YOLOv8/11", .class_count = static_cast<int>(shape[1] - kBoxRows), .iou = 0.7F, .decode = decode};
+  const std::optional<YoloLayout> layout = find_yolo_layout(signature);
+  if (!layout || (!signature.options.head && find_pyramid(signature.input, layout->shape[2]).empty())) return {};
+  const int classes = static_cast<int>(layout->shape[1]) - 4 - layout->extras;
+  if (classes < 1) return {};
+  const auto decode = [=](std::span<const Value> outputs) {
+    const Value rows = transpose(rows_of(outputs[layout->output]), {1, 0});
+    return layout->with_extras({columns_of(rows, 0, 4), columns_of(rows, 4, classes)}, rows, outputs);
+  };
+  return Head{.task = layout->task, .class_count = classes, .keypoint_shape = layout->keypoint_shape, .iou = 0.7F, .decode = decode};
 }
 
 }  // namespace anyfer

@@ -1,0 +1,137 @@
+#include <algorithm>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "cli/console.hpp"
+#include "cli/detect_outputs.hpp"
+#include "cli/detection_run.hpp"
+#include "cli/output_paths.hpp"
+#include "core/error.hpp"
+#include "vision/accuracy/coco_metric.hpp"
+#include "vision/sources/naming.hpp"
+#include "vision/text.hpp"
+
+namespace anyfer::cli {
+namespace {
+
+/// So low that the whole curve of precision over recall is seen.
+constexpr float kConfidence = 0.001F;
+
+std::vector<Source> sources_of(const Dataset& dataset, const EvalArguments& arguments) {
+  std::vector<Source> sources;
+  std::vector<std::string> read = files_of(arguments), folders;
+  read.push_back(arguments.dataset);
+  bool has_any = false;
+  for (const Sample& sample : dataset.samples) {
+    sources.push_back({Source::Kind::image, sample.path, sample.path});
+    read.push_back(sample.path);
+    folders.push_back(std::filesystem::absolute(sample.path).parent_path());
+    std::error_code ignored;
+    has_any = has_any || std::filesystem::is_regular_file(sample.path, ignored);
+  }
+  if (!has_any) fail("{}: none of its images is there, such as {}; --images names their folder", arguments.dataset, sources[0].location);
+  if (arguments.output) refuse_to_overwrite(read, {*arguments.output});
+  name_sources(sources, folders);
+  return sources;
+}
+
+void note_unknown_categories(const Dataset& dataset, const std::vector<std::optional<int>>& matches) {
+  std::set<int> unknown;
+  for (const Sample& sample : dataset.samples) {
+    for (const Instance& box : sample.labelled) unknown.insert(box.category);
+  }
+  for (const std::optional<int> match : matches) unknown.erase(match.value_or(-1));
+  std::vector<std::string> names;
+  for (const int category : unknown) names.push_back(dataset.categories[category].name);
+  if (!names.empty()) print_note(text("these score 0, as the model has no class of that name (see --labels): {:.500}", joined(names, ", ")));
+}
+
+std::unique_ptr<RecordFile> open_results(const std::string& path, const Dataset& dataset, std::span<const Source> sources, const Labels& labels) {
+  std::map<std::string, const Sample*> samples;
+  for (size_t index = 0; index < sources.size(); ++index) {
+    if (!dataset.samples[index].id.empty()) samples[sources[index].name] = &dataset.samples[index];
+  }
+  return std::make_unique<RecordFile>(coco_results(ids_from(dataset, labels, samples)), path, false);
+}
+
+/// Gives each sample its found boxes, and drops those whose image cannot be read. Returns the exit code.
+int detect_in(Dataset& dataset, const EvalArguments& arguments, Json& report) {
+  const std::vector<Source> sources = sources_of(dataset, arguments);
+  DetectorOptions options = arguments.detector;
+  options.confidence = options.confidence.value_or(kConfidence);
+  const DetectionRun run(arguments, options, sources);
+  const Detector& detector = *run.detectors()[0];
+  if (detector.settings().task == Task::classify) fail("{}: a classifier finds no boxes to score", arguments.model);
+  report = {{"device", detector.plan().device().info().id}, {"precision", name_of(detector.plan().precision())}};
+  const std::vector<std::optional<int>> matches = match_categories(detector.labels(), dataset);
+  note_unknown_categories(dataset, matches);
+  const std::unique_ptr<RecordFile> results = arguments.output ? open_results(*arguments.output, dataset, sources, detector.labels()) : nullptr;
+
+  const auto deliver = [&](Frame& frame) {
+    Sample& sample = dataset.samples[frame.source - sources.data()];
+    if (!frame.image) return sample.path.clear();
+    if (dataset.is_in_fractions) scale_labels(sample, frame.image->size());
+    for (const Object& object : frame.objects) {
+      const double width = object.box.x2 - object.box.x1, height = object.box.y2 - object.box.y1;
+      if (const std::optional<int> category = matches[object.class_index]) {
+        sample.found.push_back({*category, object.box.x1, object.box.y1, width, height, width * height, false, object.score});
+      }
+    }
+    if (results) results->write(frame);
+  };
+  const int exit_code = run.run(sources, {.deliver = deliver});
+  if (results) results->close();
+  std::erase_if(dataset.samples, [](const Sample& sample) { return sample.path.empty(); });
+  return exit_code;
+}
+
+Json describe(const CategoryAccuracy& accuracy) {
+  Json values = {{"boxes", accuracy.labelled}};
+  for (const auto& [name, value] : accuracy.metrics) values[name] = value ? Json(rounded(*value, 6)) : Json();
+  return values;
+}
+
+void print_table(const Json& report) {
+  const auto cell = [](const Json& value) { return value.is_null() ? "-" : text("{:.4f}", value.get<double>()); };
+  size_t width = std::size("class") - 1;
+  for (const Json& row : report["classes"]) width = std::max(width, row["name"].get<std::string>().size());
+  const auto print_row = [&](const std::string& name, const Json& row) {
+    print_result(text("{:<{}}  {:>7}  {:>8}  {:>6}  {:>6}  {:>6}", name, width, row["boxes"].get<int64_t>(), cell(row["mAP50-95"]),
+                      cell(row["mAP50"]), cell(row["mAP75"]), cell(row["mAR100"])));
+  };
+  print_result(text("{:<{}}    boxes  mAP50-95   mAP50   mAP75  mAR100", "class", width));
+  for (const Json& row : report["classes"]) print_row(row["name"], row);
+  print_row("all", report);
+  print_result(text("{} images; mAP50-95 of small objects {}, medium {}, large {}", report["images"].get<size_t>(),
+                    cell(report["mAP_small"]), cell(report["mAP_medium"]), cell(report["mAP_large"])));
+}
+
+}  // namespace
+
+int eval(const EvalArguments& arguments) {
+  Dataset dataset = read_dataset(arguments.dataset, arguments.split, arguments.images);
+  Json report = {{"device", nullptr}, {"precision", nullptr}};
+  int exit_code = kExitDone;
+  if (arguments.results) {
+    if (dataset.is_in_fractions) fail("{}: --results needs a COCO annotation file, for the ids of the images", arguments.dataset);
+    read_coco_results(*arguments.results, dataset);
+  } else {
+    exit_code = detect_in(dataset, arguments, report);
+    if (exit_code == kExitInterrupted) return exit_code;
+  }
+
+  const Accuracy accuracy = measure_accuracy(dataset);
+  report["images"] = dataset.samples.size();
+  report.update(describe(accuracy.overall));
+  report["classes"] = Json::array();
+  for (size_t index = 0; index < dataset.categories.size(); ++index) {
+    if (accuracy.categories[index].labelled == 0) continue;
+    Json row = {{"id", dataset.categories[index].id}, {"name", dataset.categories[index].name}};
+    row.update(describe(accuracy.categories[index]));
+    report["classes"].push_back(row);
+  }
+  arguments.json ? print_json(report) : print_table(report);
+  return exit_code;
+}
+
+}  // namespace anyfer::cli

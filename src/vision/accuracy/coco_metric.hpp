@@ -1,0 +1,27 @@
+#pragma once
+
+#include "vision/accuracy/dataset.hpp"
+
+namespace anyfer {
+
+/// A value is missing where there is no labelled box to find.
+struct Metric {
+  const char* name;
+  std::optional<double> value;
+};
+
+struct CategoryAccuracy {
+  int64_t labelled = 0;         ///< Without crowds.
+  std::vector<Metric> metrics;  ///< The twelve of COCO's summary, in its order.
+};
+
+struct Accuracy {
+  CategoryAccuracy overall;  ///< Each value is the mean over the categories that have it.
+  std::vector<CategoryAccuracy> categories;
+};
+
+/// Scores the found boxes by COCO's rules: overlaps from 0.5 to 0.95, precision at 101 recalls, and at most 100 boxes for
+/// an image and a category.
+Accuracy measure_accuracy(const Dataset& dataset);
+
+}  // namespace anyfer

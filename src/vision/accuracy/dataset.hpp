@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "vision/image.hpp"
+#include "vision/labels.hpp"
+
+namespace anyfer {
+
+/// A labelled box, or a found one.
+struct Instance {
+  int category = 0;  ///< Its position among the data set's.
+  double x = 0, y = 0, width = 0, height = 0;
+  double area = 0;  ///< Tells small, medium and large objects apart.
+  bool is_crowd = false;
+  double score = 0;
+};
+
+struct Sample {
+  std::string path;  ///< Of its image.
+  std::string id;    ///< As JSON.
+  std::vector<Instance> labelled, found;
+};
+
+struct Category {
+  int64_t id = 0;
+  std::string name;
+};
+
+struct Dataset {
+  std::vector<Sample> samples;       ///< In the order of their ids, which decides between equal scores.
+  std::vector<Category> categories;  ///< Likewise.
+  bool has_names = true;             ///< If not, a category's id is a model's class.
+  bool is_in_fractions = false;      ///< The labelled boxes await the size of their image.
+};
+
+/// A COCO annotation file, a YOLO data.yaml, or a folder that has that file, or images/ and labels/. `images` is the
+/// folder of a COCO file's images, or empty to look in the usual places. Errors name the file.
+Dataset read_dataset(const std::string& path, const std::string& split = "val", const std::string& images = "");
+Dataset read_coco_dataset(const std::string& path, const std::string& images);
+Dataset read_yolo_dataset(const std::string& path, const std::string& split_name);
+
+/// Adds those of a COCO results file to the samples' found boxes.
+void read_coco_results(const std::string& path, Dataset& dataset);
+
+/// Takes the sample's labelled boxes from fractions to pixels.
+void scale_labels(Sample& sample, Size image);
+
+/// For each of a model's classes the category of the same name, if there is one; or by position, where either side has
+/// no names. Fails if none has any.
+std::vector<std::optional<int>> match_categories(const Labels& labels, const Dataset& dataset);
+
+}  // namespace anyfer

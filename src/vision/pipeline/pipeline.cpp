@@ -1,0 +1,156 @@
+#include "vision/pipeline/pipeline.hpp"
+
+#include <algorithm>
+#include <thread>
+
+#include "core/error.hpp"
+#include "core/stopwatch.hpp"
+#include "vision/image_file.hpp"
+#include "vision/pipeline/feeds.hpp"
+#include "vision/tracking/tracker.hpp"
+
+namespace anyfer {
+namespace {
+
+using Stage = Conveyor::Stage;
+
+constexpr size_t kMaxThreads = 64;
+
+class Run {
+ public:
+  Run(std::span<const Source> sources, const Detectors& detectors, const PipelineOptions& options)
+      : sources_(sources), detectors_(detectors), options_(options), conveyor_(capacity(), static_cast<int>(detectors.size()), feed_count()) {}
+  Run(const Run&) = delete;
+  Run& operator=(const Run&) = delete;
+  ~Run() { conveyor_.stop(); }
+
+  void start() {
+    spawn([this] {
+      for (const Source& source : sources_) {
+        if (source.is_file() && !conveyor_.is_stopped()) feed(source, options_.stride, conveyor_, options_.note);
+      }
+      conveyor_.end_feed();
+    });
+    for (const Source& source : sources_) {
+      if (source.is_file()) continue;
+      spawn([this, &source] {
+        feed(source, options_.stride, conveyor_, options_.note);
+        conveyor_.end_feed();
+      });
+    }
+    for (size_t thread = 0; thread < chore_threads(); ++thread) spawn([this] { do_chores(); });
+    for (const std::unique_ptr<Detector>& detector : detectors_) spawn([this, &detector] { detect_with(*detector); });
+  }
+
+  void deliver_all() {
+    while (!conveyor_.is_done() && !conveyor_.is_stopped() && !(options_.interrupt && *options_.interrupt)) {
+      Conveyor::Parcel* parcel = conveyor_.next_to_deliver();
+      if (!parcel) continue;
+      if (options_.tracks) track(parcel->frame);
+      options_.deliver(parcel->frame);
+      conveyor_.release_oldest();
+    }
+    conveyor_.stop();
+    threads_.clear();
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+ private:
+  int feed_count() const { return 1 + static_cast<int>(sources_.size() - std::ranges::count_if(sources_, &Source::is_file)); }
+
+  size_t chore_threads() const {
+    const size_t images = std::ranges::count(sources_, Source::Kind::image, &Source::kind);
+    const size_t wanted = options_.threads > 0 ? options_.threads : std::max(std::thread::hardware_concurrency(), 1U);
+    return std::min({images, wanted, kMaxThreads});
+  }
+
+  /// Enough that no thread runs dry while the oldest frame is slow. Times are of one frame alone.
+  size_t capacity() const {
+    size_t frames = 2 + 3 * chore_threads();
+    for (const std::unique_ptr<Detector>& detector : detectors_) frames += 2 * detector->batch();
+    return options_.with_times ? 1 : frames;
+  }
+
+  void spawn(std::function<void()> work) {
+    threads_.emplace_back([this, work = std::move(work)] {
+      try {
+        work();
+      } catch (...) {
+        std::call_once(has_failed_, [&] { failure_ = std::current_exception(); });
+        conveyor_.stop();
+      }
+    });
+  }
+
+  void do_chores() {
+    while (Conveyor::Parcel* parcel = conveyor_.take_chore()) {
+      Frame& frame = parcel->frame;
+      if (parcel->stage == Stage::finishing) {
+        options_.finish_image(frame);
+        conveyor_.pass(*parcel, Stage::delivery);
+        continue;
+      }
+      const Stopwatch stopwatch;
+      try {
+        frame.image = read_image(frame.source->location, frame.lender());
+      } catch (const Error& error) {
+        frame.problem = error.what();
+      }
+      frame.decode_ms = stopwatch.elapsed();
+      conveyor_.pass(*parcel, frame.image ? Stage::detecting : Stage::delivery);
+    }
+  }
+
+  void detect_with(Detector& detector) {
+    for (bool is_first = true;; is_first = false) {
+      const std::vector<Conveyor::Parcel*> batch = conveyor_.take_batch(detector.batch());
+      if (batch.empty()) return;
+      std::vector<const Image*> images;
+      std::vector<Objects*> results;
+      for (Conveyor::Parcel* parcel : batch) {
+        images.push_back(&*parcel->frame.image);
+        results.push_back(&parcel->frame.objects);
+      }
+      std::optional<StageTimes> times;
+      if (options_.with_times && is_first) detector.find(images, results);  // It also pays for recording and page faults.
+      detector.find(images, results, options_.with_times ? &times.emplace() : nullptr);
+
+      for (Conveyor::Parcel* parcel : batch) {
+        Frame& frame = parcel->frame;
+        frame.detector = &detector;
+        frame.times = times;
+        const bool is_still = frame.source->kind == Source::Kind::image;
+        const auto is_weak = [&](const Object& object) { return object.score <= *detector.settings().confidence; };
+        if (is_still) std::erase_if(frame.objects, is_weak);  // Only a tracker has a use for those.
+        conveyor_.pass(*parcel, is_still && options_.finish_image ? Stage::finishing : Stage::delivery);
+      }
+    }
+  }
+
+  void track(Frame& frame) {
+    if (frame.is_last) {
+      trackers_.erase(frame.source);
+    } else {
+      trackers_.try_emplace(frame.source, *frame.detector->settings().confidence).first->second.update(frame.objects);
+    }
+  }
+
+  std::span<const Source> sources_;
+  const Detectors& detectors_;
+  const PipelineOptions& options_;
+  Conveyor conveyor_;
+  std::map<const Source*, Tracker> trackers_;
+  std::once_flag has_failed_;
+  std::exception_ptr failure_;
+  std::vector<std::jthread> threads_;  ///< Last, so that they are joined first.
+};
+
+}  // namespace
+
+void run_pipeline(std::span<const Source> sources, const Detectors& detectors, const PipelineOptions& options) {
+  Run run(sources, detectors, options);
+  run.start();
+  run.deliver_all();
+}
+
+}  // namespace anyfer

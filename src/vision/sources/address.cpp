@@ -1,0 +1,74 @@
+#include "vision/sources/address.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <ranges>
+
+#include "vision/text.hpp"
+
+namespace anyfer {
+namespace {
+
+constexpr std::string_view kHidden = "***";
+
+struct Stretch {
+  size_t start, length;
+};
+
+bool names_a_secret(const std::string& name) {
+  return std::ranges::any_of(std::array{"pass", "pwd", "token", "key", "secret", "auth", "sig"},
+                             [&](const char* part) { return lower_case(name).find(part) != std::string::npos; });
+}
+
+/// From left to right. People write passwords with / and @ in them, so the last @ of all is taken to end one.
+std::vector<Stretch> secrets_in(const std::string& address) {
+  std::vector<Stretch> secrets;
+  size_t next = address.find("://") + 3;
+  if (const size_t at = address.rfind('@'); at != std::string::npos && at > next) {
+    const size_t colon = address.find(':', next);
+    if (colon < at) secrets.push_back({colon + 1, at - colon - 1});
+    if (colon < at) next = at;
+  }
+  for (size_t equals = 0; (equals = address.find('=', next)) != std::string::npos; next = equals + 1) {
+    const size_t name = std::max(address.find_last_of("?&;/", equals) + 1, next);
+    if (!names_a_secret(address.substr(name, equals - name))) continue;
+    const size_t end = std::min(address.find('&', equals), address.size());
+    secrets.push_back({equals + 1, end - equals - 1});
+    equals = end;
+  }
+  return secrets;
+}
+
+void replace_all(std::string& text, const std::string& part, std::string_view replacement) {
+  for (size_t at = 0; (at = text.find(part, at)) != std::string::npos; at += replacement.size()) {
+    text.replace(at, part.size(), replacement);
+  }
+}
+
+}  // namespace
+
+std::string scheme_of(const std::string& word) {
+  const size_t end = word.find("://");
+  if (end == std::string::npos) return {};
+  const std::string scheme = word.substr(0, end);
+  return std::ranges::all_of(scheme, [](unsigned char c) { return std::isalnum(c); }) ? lower_case(scheme) : "";
+}
+
+std::string without_secrets(const std::string& address) {
+  if (scheme_of(address).empty()) return address;
+  std::string shown = address;
+  const std::vector<Stretch> secrets = secrets_in(address);
+  for (const auto& [start, length] : std::views::reverse(secrets)) shown.replace(start, length, kHidden);
+  return shown;
+}
+
+std::string without_secrets_of(const std::string& address, std::string message) {
+  if (scheme_of(address).empty()) return message;
+  for (const auto& [start, length] : secrets_in(address)) {
+    // A program that parses the address otherwise may take a piece of the password for the host or the port.
+    for (const std::string& piece : split(address.substr(start, length), "/@?#:")) replace_all(message, piece, kHidden);
+  }
+  return message;
+}
+
+}  // namespace anyfer

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace anyfer {
+
+constexpr const char* kStandardInput = "/dev/stdin";
+
+/// Something that gives one frame or many.
+struct Source {
+  enum class Kind : uint8_t { image, video, camera, stream };
+
+  Kind kind = Kind::image;
+  std::string location;  ///< A path or an address.
+  std::string shown;     ///< For results and messages. It holds no password.
+  std::string name;      ///< A relative path from which outputs are named. No two sources of a run share it.
+  std::string stem;      ///< The same without its extension, unless two sources would then share it.
+
+  /// The others are read at the same time as these, and as each other.
+  bool is_file() const { return kind == Kind::image || kind == Kind::video; }
+};
+
+struct SourceList {
+  std::vector<Source> sources;
+  std::vector<std::string> lists;     ///< The files that named some of them.
+  std::vector<std::string> problems;  ///< One line for each word that gave no source.
+  bool is_one_word = false;           ///< Whether a single file or address was named, and no folder or list.
+};
+
+/// Each word is a file, a folder, a .txt file that lists such words, "-" for standard input, a camera or an address.
+/// `lists` are of any name. Folders are searched to any depth, but not `skipped_folder` within them.
+SourceList find_sources(const std::vector<std::string>& words, const std::vector<std::string>& lists = {},
+                        const std::string& skipped_folder = "");
+
+/// The stem of an image, and for a frame of any other source the stem and the index.
+std::string stem_of(const Source& source, int64_t index);
+
+bool has_video_extension(const std::string& path);
+
+}  // namespace anyfer

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "vision/sources/source.hpp"
+#include "vision/video/ffmpeg.hpp"
+#include "vision/video/nut_reader.hpp"
+
+namespace anyfer {
+
+/// Decodes a video, a camera or a stream to upright frames, through ffmpeg. Errors hold no password, and do not name
+/// the source.
+class VideoReader {
+ public:
+  /// It gives the first frame and then every `stride`th, at `size` if there is one. Reading fails once `stop` is set.
+  VideoReader(const Source& source, int stride, std::optional<Size> size, const std::atomic<bool>& stop);
+
+  /// Nothing after the last frame. If any part could not be decoded, it then fails instead.
+  std::optional<Image> next(const PixelLender& lend);
+
+  /// These are known from the first frame on.
+  const NutReader& stream() const { return stream_; }
+  std::optional<double> duration() const { return log_.duration; }
+
+ private:
+  std::string location_;
+  FfmpegLog log_;
+  PipedProgram program_;
+  NutReader stream_{program_};
+  bool has_begun_ = false;
+};
+
+}  // namespace anyfer

@@ -221,8 +221,8 @@ anyfer_status anyfer_request_run(anyfer_request* request);
 /* Returns at once. A plan's submissions end one at a time, in the order in which they were made, on threads of the
  * library. `callback` may be NULL. */
 anyfer_status anyfer_request_submit(anyfer_request* request, anyfer_callback callback, void* context);
-/* Runs after what is on a CUDA stream (a CUstream or cudaStream_t) and before what is put there next, without making the
- * host wait. Every input and output must be bound to device memory. */
+/* Runs after what is on a CUDA stream (a CUstream or cudaStream_t) and before what is put there next, without making
+ * the host wait. Every input and output must be bound to device memory. */
 anyfer_status anyfer_request_enqueue(anyfer_request* request, void* stream);
 /* Returns the status of the last submission, once nothing is running and its callback has returned. */
 anyfer_status anyfer_request_wait(anyfer_request* request);

@@ -307,7 +307,9 @@ class Detector : public detail::Handle<anyfer_detector, anyfer_detector_free> {
   Detector(const Model& model, const Device& device, const Options& options = {})
       : Handle(anyfer_detector_create, model.get(), device.get(), detail::c_list(options).data()) {}
 
-  Detections detect(const std::string& path) const { return copy_of(Found(anyfer_detector_run_file, get(), path.c_str())); }
+  Detections detect(const std::string& path) const {
+    return copy_of(Found(anyfer_detector_run_file, get(), path.c_str()));
+  }
   Detections detect(const uint8_t* pixels, int width, int height, size_t row_bytes) const {
     return copy_of(Found(anyfer_detector_run, get(), pixels, width, height, row_bytes));
   }

@@ -70,21 +70,24 @@ anyfer_status anyfer_builder_add_input(anyfer_builder* builder, const char* name
 anyfer_status anyfer_builder_add_output(anyfer_builder* builder, const char* name, anyfer_type type) {
   return edit(builder, [&](Network& network) {
     Port output{name_from(name), type_from(type, true)};
-    if (std::ranges::count(network.outputs, output.name, &Port::name) > 0) refuse("{:?} is an output already", output.name);
+    if (std::ranges::count(network.outputs, output.name, &Port::name) > 0)
+      refuse("{:?} is an output already", output.name);
     network.outputs.push_back(std::move(output));
   });
 }
 
 anyfer_status anyfer_builder_add_constant(anyfer_builder* builder, const char* name, const anyfer_tensor* tensor) {
   return edit(builder, [&](Network& network) {
-    if (!network.constants.emplace(name_from(name), copy_of(tensor)).second) refuse("\"{}\" is a constant already", name);
+    if (!network.constants.emplace(name_from(name), copy_of(tensor)).second)
+      refuse("\"{}\" is a constant already", name);
   });
 }
 
 anyfer_status anyfer_builder_add_layer(anyfer_builder* builder, const char* name, const char* type,
                                        const char* const* inputs, const char* const* outputs) {
   return edit(builder, [&](Network& network) {
-    Layer layer{name_from(name), required(type, "type"), builder->operator_set, strings_of(inputs), strings_of(outputs)};
+    Layer layer{name_from(name), required(type, "type"), builder->operator_set, strings_of(inputs),
+                strings_of(outputs)};
     if (layer.outputs.empty()) refuse("the layer {:?} has no outputs", layer.name);
     if (layer.type.find('.') != std::string::npos) layer.version = 1;  // Other domains count their own sets.
     network.layers.push_back(std::move(layer));
@@ -100,8 +103,9 @@ anyfer_status anyfer_builder_set_attribute(anyfer_builder* builder, const char* 
 }
 
 anyfer_status anyfer_builder_set_metadata(anyfer_builder* builder, const char* key, const char* value) {
-  return edit(builder,
-              [&](Network& network) { network.metadata.insert_or_assign(required(key, "key"), required(value, "value")); });
+  return edit(builder, [&](Network& network) {
+    network.metadata.insert_or_assign(required(key, "key"), required(value, "value"));
+  });
 }
 
 anyfer_status anyfer_builder_build(const anyfer_builder* builder, anyfer_model** model) {

@@ -22,9 +22,10 @@ struct anyfer_detector {
   using Source = std::function<Image(const PixelLender& lend)>;
 
   anyfer_detector(Model& model, const DeviceGroup& group, const PlanOptions& planning, const DetectorOptions& options)
-      : scheduler_(add_detectors(model, group, planning, options), {},
-                   [this](size_t device, int, std::span<void* const> calls) { run(device, *static_cast<Call*>(calls[0])); },
-                   tell_user) {}
+      : scheduler_(
+            add_detectors(model, group, planning, options), {},
+            [this](size_t device, int, std::span<void* const> calls) { run(device, *static_cast<Call*>(calls[0])); },
+            tell_user) {}
 
   anyfer_detections* detect(const Source& source) {
     Call call{source};
@@ -60,7 +61,8 @@ struct anyfer_detector {
     found->info = {image.width(), image.height(), keep(detector.plan().device().info().id)};
     for (const Detection& object : detector.detect(image)) {
       const auto [x1, y1, x2, y2] = object.box;
-      found->objects.push_back({x1, y1, x2, y2, object.score, object.class_index, keep(detector.labels()[object.class_index])});
+      found->objects.push_back(
+          {x1, y1, x2, y2, object.score, object.class_index, keep(detector.labels()[object.class_index])});
     }
     call.found = std::move(found);
   }
@@ -83,7 +85,8 @@ anyfer_status anyfer_detector_create(const anyfer_model* model, const anyfer_dev
     detecting.agnostic_nms = given.take_integer("agnostic_nms", 0, 1) == 1;
     detecting.labels_path = given.take("labels");
     given.refuse_the_rest();
-    return new anyfer_detector(*required(model, "model")->model, required(device, "device")->group, planning, detecting);
+    return new anyfer_detector(*required(model, "model")->model, required(device, "device")->group, planning,
+                               detecting);
   });
 }
 

@@ -8,7 +8,8 @@ namespace {
 
 std::string names_in(const DeviceGroup& group) {
   std::string names;
-  for (const std::shared_ptr<Device>& device : group.devices) names += (names.empty() ? "" : ", ") + device->info().name;
+  for (const std::shared_ptr<Device>& device : group.devices)
+    names += (names.empty() ? "" : ", ") + device->info().name;
   return names;
 }
 
@@ -40,7 +41,9 @@ anyfer_status anyfer_device_open(const char* spec, const char* const* options, a
   });
 }
 
-const anyfer_device_info* anyfer_device_describe(const anyfer_device* device) { return device ? &device->info : nullptr; }
+const anyfer_device_info* anyfer_device_describe(const anyfer_device* device) {
+  return device ? &device->info : nullptr;
+}
 
 void anyfer_device_free(anyfer_device* device) { delete device; }
 

@@ -57,6 +57,8 @@ const char* anyfer_plan_share(const anyfer_plan* plan, size_t index, uint64_t* r
   return status == ANYFER_OK ? plan->compiled->group().devices[index]->info().id.c_str() : nullptr;
 }
 
-size_t anyfer_plan_best_request_count(const anyfer_plan* plan) { return plan ? plan->compiled->best_request_count() : 0; }
+size_t anyfer_plan_best_request_count(const anyfer_plan* plan) {
+  return plan ? plan->compiled->best_request_count() : 0;
+}
 
 void anyfer_plan_free(anyfer_plan* plan) { delete plan; }

@@ -40,7 +40,9 @@ TensorType type_from(const anyfer_type& type, bool is_declared) {
   }
 }
 
-anyfer_type describe(const TensorType& type) { return {element_code(type.dtype), type.shape.size(), type.shape.data()}; }
+anyfer_type describe(const TensorType& type) {
+  return {element_code(type.dtype), type.shape.size(), type.shape.data()};
+}
 
 std::vector<anyfer_port> describe(const std::vector<Port>& ports) {
   std::vector<anyfer_port> described(ports.size());
@@ -76,7 +78,9 @@ anyfer_status anyfer_tensor_wrap(const anyfer_device* device, anyfer_memory memo
   });
 }
 
-const anyfer_tensor_info* anyfer_tensor_describe(const anyfer_tensor* tensor) { return tensor ? &tensor->info : nullptr; }
+const anyfer_tensor_info* anyfer_tensor_describe(const anyfer_tensor* tensor) {
+  return tensor ? &tensor->info : nullptr;
+}
 
 anyfer_status anyfer_tensor_write(anyfer_tensor* tensor, const void* data, size_t bytes) {
   return guarded(ANYFER_FAILED, [&] {

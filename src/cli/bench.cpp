@@ -144,7 +144,8 @@ Json bench_detection(const BenchArguments& arguments, const Image& image) {
 }  // namespace
 
 int bench(const BenchArguments& arguments) {
-  const Json report = arguments.image ? bench_detection(arguments, read_image(*arguments.image)) : bench_network(arguments);
+  const Json report =
+      arguments.image ? bench_detection(arguments, read_image(*arguments.image)) : bench_network(arguments);
   arguments.json ? print_json(report) : print_bench_report(report);
   return kExitDone;
 }

@@ -174,7 +174,8 @@ int benchmark_app(const AppArguments& arguments) {
   const std::vector<Share> shares = first.shares();
   for (size_t device = 0; device < shares.size(); ++device) {
     if (arguments.counts_layers) print_counters(first.plan(device));
-    if (shares.size() > 1) inform(text("{} ran {} requests with the warm-up", shares[device].device, shares[device].requests));
+    if (shares.size() > 1)
+      inform(text("{} ran {} requests with the warm-up", shares[device].device, shares[device].requests));
   }
   inform("Execution Devices: " + execution_devices(first.group(), arguments.device.members));
   print_summary(timing, arguments.percentile, static_cast<double>(items) / timing.latencies_ms.size());

@@ -38,7 +38,8 @@ void print_error(const std::string& message) { print_note("error: " + message); 
 
 void show_status(const std::string& line) {
   // The codes go to the start of the line, erase it, and turn wrapping off while it is written.
-  if (has_status.exchange(!line.empty()) || !line.empty()) std::fputs(text("\r\33[K\33[?7l{}\33[?7h", line).c_str(), stderr);
+  if (has_status.exchange(!line.empty()) || !line.empty())
+    std::fputs(text("\r\33[K\33[?7l{}\33[?7h", line).c_str(), stderr);
 }
 
 void print_progress(const std::string& activity, size_t done, size_t total, bool is_last) {

@@ -58,10 +58,12 @@ int container(const ContainerArguments& arguments) {
 }
 
 int container_run(const ContainerArguments& arguments) {
-  if (arguments.format == Format::compose || arguments.format == Format::kubernetes) fail("run takes only docker or podman");
+  if (arguments.format == Format::compose || arguments.format == Format::kubernetes)
+    fail("run takes only docker or podman");
   const Snapshot snapshot = snapshot_for(arguments);
   const std::string models = cache_folder() + "/models";
-  const ContainerJob job{std::filesystem::current_path(), exists(models) ? models : "", arguments.engine_arguments, arguments.command};
+  const ContainerJob job{std::filesystem::current_path(), exists(models) ? models : "", arguments.engine_arguments,
+                         arguments.command};
   const std::vector<std::string> command = run_command(settings_for(arguments, snapshot), job, snapshot, this_caller());
   if (!arguments.dry_run) become_process(command);
   print_verbatim(shell_line(command));

@@ -15,7 +15,9 @@ namespace {
 class Printer {
  public:
   Printer(const DetectArguments& arguments, bool is_one_word)
-      : arguments_(arguments), is_one_word_(is_one_word), results_(arguments.json ? json_lines() : plain_text(!is_one_word)) {}
+      : arguments_(arguments),
+        is_one_word_(is_one_word),
+        results_(arguments.json ? json_lines() : plain_text(!is_one_word)) {}
 
   void print(Frame& frame) {
     if (!frame.image || (arguments_.quiet && !arguments_.json)) return;

@@ -25,7 +25,8 @@ Kind kind_of(const std::string& output) {
 bool is_folder(const std::string& output, const SourceList& list) {
   if (std::error_code ignored; output.ends_with('/') || fs::is_directory(output, ignored)) return true;
   if (list.is_one_word) return false;
-  if (has_image_extension(output) || has_video_extension(output)) fail("{}: with several sources, the output must be a folder", output);
+  if (has_image_extension(output) || has_video_extension(output))
+    fail("{}: with several sources, the output must be a folder", output);
   return true;
 }
 
@@ -36,7 +37,8 @@ std::map<std::string, const Sample*> find_samples(const Dataset& dataset, std::s
   std::map<std::string, const Sample*> samples;
   for (const Source& source : sources) {
     const std::string file = fs::path(source.name).filename();
-    if (by_file.count(file) != 1) fail("{}: the file of --coco-ids has {} images of that name", source.shown, by_file.count(file));
+    if (by_file.count(file) != 1)
+      fail("{}: the file of --coco-ids has {} images of that name", source.shown, by_file.count(file));
     samples[source.name] = by_file.find(file)->second;
   }
   return samples;
@@ -49,10 +51,12 @@ std::string painted_output(const DetectArguments& arguments) {
   return found == arguments.outputs.end() ? "" : *found;
 }
 
-OutputPlan::OutputPlan(const DetectArguments& arguments, const SourceList& list) : arguments_(arguments), sources_(list.sources) {
+OutputPlan::OutputPlan(const DetectArguments& arguments, const SourceList& list)
+    : arguments_(arguments), sources_(list.sources) {
   std::vector<std::string> written = arguments.outputs, read = files_of(arguments);
   for (const std::string& output : arguments.outputs) {
-    if (std::ranges::count(arguments.outputs, kind_of(output), kind_of) > 1) fail("{}: -o takes one output of each kind", output);
+    if (std::ranges::count(arguments.outputs, kind_of(output), kind_of) > 1)
+      fail("{}: -o takes one output of each kind", output);
   }
   if (const std::string painted = painted_output(arguments); !painted.empty()) {
     painted_ = painted_paths(sources_, painted, is_folder(painted, list));
@@ -91,7 +95,8 @@ Outputs OutputPlan::open(const Labels& labels) const {
 
 CocoIds ids_from(const Dataset& dataset, const Labels& labels, std::map<std::string, const Sample*> samples) {
   CocoIds ids;
-  if (!samples.empty()) ids.image = [samples = std::move(samples)](const Source& source) { return samples.at(source.name)->id; };
+  if (!samples.empty())
+    ids.image = [samples = std::move(samples)](const Source& source) { return samples.at(source.name)->id; };
   for (const std::optional<int> category : match_categories(labels, dataset)) {
     ids.categories.push_back(category ? std::optional(dataset.categories[*category].id) : std::nullopt);
   }

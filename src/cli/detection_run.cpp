@@ -39,14 +39,16 @@ class Tally {
     const double bytes = bytes_of(*frame.source);
     if (frame.is_last) done_bytes_ += bytes;
     const double begun = frame.duration > 0.0 ? bytes * *frame.time / *frame.duration : 0;
-    progress_.update(frames_, total_bytes_ > 0 ? std::optional((done_bytes_ + begun) / total_bytes_) : std::nullopt, remark());
+    progress_.update(frames_, total_bytes_ > 0 ? std::optional((done_bytes_ + begun) / total_bytes_) : std::nullopt,
+                     remark());
   }
 
   /// A live source has no other end than a signal.
   bool is_complete() const { return unfinished_ == dropped_.size(); }
   double frames() const { return frames_; }
   std::string summary() const {
-    return text("{:.0f} frames in {:.2f} s, {:.1f} a second{}", frames_, progress_.seconds(), frames_ / progress_.seconds(), remark());
+    return text("{:.0f} frames in {:.2f} s, {:.1f} a second{}", frames_, progress_.seconds(),
+                frames_ / progress_.seconds(), remark());
   }
 
  private:
@@ -71,7 +73,8 @@ class Tally {
 
 }  // namespace
 
-DetectionRun::DetectionRun(const DetectorArguments& arguments, const DetectorOptions& options, std::span<const Source> sources, bool one_by_one)
+DetectionRun::DetectionRun(const DetectorArguments& arguments, const DetectorOptions& options,
+                           std::span<const Source> sources, bool one_by_one)
     : arguments_(arguments) {
   conserves_cpu = arguments.conserve_cpu;
   Setup setup = set_up(arguments.model, arguments);

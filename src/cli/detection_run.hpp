@@ -10,7 +10,8 @@ namespace anyfer::cli {
 /// A model on its devices, ready for a list of sources.
 class DetectionRun {
  public:
-  DetectionRun(const DetectorArguments& arguments, const DetectorOptions& options, std::span<const Source> sources, bool one_by_one = false);
+  DetectionRun(const DetectorArguments& arguments, const DetectorOptions& options, std::span<const Source> sources,
+               bool one_by_one = false);
 
   const Detectors& detectors() const { return detectors_; }
 

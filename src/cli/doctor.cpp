@@ -53,7 +53,8 @@ Json to_json(const Diagnosis& diagnosis) {
 }
 
 int diagnose_host(const DoctorArguments& arguments) {
-  const Snapshot snapshot = arguments.from ? load_snapshot(*arguments.from) : take_snapshot(arguments.seconds.value_or(30));
+  const Snapshot snapshot =
+      arguments.from ? load_snapshot(*arguments.from) : take_snapshot(arguments.seconds.value_or(30));
   const Diagnosis diagnosis = diagnose::diagnose(snapshot);
   if (arguments.save) save_snapshot(snapshot, *arguments.save);
   if (arguments.json) {
@@ -66,7 +67,9 @@ int diagnose_host(const DoctorArguments& arguments) {
 
 int report_usage(const GpuUsage& usage, std::optional<int> exit_code, bool json) {
   if (json) {
-    print_json({{"uses_gpu", name_of(usage.answer)}, {"reason", usage.reason}, {"exit_code", exit_code ? Json(*exit_code) : Json()}});
+    print_json({{"uses_gpu", name_of(usage.answer)},
+                {"reason", usage.reason},
+                {"exit_code", exit_code ? Json(*exit_code) : Json()}});
   } else {
     if (exit_code.value_or(0) != 0) print_note(text("the command exited with {}", *exit_code));
     const bool is_known = usage.answer != GpuUsage::Answer::unknown;
@@ -79,7 +82,8 @@ int report_usage(const GpuUsage& usage, std::optional<int> exit_code, bool json)
 
 int doctor(const DoctorArguments& arguments) {
   if (!arguments.probe.empty()) run_probe(arguments.probe);
-  if (arguments.pid) return report_usage(watch_process(*arguments.pid, arguments.seconds.value_or(2)), {}, arguments.json);
+  if (arguments.pid)
+    return report_usage(watch_process(*arguments.pid, arguments.seconds.value_or(2)), {}, arguments.json);
   if (arguments.command.empty()) return diagnose_host(arguments);
   const CommandUsage outcome = watch_command(arguments.command, arguments.json ? STDERR_FILENO : STDOUT_FILENO);
   return report_usage(outcome.usage, outcome.exit_code, arguments.json);

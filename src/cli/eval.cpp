@@ -29,7 +29,9 @@ std::vector<Source> sources_of(const Dataset& dataset, const EvalArguments& argu
     std::error_code ignored;
     has_any = has_any || std::filesystem::is_regular_file(sample.path, ignored);
   }
-  if (!has_any) fail("{}: none of its images is there, such as {}; --images names their folder", arguments.dataset, sources[0].location);
+  if (!has_any)
+    fail("{}: none of its images is there, such as {}; --images names their folder", arguments.dataset,
+         sources[0].location);
   if (arguments.output) refuse_to_overwrite(read, {*arguments.output});
   name_sources(sources, folders);
   return sources;
@@ -43,10 +45,13 @@ void note_unknown_categories(const Dataset& dataset, const std::vector<std::opti
   for (const std::optional<int> match : matches) unknown.erase(match.value_or(-1));
   std::vector<std::string> names;
   for (const int category : unknown) names.push_back(dataset.categories[category].name);
-  if (!names.empty()) print_note(text("these score 0, as the model has no class of that name (see --labels): {:.500}", joined(names, ", ")));
+  if (!names.empty())
+    print_note(
+        text("these score 0, as the model has no class of that name (see --labels): {:.500}", joined(names, ", ")));
 }
 
-std::unique_ptr<RecordFile> open_results(const std::string& path, const Dataset& dataset, std::span<const Source> sources, const Labels& labels) {
+std::unique_ptr<RecordFile> open_results(const std::string& path, const Dataset& dataset,
+                                         std::span<const Source> sources, const Labels& labels) {
   std::map<std::string, const Sample*> samples;
   for (size_t index = 0; index < sources.size(); ++index) {
     if (!dataset.samples[index].id.empty()) samples[sources[index].name] = &dataset.samples[index];
@@ -65,7 +70,8 @@ int detect_in(Dataset& dataset, const EvalArguments& arguments, Json& report) {
   report = {{"device", detector.plan().device().info().id}, {"precision", name_of(detector.plan().precision())}};
   const std::vector<std::optional<int>> matches = match_categories(detector.labels(), dataset);
   note_unknown_categories(dataset, matches);
-  const std::unique_ptr<RecordFile> results = arguments.output ? open_results(*arguments.output, dataset, sources, detector.labels()) : nullptr;
+  const std::unique_ptr<RecordFile> results =
+      arguments.output ? open_results(*arguments.output, dataset, sources, detector.labels()) : nullptr;
 
   const auto deliver = [&](Frame& frame) {
     Sample& sample = dataset.samples[frame.source - sources.data()];
@@ -74,7 +80,8 @@ int detect_in(Dataset& dataset, const EvalArguments& arguments, Json& report) {
     for (const Object& object : frame.objects) {
       const double width = object.box.x2 - object.box.x1, height = object.box.y2 - object.box.y1;
       if (const std::optional<int> category = matches[object.class_index]) {
-        sample.found.push_back({*category, object.box.x1, object.box.y1, width, height, width * height, false, object.score});
+        sample.found.push_back(
+            {*category, object.box.x1, object.box.y1, width, height, width * height, false, object.score});
       }
     }
     if (results) results->write(frame);
@@ -96,8 +103,8 @@ void print_table(const Json& report) {
   size_t width = std::size("class") - 1;
   for (const Json& row : report["classes"]) width = std::max(width, row["name"].get<std::string>().size());
   const auto print_row = [&](const std::string& name, const Json& row) {
-    print_result(text("{:<{}}  {:>7}  {:>8}  {:>6}  {:>6}  {:>6}", name, width, row["boxes"].get<int64_t>(), cell(row["mAP50-95"]),
-                      cell(row["mAP50"]), cell(row["mAP75"]), cell(row["mAR100"])));
+    print_result(text("{:<{}}  {:>7}  {:>8}  {:>6}  {:>6}  {:>6}", name, width, row["boxes"].get<int64_t>(),
+                      cell(row["mAP50-95"]), cell(row["mAP50"]), cell(row["mAP75"]), cell(row["mAR100"])));
   };
   print_result(text("{:<{}}    boxes  mAP50-95   mAP50   mAP75  mAR100", "class", width));
   for (const Json& row : report["classes"]) print_row(row["name"], row);
@@ -113,7 +120,8 @@ int eval(const EvalArguments& arguments) {
   Json report = {{"device", nullptr}, {"precision", nullptr}};
   int exit_code = kExitDone;
   if (arguments.results) {
-    if (dataset.is_in_fractions) fail("{}: --results needs a COCO annotation file, for the ids of the images", arguments.dataset);
+    if (dataset.is_in_fractions)
+      fail("{}: --results needs a COCO annotation file, for the ids of the images", arguments.dataset);
     read_coco_results(*arguments.results, dataset);
   } else {
     exit_code = detect_in(dataset, arguments, report);

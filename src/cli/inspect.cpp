@@ -166,12 +166,15 @@ Json describe_run(const Setup& setup, const DetectorOptions& detector, bool with
   Json description = describe_detector(*setup.model, runner, detector);
   if (runner.is_segmented()) runner.run(random_inputs(plan));  // Only a run tells the later segments' shapes.
   const Places places = runner.placement();
-  description.update({
-      {"inputs", describe(plan.inputs())},           {"outputs", describe(runner.outputs())},
-      {"device", plan.device().info().id},           {"precision", name_of(plan.precision())},
-      {"memory_bytes", describe_memory(places)},     {"quantised", describe_quantisation(*setup.model, places)},
-      {"host_layers", describe_host_layers(places)}, {"steps", describe_steps(places, with_candidates, with_profile)},
-{"copies", describe_copies(places)}});
+  description.update({{"inputs", describe(plan.inputs())},
+                      {"outputs", describe(runner.outputs())},
+                      {"device", plan.device().info().id},
+                      {"precision", name_of(plan.precision())},
+                      {"memory_bytes", describe_memory(places)},
+                      {"quantised", describe_quantisation(*setup.model, places)},
+                      {"host_layers", describe_host_layers(places)},
+                      {"steps", describe_steps(places, with_candidates, with_profile)},
+                      {"copies", describe_copies(places)}});
   return description;
 }
 

@@ -71,7 +71,8 @@ void print_entries(const char* kind, const Json& entries) {
   constexpr size_t kLongestValue = 100;
   for (const auto& entry : entries.items()) {
     const std::string value = entry.value();
-    print_result(text("{} {}: {:.{}}{}", kind, entry.key(), value, kLongestValue, value.size() > kLongestValue ? "..." : ""));
+    print_result(
+        text("{} {}: {:.{}}{}", kind, entry.key(), value, kLongestValue, value.size() > kLongestValue ? "..." : ""));
   }
 }
 

@@ -9,7 +9,8 @@
 
 namespace anyfer::cli {
 
-Progress::Progress(std::string unit, bool is_wanted) : unit_(std::move(unit)), is_shown_(is_wanted && isatty(STDERR_FILENO)) {}
+Progress::Progress(std::string unit, bool is_wanted)
+    : unit_(std::move(unit)), is_shown_(is_wanted && isatty(STDERR_FILENO)) {}
 
 Progress::~Progress() { show_status(""); }
 
@@ -22,7 +23,8 @@ void Progress::update(double count, std::optional<double> share, const std::stri
   if (share && *share > 0) {
     const double done = std::min(*share, 1.0);
     const auto left = static_cast<int64_t>(seconds() * (1 - done) / done + 1);
-    line = text("[{:<{}}] {:3.0f}% {}, {}:{:02} left", std::string(static_cast<size_t>(kWidth * done), '#'), kWidth, 100 * done, line, left / 60, left % 60);
+    line = text("[{:<{}}] {:3.0f}% {}, {}:{:02} left", std::string(static_cast<size_t>(kWidth * done), '#'), kWidth,
+                100 * done, line, left / 60, left % 60);
   }
   show_status(line);
 }

@@ -72,7 +72,8 @@ Process::Process(std::vector<std::string> command, Streams streams, bool is_deta
     if (given != standard) posix_spawn_file_actions_adddup2(&actions, given, standard);
     ++standard;
   }
-  const int error = posix_spawnp(&id_, command.at(0).c_str(), &actions, &attributes, pointers_to(command).data(), environ);
+  const int error =
+      posix_spawnp(&id_, command.at(0).c_str(), &actions, &attributes, pointers_to(command).data(), environ);
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) fail("cannot run {}: {}", command[0], std::strerror(error));

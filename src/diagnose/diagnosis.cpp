@@ -33,7 +33,8 @@ std::optional<Match> first_match(const Subject& subject, std::initializer_list<R
 Link first_doubtful_link(const ApiDevice* device) { return device ? Link::test_kernel : Link::bus; }
 
 std::optional<Match> broken_link(const Subject& subject) {
-  if (subject.accelerator.kind != Kind::gpu) return first_match(subject, {kernel_rules(), node_rules(), runtime_rules()});
+  if (subject.accelerator.kind != Kind::gpu)
+    return first_match(subject, {kernel_rules(), node_rules(), runtime_rules()});
   if (works(main_device(subject))) return {};
   return first_match(subject, {kernel_rules(), node_rules(), subject.uses_cuda() ? cuda_rules() : vulkan_rules()},
                      first_doubtful_link(main_device(subject)));
@@ -60,7 +61,8 @@ std::optional<RocmAdvice> rocm_advice_for(const Subject& subject, const std::vec
   const auto advice_for = [&](const std::string& chip) { return rocm_advice(chip, subject.system().rocm_version); };
   RocmAdvice advice = advice_for(target);
   const bool would_harm_another = std::ranges::any_of(all, [&](const Subject& other) {
-    return !other.accelerator.gfx_target.empty() && advice_for(other.accelerator.gfx_target).settings != advice.settings;
+    return !other.accelerator.gfx_target.empty() &&
+           advice_for(other.accelerator.gfx_target).settings != advice.settings;
   });
   if (would_harm_another && !advice.settings.empty()) {
     advice.remark += advice.remark.empty() ? "" : "; ";
@@ -80,7 +82,8 @@ Examined examine(const Subject& subject, const std::vector<Subject>& all) {
     result.is_broken = true;
     add_finding(result.findings, broken, severity_of(broken->excuse, subject, all));
   } else if (subject.uses_cuda() && !works(subject.vulkan) && !subject.system().is_wsl) {
-    add_finding(result.findings, first_match(subject, {vulkan_rules()}, first_doubtful_link(subject.vulkan)), Severity::note);
+    add_finding(result.findings, first_match(subject, {vulkan_rules()}, first_doubtful_link(subject.vulkan)),
+                Severity::note);
   }
   for (const Rule& caution : caution_rules()) {
     add_finding(result.findings, first_match(subject, {Rules(&caution, 1)}), Severity::warning);
@@ -91,7 +94,8 @@ Examined examine(const Subject& subject, const std::vector<Subject>& all) {
 
 template <class Predicate>
 bool any_finding(const Diagnosis& diagnosis, const Predicate& predicate) {
-  return std::ranges::any_of(diagnosis.accelerators, [&](const Examined& one) { return std::ranges::any_of(one.findings, predicate); });
+  return std::ranges::any_of(diagnosis.accelerators,
+                             [&](const Examined& one) { return std::ranges::any_of(one.findings, predicate); });
 }
 
 }  // namespace
@@ -106,7 +110,8 @@ Diagnosis diagnose(const Snapshot& snapshot) {
   for (const Subject& subject : subjects) diagnosis.accelerators.push_back(examine(subject, subjects));
 
   // A driver that crashes or hangs does the same to anyfer's other commands, even if its GPU is not here.
-  for (const auto& [ending, rules] : {std::pair(snapshot.cuda.ending, cuda_rules()), {snapshot.vulkan.ending, vulkan_rules()}}) {
+  for (const auto& [ending, rules] :
+       {std::pair(snapshot.cuda.ending, cuda_rules()), {snapshot.vulkan.ending, vulkan_rules()}}) {
     if (ending == Ending::finished) continue;
     const std::optional<Match> match = first_match({snapshot}, {rules});
     if (!any_finding(diagnosis, [&](const Finding& finding) { return finding.id == match->finding.id; })) {
@@ -117,7 +122,8 @@ Diagnosis diagnose(const Snapshot& snapshot) {
 }
 
 std::string name_of(Link link) {
-  constexpr const char* kNames[kLinkCount] = {"bus", "kernel_driver", "node", "node_opens", "library", "listed", "test_kernel"};
+  constexpr const char* kNames[kLinkCount] = {"bus",     "kernel_driver", "node",       "node_opens",
+                                              "library", "listed",        "test_kernel"};
   return kNames[static_cast<int>(link)];
 }
 

@@ -21,8 +21,8 @@ std::string describe_system(const System& system) {
   const std::string engine = system.container == Container::other ? "" : name_of(system.container) + " ";
   const std::string container = text("in a {}{}container", system.is_rootless ? "rootless " : "", engine);
   return join_given({join_given({system.distribution, system.distribution_version}, " "), "Linux " + system.kernel,
-                     system.is_wsl ? "WSL2" : "", system.is_jetson ? "Jetson" : "", system.in_container() ? container : "",
-                     system.is_kubernetes ? "under Kubernetes" : ""},
+                     system.is_wsl ? "WSL2" : "", system.is_jetson ? "Jetson" : "",
+                     system.in_container() ? container : "", system.is_kubernetes ? "under Kubernetes" : ""},
                     ", ");
 }
 
@@ -61,7 +61,8 @@ Lines details_of(const Examined& examined) {
   add_chain(examined, lines);
   add_findings(examined.findings, "  ", lines);
   if (const std::optional<RocmAdvice>& rocm = examined.rocm) {
-    const std::string settings = rocm->settings.empty() ? "no HSA_* setting" : "export " + spell_settings(rocm->settings);
+    const std::string settings =
+        rocm->settings.empty() ? "no HSA_* setting" : "export " + spell_settings(rocm->settings);
     lines.push_back("  for ROCm, PyTorch or TensorFlow: " + join_given({settings, rocm->remark}, "; "));
   }
   return lines;
@@ -84,7 +85,8 @@ Lines report_lines(const Snapshot& snapshot, const Diagnosis& diagnosis) {
   }
   add_findings(diagnosis.findings, "", lines);
   const auto is_gpu = [](const Examined& examined) { return examined.accelerator.kind == Kind::gpu; };
-  if (std::ranges::none_of(diagnosis.accelerators, is_gpu)) lines.emplace_back("no GPU was found, so anyfer uses the CPU");
+  if (std::ranges::none_of(diagnosis.accelerators, is_gpu))
+    lines.emplace_back("no GPU was found, so anyfer uses the CPU");
   return lines;
 }
 

@@ -9,7 +9,8 @@ namespace anyfer::host {
 RocmAdvice rocm_advice(const std::string& gfx_target, const std::string& rocm_version) {
   const std::string name = "HSA_OVERRIDE_GFX_VERSION";
   if (gfx_target == "gfx90c") {
-    return {{{name, "9.0.0"}, {"HSA_ENABLE_SDMA", "0"}}, "this is reported to work with ROCm 5.7, and to fail with 6.0"};
+    return {{{name, "9.0.0"}, {"HSA_ENABLE_SDMA", "0"}},
+            "this is reported to work with ROCm 5.7, and to fail with 6.0"};
   }
   if (gfx_target == "gfx902" || gfx_target == "gfx909") return {{{name, "9.0.0"}}};
   if (gfx_target.starts_with("gfx103") && gfx_target != "gfx1030") return {{{name, "10.3.0"}}};

@@ -5,7 +5,8 @@
 
 namespace anyfer::host {
 
-/// What ROCm, and so PyTorch and TensorFlow, need on an AMD chip that they have no kernels for. Vulkan needs none of it.
+/// What ROCm, and so PyTorch and TensorFlow, need on an AMD chip that they have no kernels for. Vulkan needs none of
+/// it.
 struct RocmAdvice {
   std::map<std::string, std::string> settings;
   std::string remark;

@@ -88,7 +88,7 @@ struct Api {
 };
 
 struct Cuda : Api {
-  int version = 0;  ///< 12040 stands for CUDA 12.4.
+  int version = 0;                  ///< 12040 stands for CUDA 12.4.
   int status = 0, nvml_status = 0;  ///< Of cuInit and nvmlInit.
 };
 

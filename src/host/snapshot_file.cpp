@@ -44,7 +44,8 @@ void replace_all(std::string& words, const std::string& old, const std::string& 
 void remove_personal_details(Json& value, const Caller& caller) {
   if (value.is_structured()) {
     for (Json& part : value) remove_personal_details(part, caller);
-    if (caller.user != 0 && value.contains("group_name") && value["group_name"] == caller.name) value["group_name"] = "";
+    if (caller.user != 0 && value.contains("group_name") && value["group_name"] == caller.name)
+      value["group_name"] = "";
   } else if (value.is_string()) {
     auto& words = value.get_ref<std::string&>();
     if (caller.home.size() > 1) replace_all(words, caller.home + "/", "~/");
@@ -54,7 +55,9 @@ void remove_personal_details(Json& value, const Caller& caller) {
   }
 }
 
-std::string dumped(const Json& value, int indent) { return value.dump(indent, ' ', false, Json::error_handler_t::replace); }
+std::string dumped(const Json& value, int indent) {
+  return value.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
 
 }  // namespace
 }  // namespace anyfer::host
@@ -104,7 +107,8 @@ Snapshot parse_snapshot(std::string_view json) {
   try {
     const Json parsed = Json::parse(json, limit_depth);
     if (!parsed.contains(kVersionKey)) fail("not a snapshot: write one with anyfer doctor --save");
-    if (parsed[kVersionKey] != kVersion) fail("the snapshot is of version {}: use a later anyfer", parsed[kVersionKey].dump());
+    if (parsed[kVersionKey] != kVersion)
+      fail("the snapshot is of version {}: use a later anyfer", parsed[kVersionKey].dump());
     return parsed.get<Snapshot>();
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();

@@ -53,7 +53,8 @@ std::vector<std::string> vulkan_manifests(const std::string& root) {
                                                           {"XDG_DATA_HOME", caller.home + "/.local/share"},
                                                           {"XDG_DATA_DIRS", "/usr/local/share:/usr/share"}};
   std::string folders = "/etc";
-  for (const auto& [name, usual] : defaults) folders += ":" + (caller.variables[name].empty() ? usual : caller.variables[name]);
+  for (const auto& [name, usual] : defaults)
+    folders += ":" + (caller.variables[name].empty() ? usual : caller.variables[name]);
   std::vector<std::string> manifests;
   for (const std::string& folder : split(folders, ':')) {
     std::ranges::copy(names_in(root + folder + "/vulkan/icd.d"), std::back_inserter(manifests));

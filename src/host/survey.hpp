@@ -6,7 +6,8 @@
 
 namespace anyfer::host {
 
-/// The system, its accelerators with their nodes, and Vulkan's manifests. It calls on no GPU's driver, so it cannot hang.
+/// The system, its accelerators with their nodes, and Vulkan's manifests. It calls on no GPU's driver, so it cannot
+/// hang.
 Snapshot survey(const std::string& root = "");
 
 /// Adds what only kernel drivers can tell, above all whether each node opens. A broken driver may never answer.

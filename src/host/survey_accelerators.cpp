@@ -29,8 +29,8 @@ std::map<std::string, std::string> gfx_targets(const std::string& root) {
     auto fields = read_fields(text("{}/{}/properties", folder, node), ' ');
     const int64_t version = number_in(fields["gfx_target_version"]), location = number_in(fields["location_id"]);
     if (version == 0) continue;  // A CPU, or an old kernel.
-    targets[text("{:04x}:{:02x}:{:02x}.{}", number_in(fields["domain"]), location >> 8, location >> 3 & 31, location & 7)] =
-        text("gfx{}{:x}{:x}", version / 10000, version / 100 % 100, version % 100);
+    targets[text("{:04x}:{:02x}:{:02x}.{}", number_in(fields["domain"]), location >> 8, location >> 3 & 31,
+                 location & 7)] = text("gfx{}{:x}{:x}", version / 10000, version / 100 % 100, version % 100);
   }
   return targets;
 }
@@ -44,7 +44,8 @@ class Finder {
     std::map<std::string, std::string> targets = gfx_targets(root_);
     for (const std::string& address : names_in(root_ + "/sys/bus/pci/devices")) {
       const std::string folder = text("{}/sys/bus/pci/devices/{}/", root_, address);
-      const int vendor_id = number_in(read_text(folder + "vendor")), device_id = number_in(read_text(folder + "device"));
+      const int vendor_id = number_in(read_text(folder + "vendor")),
+                device_id = number_in(read_text(folder + "device"));
       std::optional<Kind> kind = kind_of(vendor_id, device_id, number_in(read_text(folder + "class")) >> 16);
       if (!kind && exists(folder + "accel")) kind = Kind::npu;
       if (!kind) continue;
@@ -74,11 +75,14 @@ class Finder {
 
   /// One node stands for all of Windows' GPUs, and only NVIDIA's driver leaves a trace of which they are.
   Accelerator behind_dxg() const {
-    const bool has_cuda = exists(root_ + "/usr/lib/wsl/lib/libcuda.so.1") ||
-                          std::ranges::any_of(names_in(root_ + "/usr/lib/wsl/drivers", "nv"), [&](const std::string& name) {
-                            return exists(text("{}/usr/lib/wsl/drivers/{}/libcuda.so.1.1", root_, name));
-                          });
-    return {.vendor = has_cuda ? Vendor::nvidia : Vendor::other, .driver = "dxgkrnl", .nodes = {survey_node("/dev/dxg", root_)}};
+    const bool has_cuda =
+        exists(root_ + "/usr/lib/wsl/lib/libcuda.so.1") ||
+        std::ranges::any_of(names_in(root_ + "/usr/lib/wsl/drivers", "nv"), [&](const std::string& name) {
+          return exists(text("{}/usr/lib/wsl/drivers/{}/libcuda.so.1.1", root_, name));
+        });
+    return {.vendor = has_cuda ? Vendor::nvidia : Vendor::other,
+            .driver = "dxgkrnl",
+            .nodes = {survey_node("/dev/dxg", root_)}};
   }
 
   Accelerator jetson_gpu() const {
@@ -93,13 +97,18 @@ class Finder {
   std::vector<Accelerator> dla_cores() const {
     std::vector<Accelerator> found;
     for (const std::string& name : names_in(root_ + "/dev", "nvhost-ctrl-nvdla")) {
-      found.push_back({.kind = Kind::dla, .vendor = Vendor::nvidia, .driver = "nvdla", .nodes = {survey_node("/dev/" + name, root_)}});
+      found.push_back({.kind = Kind::dla,
+                       .vendor = Vendor::nvidia,
+                       .driver = "nvdla",
+                       .nodes = {survey_node("/dev/" + name, root_)}});
     }
     return found;
   }
 
  private:
-  std::vector<Node> nvidia_nodes() const { return {survey_node("/dev/nvidiactl", root_), survey_node("/dev/nvidia-uvm", root_)}; }
+  std::vector<Node> nvidia_nodes() const {
+    return {survey_node("/dev/nvidiactl", root_), survey_node("/dev/nvidia-uvm", root_)};
+  }
 
   void add_nodes(Accelerator& accelerator, const std::string& folder, const std::vector<std::string>& names) const {
     for (const std::string& name : names) accelerator.nodes.push_back(survey_node(folder + name, root_));
@@ -115,7 +124,8 @@ std::vector<Accelerator> survey_accelerators(const System& system, const std::st
   if (system.is_wsl) return {finder.behind_dxg()};
   std::vector<Accelerator> found = finder.on_pci_bus();
   if (std::ranges::count(found, Vendor::nvidia, &Accelerator::vendor) == 0) {
-    const std::vector<Accelerator> others = system.is_jetson ? std::vector{finder.jetson_gpu()} : finder.behind_nvidia_nodes();
+    const std::vector<Accelerator> others =
+        system.is_jetson ? std::vector{finder.jetson_gpu()} : finder.behind_nvidia_nodes();
     found.insert(found.end(), others.begin(), others.end());
   }
   std::ranges::move(finder.dla_cores(), std::back_inserter(found));

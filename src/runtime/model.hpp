@@ -59,7 +59,8 @@ class Model {
 
   /// An engine file with these options as its defaults, and with the timings of every plan that was tuned. `metadata`
   /// adds to the model's own, and replaces entries of the same key.
-  std::vector<std::byte> serialise(const PlanOptions& options = {}, std::map<std::string, std::string> metadata = {}) const;
+  std::vector<std::byte> serialise(const PlanOptions& options = {},
+                                   std::map<std::string, std::string> metadata = {}) const;
 
  private:
   struct PlanKey {

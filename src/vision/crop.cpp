@@ -16,7 +16,8 @@ struct Window {
   void blend(const uint8_t* first_pixel, int step, uint8_t* to) const {
     std::array<float, Image::kChannels> sums{0.5, 0.5, 0.5};
     for (size_t i = 0; i < weights.size(); ++i) {
-      for (int channel = 0; channel < Image::kChannels; ++channel) sums[channel] += weights[i] * first_pixel[i * step + channel];
+      for (int channel = 0; channel < Image::kChannels; ++channel)
+        sums[channel] += weights[i] * first_pixel[i * step + channel];
     }
     std::ranges::transform(sums, to, [](float sum) { return static_cast<uint8_t>(std::min(sum, 255.F)); });
   }

@@ -38,7 +38,8 @@ struct DetectorOptions {
   std::optional<Labels> classes, excluded_classes;  ///< Names or numbers.
   std::optional<bool> aggregate_labels;  ///< Classes that share a name become the first of them, and "other" goes.
   std::optional<int> max_results;
-  /// Boxes that score above this are given too, though `confidence` is higher. A tracker follows fading objects by them.
+  /// Boxes that score above this are given too, though `confidence` is higher. A tracker follows fading objects by
+  /// them.
   std::optional<float> weak_confidence;
 };
 

@@ -40,7 +40,8 @@ Shape filled(Shape shape, const Shape& declared, const Shape& fallback) {
 
 ImageInput find_image_input(const std::vector<Port>& inputs) {
   const auto is_image = [](const Port& input) { return !is_pixel_mask(input) && !is_target_size(input); };
-  if (std::ranges::count_if(inputs, is_image) != 1) fail("a detector has one input, but this model has {}", inputs.size());
+  if (std::ranges::count_if(inputs, is_image) != 1)
+    fail("a detector has one input, but this model has {}", inputs.size());
   const auto image = std::ranges::find_if(inputs, is_image);
   const auto& [dtype, shape] = image->type;
   const bool is_last = shape.size() == 4 && shape[3] == Image::kChannels && shape[1] != Image::kChannels;

@@ -33,7 +33,7 @@ struct Tag {
 };
 
 /// The pairs of COCO's 17 key points that limbs join.
-constexpr std::pair<int, int> kLimbs[] = {{0, 1},  {0, 2},  {1, 3},  {2, 4},  {5, 6},   {5, 7},   {7, 9},   {6, 8},
+constexpr std::pair<int, int> kLimbs[] = {{0, 1},  {0, 2},  {1, 3},  {2, 4},   {5, 6},   {5, 7},   {7, 9},   {6, 8},
                                           {8, 10}, {5, 11}, {6, 12}, {11, 12}, {11, 13}, {13, 15}, {12, 14}, {14, 16}};
 constexpr size_t kBodyKeypoints = 17;
 constexpr float kVisibleScore = 0.5F;
@@ -85,9 +85,11 @@ void draw_line(Image& image, Point from, Point to, int thickness, const Colour& 
 }
 
 void tint(Image& image, const Mask& mask, const Colour& colour) {
-  for_each_pixel(image, {mask.left, mask.top, mask.left + mask.width, mask.top + mask.height}, [&](uint8_t* pixel, int x, int y) {
-    if (mask.covers(x, y)) std::transform(colour.begin(), colour.end(), pixel, pixel, [](int a, int b) { return (a + b) / 2; });
-  });
+  for_each_pixel(
+      image, {mask.left, mask.top, mask.left + mask.width, mask.top + mask.height}, [&](uint8_t* pixel, int x, int y) {
+        if (mask.covers(x, y))
+          std::transform(colour.begin(), colour.end(), pixel, pixel, [](int a, int b) { return (a + b) / 2; });
+      });
 }
 
 void draw_object(Image& image, const Object& object, int thickness) {
@@ -95,7 +97,8 @@ void draw_object(Image& image, const Object& object, int thickness) {
   tint(image, object.mask, colour);
   const std::vector<Point>& corners = object.corners;
   if (corners.empty()) draw_outline(image, pixels_of(object.box), thickness, colour);
-  for (size_t i = 0; i < corners.size(); ++i) draw_line(image, corners[i], corners[(i + 1) % corners.size()], thickness, colour);
+  for (size_t i = 0; i < corners.size(); ++i)
+    draw_line(image, corners[i], corners[(i + 1) % corners.size()], thickness, colour);
 
   const std::vector<Keypoint>& points = object.keypoints;
   for (const auto& [from, to] : kLimbs) {
@@ -139,7 +142,8 @@ void paint(Image& image, const Objects& objects, const Labels& labels) {
   std::vector<Tag> tags;
   for (const Object& object : objects) {
     const std::string track = object.track > 0 ? text("#{} ", object.track) : "";
-    Lettering lettering = font.render(text("{}{} {:.2f}", track, labels[object.class_index], object.score), image.width());
+    Lettering lettering =
+        font.render(text("{}{} {:.2f}", track, labels[object.class_index], object.score), image.width());
     const Rectangle area = find_spot(lettering.size, pixels_of(object.box), image.size(), tags);
     tags.push_back({std::move(lettering), area, colour_of(object)});
   }

@@ -34,9 +34,10 @@ PipedProgram::PipedProgram(std::vector<std::string> command, Options options) : 
   connect(output_, output, false);
   connect(messages_, messages, false);
   fcntl(output_.get(), F_SETPIPE_SZ, kPipeBytes);
-  process_.emplace(std::move(command),
-                   Process::Streams{options_.reads_our_input ? STDIN_FILENO : input.get(), output.get(), messages.get()},
-                   options_.is_detached);
+  process_.emplace(
+      std::move(command),
+      Process::Streams{options_.reads_our_input ? STDIN_FILENO : input.get(), output.get(), messages.get()},
+      options_.is_detached);
 }
 
 size_t PipedProgram::read(std::span<uint8_t> bytes) {

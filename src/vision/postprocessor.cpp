@@ -124,22 +124,27 @@ void Postprocessor::choose_among_all(const float* table, const Placement& placem
   for (size_t rank = 0; rank < ranking.size() && std::ssize(kept) < limit_; ++rank) {
     const int column = position_in_key(ranking[rank]);
     const Box box = box_from(form_, at(0, column), at(1, column), at(2, column), at(3, column));
-    Object object{checked({box.x1, box.y1, box.x2, box.y2, at(kScoreRow, column), at(kScoreRow + 1, column)},
-                          head_.class_count)};
+    Object object{
+        checked({box.x1, box.y1, box.x2, box.y2, at(kScoreRow, column), at(kScoreRow + 1, column)}, head_.class_count)};
     for (int64_t row = 0; row < extras_; ++row) extras[row] = at(Nms::kColumns + row, column);
     refuse_nan(extras);
 
     if (head_.task == Task::obb) {
       const OrientedBox own(box, extras[0]);
-      const bool is_suppressed = rule_.max_overlap < 1 && std::ranges::any_of(turned, [&](const auto& better) {
-        return (rule_.across_classes || better.first == object.class_index) && own.overlap(better.second) > rule_.max_overlap;
-      });
+      const bool is_suppressed =
+          rule_.max_overlap < 1 && std::ranges::any_of(
+                                       turned,
+                                       [&](const auto& better) {
+                                         return (rule_.across_classes || better.first == object.class_index) &&
+                                                own.overlap(better.second) > rule_.max_overlap;
+                                       });
       turned.emplace_back(object.class_index, own);
       if (is_suppressed) continue;
       kept.push_back(object);
       own.describe(object, placement);
     } else {
-      if (std::ranges::any_of(kept, [&](const Detection& better) { return rule_.suppresses(better, object); })) continue;
+      if (std::ranges::any_of(kept, [&](const Detection& better) { return rule_.suppresses(better, object); }))
+        continue;
       kept.push_back(object);
       object.box = placement.to_image(box);
     }

@@ -34,7 +34,8 @@ class Postprocessor {
   std::unique_ptr<MirroredBuffer> results_;  ///< Floats, and as many for each item.
   std::optional<BoundGraph> decoder_;
 
-  // An item that comes back whole is [6 + extras, candidates], with a DetectionRow atop each column, and its prototypes.
+  // An item that comes back whole is [6 + extras, candidates], with a DetectionRow atop each column, and its
+  // prototypes.
   int64_t candidates_ = 0, extras_ = 0;
   BoxForm form_ = BoxForm::corners;
   Prototypes prototypes_;

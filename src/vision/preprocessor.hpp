@@ -9,8 +9,8 @@ namespace anyfer {
 
 /// Uploads frames as bytes, and turns them into a model's input on its device.
 ///
-/// For each item of the batch, one buffer holds a Framing and then the pixels, so a frame is one copy. It grows with the
-/// largest frame so far, and only then is anything allocated or planned.
+/// For each item of the batch, one buffer holds a Framing and then the pixels, so a frame is one copy. It grows with
+/// the largest frame so far, and only then is anything allocated or planned.
 class Preprocessor {
  public:
   Preprocessor(std::shared_ptr<Device> device, Runner& runner, const InputConvention& convention);

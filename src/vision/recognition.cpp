@@ -14,8 +14,9 @@ namespace {
 
 /// Whether a softmax or a sigmoid is the last arithmetic on the way to the tensor.
 bool holds_probabilities(const Network& network, std::string tensor) {
-  static const std::set<std::string> movers{"Cast",    "Concat",  "DequantizeLinear", "Flatten",   "Identity", "QuantizeLinear",
-                                            "Reshape", "Slice",   "Squeeze",          "Transpose", "Unsqueeze"};
+  static const std::set<std::string> movers{"Cast",     "Concat",         "DequantizeLinear", "Flatten",
+                                            "Identity", "QuantizeLinear", "Reshape",          "Slice",
+                                            "Squeeze",  "Transpose",      "Unsqueeze"};
   for (const Layer& layer : std::views::reverse(network.layers)) {
     if (std::ranges::count(layer.outputs, tensor) == 0) continue;
     if (!movers.contains(layer.type)) return layer.type.ends_with("Softmax") || layer.type.ends_with("Sigmoid");

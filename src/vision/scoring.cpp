@@ -33,7 +33,8 @@ Value probabilities(const Value& outputs, const Head& head) {
 
 /// Each box with its best class.
 Candidates with_best_class(Candidates candidates, float confidence) {
-  const Value weights = candidates.objectness ? candidates.objectness : broadcast(scalar(1), {candidates.boxes.shape()[0]});
+  const Value weights =
+      candidates.objectness ? candidates.objectness : broadcast(scalar(1), {candidates.boxes.shape()[0]});
   const Value best = transpose(make_node(BestClass{confidence}, {candidates.scores, weights}), {1, 0});
   candidates.scores = column_of(best, 0);
   candidates.classes = column_of(best, 1);
@@ -53,7 +54,8 @@ Candidates with_best_pairs(Candidates candidates) {
 
 }  // namespace
 
-Scoring::Scoring(const DetectorOptions& options) : targets_(options.labels->size()), wanted_(targets_.size(), !options.classes) {
+Scoring::Scoring(const DetectorOptions& options)
+    : targets_(options.labels->size()), wanted_(targets_.size(), !options.classes) {
   const Labels& labels = *options.labels;
   std::iota(targets_.begin(), targets_.end(), 0);
   for (const std::string& name : options.classes.value_or(Labels())) {

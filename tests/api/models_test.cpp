@@ -20,18 +20,22 @@ TEST(Devices, AreSurveyedAndNeverReplacedInSilence) {
   EXPECT_THAT([] { Device("cuda:999"); }, fails(ANYFER_NO_DEVICE, "cuda:999 is not usable"));
 
   Names notices;
-  anyfer_set_notice_handler([](void* lines, const char* line) { static_cast<Names*>(lines)->emplace_back(line); }, &notices);
+  anyfer_set_notice_handler([](void* lines, const char* line) { static_cast<Names*>(lines)->emplace_back(line); },
+                            &notices);
   const Device device;
   anyfer_set_notice_handler(nullptr, nullptr);
   EXPECT_EQ(notices.size(), device.info().id == "cpu" ? 1 : 0);
 }
 
 TEST(Options, MistakesAreRefusedByName) {
-  const std::pair<const char*, const char*> mistakes[] = {
-      {"colour=red", "\"colour=red\" is not an option"}, {"batch", "\"batch\" is not an option"},
-      {"batch=", "batch: \"\" is not a number"},         {"batch=1.5", "not a whole number"},
-      {"auto_batch=0", "from 1 to 1024"},                {"tune=nan", "tune: \"nan\""},
-      {"shape=1x3", "not an input and its shape"},       {"precision=f8", "\"f8\" is none of"}};
+  const std::pair<const char*, const char*> mistakes[] = {{"colour=red", "\"colour=red\" is not an option"},
+                                                          {"batch", "\"batch\" is not an option"},
+                                                          {"batch=", "batch: \"\" is not a number"},
+                                                          {"batch=1.5", "not a whole number"},
+                                                          {"auto_batch=0", "from 1 to 1024"},
+                                                          {"tune=nan", "tune: \"nan\""},
+                                                          {"shape=1x3", "not an input and its shape"},
+                                                          {"precision=f8", "\"f8\" is none of"}};
   for (const auto& [option, cause] : mistakes) {
     EXPECT_THAT([&] { Plan(doubler(), cpu(), {option}); }, fails(ANYFER_INVALID_CALL, cause));
   }
@@ -85,7 +89,8 @@ TEST(Models, DamagedBytesAreRefused) {
   for (const anyfer_format format : {ANYFER_ENGINE, ANYFER_ONNX}) {
     const std::vector<char> file = doubler().serialise(format);
     for (size_t bytes = 0; bytes < file.size(); ++bytes) {
-      EXPECT_THAT([&] { Plan(Model::from_memory(file.data(), bytes), cpu()); }, fails(ANYFER_INVALID_MODEL, "the model in memory: "));
+      EXPECT_THAT([&] { Plan(Model::from_memory(file.data(), bytes), cpu()); },
+                  fails(ANYFER_INVALID_MODEL, "the model in memory: "));
     }
   }
   EXPECT_THAT([] { Model("none.onnx"); }, fails(ANYFER_INVALID_MODEL, "none.onnx: No such file"));

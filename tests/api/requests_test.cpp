@@ -45,7 +45,8 @@ TEST(Requests, TypeShapeSizeAndDeviceAreCheckedAtBinding) {
   EXPECT_THAT([&] { request.bind_input("x", halves); }, refusal("\"x\" is f32[1, 3], but the tensor is f16[1, 3]"));
   EXPECT_THAT([&] { request.bind_output("y", flat); }, refusal("\"y\" is f32[1, 3], but the tensor is f32[3]"));
   EXPECT_THAT([&] { request.bind_input("y", flat); }, refusal("there is no input \"y\"; the inputs are \"x\""));
-  EXPECT_THAT([&] { request.bind_input("x", Tensor::allocate(cpu(), ANYFER_DEVICE, kRow)); }, refusal("not the opened device"));
+  EXPECT_THAT([&] { request.bind_input("x", Tensor::allocate(cpu(), ANYFER_DEVICE, kRow)); },
+              refusal("not the opened device"));
 
   Floats memory(5);
   EXPECT_THAT([&] { Tensor::wrap(kRow, memory.data(), 11); }, refusal("takes 12 bytes, but has 11"));
@@ -70,7 +71,8 @@ TEST(Requests, CudaMemoryOfAnotherOwnerIsCheckedAndRunsOnItsStream) {
     return Tensor::wrap(*gpu, ANYFER_DEVICE, type, static_cast<char*>(owner.data()) + offset, SIZE_MAX);
   };
   Floats on_host(3);
-  EXPECT_THAT([&] { Tensor::wrap(*gpu, ANYFER_DEVICE, kRow, on_host.data(), 12); }, fails(ANYFER_INVALID_CALL, "not in the memory of"));
+  EXPECT_THAT([&] { Tensor::wrap(*gpu, ANYFER_DEVICE, kRow, on_host.data(), 12); },
+              fails(ANYFER_INVALID_CALL, "not in the memory of"));
   EXPECT_THAT([&] { at(4, kRow); }, fails(ANYFER_INVALID_CALL, "aligned"));
   EXPECT_THAT([&] { at(64, {ANYFER_F32, {1 << 28}}); }, fails(ANYFER_INVALID_CALL, "the allocation ends"));
 
@@ -140,7 +142,8 @@ TEST(Detectors, TakeFilesAndPixelsFromManyThreads) {
   const Model model(corpus_path("models/onnx/yolox_nano.onnx"));
   const Detector detector(model, Device("multi:cpu,cpu", {"threads=1"}), {"conf=0.5"});
   std::vector<std::future<Detections>> results(3);
-  for (auto& result : results) result = std::async(std::launch::async, [&] { return detector.detect("samples/coffee.png"); });
+  for (auto& result : results)
+    result = std::async(std::launch::async, [&] { return detector.detect("samples/coffee.png"); });
   for (auto& result : results) {
     const Detections found = result.get();
     EXPECT_THAT(found, FieldsAre(::testing::Not(::testing::IsEmpty()), 600, 400, "cpu"));

@@ -45,7 +45,8 @@ class Benchmarks : public ProgramTest {
 };
 
 TEST_F(Benchmarks, BenchReportsEveryFigure) {
-  const nlohmann::json result = bench({"-d", "cpu", "-i", "x=" + tensor, "--requests", "3", "--with-transfers", "--pinned"});
+  const nlohmann::json result =
+      bench({"-d", "cpu", "-i", "x=" + tensor, "--requests", "3", "--with-transfers", "--pinned"});
   EXPECT_EQ(result["batch"], 2);
   EXPECT_EQ(result["requests"], 3);
   double previous = 0;
@@ -57,8 +58,9 @@ TEST_F(Benchmarks, BenchReportsEveryFigure) {
   EXPECT_GT(result["peak_memory_bytes"]["host"], 1 << 20);
   EXPECT_EQ(result["peak_memory_bytes"]["device"], 3 * 2 * 1536);
   EXPECT_THAT(result["gpu_usage"]["used"].get<std::string>(), AnyOf("no", "unavailable"));
-  EXPECT_THAT(run({"bench", engine, "-t", "0"}).out, 
-              ContainsRegex("latency: median .*\nthroughput: .*\nphases: upload .*\nstart: load .*\npeak memory: .*\nGPU use"));
+  EXPECT_THAT(
+      run({"bench", engine, "-t", "0"}).out,
+      ContainsRegex("latency: median .*\nthroughput: .*\nphases: upload .*\nstart: load .*\npeak memory: .*\nGPU use"));
 }
 
 TEST_F(Benchmarks, BenchGathersRequests) {
@@ -73,8 +75,11 @@ TEST_F(Benchmarks, MultiWorksWhereThereAreRequestsToShare) {
   EXPECT_GT(result["requests"], 1);
   EXPECT_NEAR(result["shares"][0]["share"].get<double>() + result["shares"][1]["share"].get<double>(), 1, 1e-5);
   EXPECT_EQ(bench({"-d", "multi:cpu,cpu", "--mode", "latency"})["requests"], 1);
-  EXPECT_EQ(run_json({"run", engine, "-d", "multi:cpu,cpu", "-i", "x=" + tensor, "-o", scratch.path("y.npz")})["device"], "cpu");
-  EXPECT_EQ(run_json({"compile", engine, "-d", "multi:cpu,cpu", "-o", scratch.path("b.afe")})["device"], "multi:cpu,cpu");
+  EXPECT_EQ(
+      run_json({"run", engine, "-d", "multi:cpu,cpu", "-i", "x=" + tensor, "-o", scratch.path("y.npz")})["device"],
+      "cpu");
+  EXPECT_EQ(run_json({"compile", engine, "-d", "multi:cpu,cpu", "-o", scratch.path("b.afe")})["device"],
+            "multi:cpu,cpu");
   expect_refusal({"inspect", engine, "-d", "multi:cpu,cpu"}, 1, "one device at a time");
   expect_refusal({"bench", engine, "-d", "multi:cpu"}, 2, "multi:A,B");
 }
@@ -101,9 +106,11 @@ TEST_F(Benchmarks, TheAppPrintsTheSummaryThatScriptsParse) {
 }
 
 TEST_F(Benchmarks, TheAppTakesEveryFlag) {
-  EXPECT_THAT(summary({"-d", "CPU", "-use_device_mem", "-inference_only=false", "-hint", "tput", "-nireq=3", "-nstreams", "2",
-                       "-nthreads", "1", "-infer_precision", "f32", "-latency_percentile", "90", "-pc", "-cache_dir", "none"}),
-              AllOf(HasSubstr("with 3 inference requests"), HasSubstr("   90 percentile: "), ContainsRegex("square +EXECUTED")));
+  EXPECT_THAT(
+      summary({"-d", "CPU", "-use_device_mem", "-inference_only=false", "-hint", "tput", "-nireq=3", "-nstreams", "2",
+               "-nthreads", "1", "-infer_precision", "f32", "-latency_percentile", "90", "-pc", "-cache_dir", "none"}),
+      AllOf(HasSubstr("with 3 inference requests"), HasSubstr("   90 percentile: "),
+            ContainsRegex("square +EXECUTED")));
   EXPECT_THAT(summary({"-api", "sync", "-nireq", "4", "-pc=false", "-inference_only", "false"}),
               AllOf(HasSubstr("with 1 inference requests"), ::testing::Not(HasSubstr("EXECUTED"))));
   EXPECT_THAT(summary({"-d", "MULTI:CPU,CPU"}), HasSubstr("Execution Devices: [ CPU CPU ]"));
@@ -117,7 +124,8 @@ TEST_F(Benchmarks, TheAppShapesAndFillsTheInputs) {
   summary({"-b", "2", "-i", tensor});
   summary({"-i", "x:samples," + scratch.write("raw.BIN", std::string(768, '\0')), "-inference_only=false"});
   summary({"-shape", "[?,3,4..16,4]", "-data_shape", "x[1,3,4,4][2,3,16,4]"});
-  expect_refusal(app({"-shape", "x[1,3,5,5]", "-i", tensor}), 1, "it holds f32[2, 3, 8, 8], but the input 'x' takes f32[1, 3, 5, 5]");
+  expect_refusal(app({"-shape", "x[1,3,5,5]", "-i", tensor}), 1,
+                 "it holds f32[2, 3, 8, 8], but the input 'x' takes f32[1, 3, 5, 5]");
   expect_refusal(app({"-shape", "[1,3,?,8]"}), 1, "-data_shape");
   std::filesystem::create_directory(scratch.path("empty"));
   expect_refusal(app({"-i", scratch.path("empty")}), 1, "the folder has no images");

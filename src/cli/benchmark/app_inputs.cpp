@@ -43,12 +43,14 @@ std::vector<std::vector<std::string>> files_by_input(const std::vector<std::stri
     std::optional<size_t> named;
     for (const auto part : std::views::split(word, ',')) {
       std::string path(part.begin(), part.end());
-      const auto port = std::ranges::find_if(inputs, [&](const Port& each) { return path.starts_with(each.name + ":"); });
+      const auto port =
+          std::ranges::find_if(inputs, [&](const Port& each) { return path.starts_with(each.name + ":"); });
       if (port != inputs.end()) {
         named = port - inputs.begin();
         path.erase(0, port->name.size() + 1);
       }
-      for (std::string& file : files_at(path)) files[named ? *named : unnamed++ % inputs.size()].push_back(std::move(file));
+      for (std::string& file : files_at(path))
+        files[named ? *named : unnamed++ % inputs.size()].push_back(std::move(file));
     }
   }
   return files;
@@ -58,7 +60,8 @@ Tensor stretched(const Image& image, const TensorType& type) {
   const Shape& shape = type.shape;
   const auto has_channels = [&](int axis) { return shape[axis] == 1 || shape[axis] == Image::kChannels; };
   if (shape.size() != 4 || (!has_channels(1) && !has_channels(3))) fail("an image cannot fill {}", to_string(type));
-  const View planes = View::row_major(shape).transposed(has_channels(1) ? std::vector{0, 1, 2, 3} : std::vector{0, 3, 1, 2});
+  const View planes =
+      View::row_major(shape).transposed(has_channels(1) ? std::vector{0, 1, 2, 3} : std::vector{0, 3, 1, 2});
   const int64_t channels = planes.shape[1], height = planes.shape[2], width = planes.shape[3];
   Tensor bytes({DType::u8, shape});
   int64_t index = 0;
@@ -78,7 +81,8 @@ Tensor read_input(const std::string& path, const Port& port) {
   if (has_extension(path, ".npy")) {
     Tensor tensor = read_npy(path);
     if (tensor.type() == port.type) return tensor;
-    fail("{}: it holds {}, but the input '{}' takes {}", path, to_string(tensor.type()), port.name, to_string(port.type));
+    fail("{}: it holds {}, but the input '{}' takes {}", path, to_string(tensor.type()), port.name,
+         to_string(port.type));
   }
   const Image image = read_image(path);
   return in_context(path, [&] { return stretched(image, port.type); });

@@ -13,7 +13,8 @@ std::string list_of(const Json& numbers, double scale, int decimals, const char*
   for (const auto& entry : numbers.items()) {
     std::string name = entry.key();
     std::ranges::replace(name, '_', ' ');
-    line += text("{}{} {:.{}f} {}", line.empty() ? "" : ", ", name, entry.value().get<double>() / scale, decimals, unit);
+    line +=
+        text("{}{} {:.{}f} {}", line.empty() ? "" : ", ", name, entry.value().get<double>() / scale, decimals, unit);
   }
   return line;
 }

@@ -37,7 +37,8 @@ Workload::Workload(const std::shared_ptr<CompiledModel>& compiled, const std::ve
   };
   sets_.resize(std::max(requests_.size(), options.rebinds ? sets.size() : 0));
   for (size_t set = 0; set < sets_.size(); ++set) {
-    for (const Tensor& input : sets[set % sets.size()]) sets_[set].emplace_back(allocate(input.type()))->write(input.bytes());
+    for (const Tensor& input : sets[set % sets.size()])
+      sets_[set].emplace_back(allocate(input.type()))->write(input.bytes());
   }
   const size_t bound_outputs = compiled->is_segmented() ? 0 : compiled->outputs().size();
   for (size_t caller = 0; caller < requests_.size(); ++caller) {

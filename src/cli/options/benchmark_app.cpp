@@ -58,9 +58,9 @@ void add_flags(CLI::App& app, AppArguments& arguments) {
   app.add_option("--infer_precision", arguments.precision)->transform(one_of({"f32", "f16", "bf16"}));
   app.add_option("--latency_percentile", arguments.percentile)->check(between(1, 100));
   app.add_option("--cache_dir", arguments.cache_folder);
-  for (const auto& [name, value] : {std::pair{"--inference_only", &arguments.inference_only},
-                                    std::pair{"--use_device_mem", &arguments.uses_device_memory},
-                                    std::pair{"--pc", &arguments.counts_layers}}) {
+  for (const auto& [name, value] :
+       {std::pair{"--inference_only", &arguments.inference_only},
+        std::pair{"--use_device_mem", &arguments.uses_device_memory}, std::pair{"--pc", &arguments.counts_layers}}) {
     app.add_option(name, *value)->expected(0, 1)->default_str("true");
   }
 }
@@ -75,7 +75,8 @@ void parse_flags(Words words, AppArguments& arguments) {
     const std::string typed = word.substr(0, word.find('='));
     if (typed == "-h" || typed == "-help" || typed == "--help") throw CLI::CallForHelp();
     if (!word.starts_with("--")) word.insert(0, "-");
-    if (!flags.get_option_no_throw(word.substr(0, word.find('=')))) throw CLI::ValidationError(typed + " is not supported");
+    if (!flags.get_option_no_throw(word.substr(0, word.find('='))))
+      throw CLI::ValidationError(typed + " is not supported");
   }
   std::ranges::reverse(words);
   try {

@@ -18,35 +18,51 @@ CLI::Option* add_setting(CLI::App& app, const Setting& setting, DetectorOptions&
       throw CLI::ValidationError(name, error.what());
     }
   };
-  if (setting.form.empty()) return app.add_flag_function(name, [=](int64_t count) { parse(count > 0 ? "true" : "false"); }, setting.help);
-  CLI::Option* option = app.add_option_function<std::string>(setting.name == "iou" ? name + ",--nms-threshold" : name, parse, setting.help);
+  if (setting.form.empty())
+    return app.add_flag_function(name, [=](int64_t count) { parse(count > 0 ? "true" : "false"); }, setting.help);
+  CLI::Option* option = app.add_option_function<std::string>(setting.name == "iou" ? name + ",--nms-threshold" : name,
+                                                             parse, setting.help);
   return setting.form.ends_with("...") ? option->join(',') : option;
 }
 
 void add_detector_options(CLI::App& app, DetectorArguments& arguments) {
-  app.add_option("-m,--model", arguments.model, "An ONNX file, an engine file or hf:OWNER/REPO/FILE (default: DETR-ResNet-50)")
+  app.add_option("-m,--model", arguments.model,
+                 "An ONNX file, an engine file or hf:OWNER/REPO/FILE (default: DETR-ResNet-50)")
       ->option_text("MODEL");
   app.add_flag("-q,--quiet", arguments.quiet, "Print only errors, and JSON if that is asked for");
   app.add_flag("--conserve-cpu", arguments.conserve_cpu, "Sleep instead of spinning while the device works");
-  add_batch(app, arguments.batch)->description("Frames that run together (default: on a GPU 8 if there are many, else 1)")->check(between(1, 256));
+  add_batch(app, arguments.batch)
+      ->description("Frames that run together (default: on a GPU 8 if there are many, else 1)")
+      ->check(between(1, 256));
   add_shared_options(app, arguments);
   add_detector_settings(app, arguments.detector);
 }
 
 void add_detect_options(CLI::App& app, DetectArguments& arguments) {
   app.description("Find objects in images and video, and print 'x1 y1 x2 y2: label score'");
-  app.add_option("SOURCE", arguments.sources, "Images, videos, folders, .txt lists, - for standard input, /dev/videoN, or rtsp:// and http:// addresses")
+  app.add_option(
+         "SOURCE", arguments.sources,
+         "Images, videos, folders, .txt lists, - for standard input, /dev/videoN, or rtsp:// and http:// addresses")
       ->option_text("...");
-  app.add_option("--list", arguments.lists, "More sources, one a line; - reads them from standard input")->option_text("FILE")->allow_extra_args(false);
-  app.add_option("-o,--output", arguments.outputs, "A painted image or video, or a folder for them; or results in a .jsonl, .csv or COCO .json file; repeatable")
+  app.add_option("--list", arguments.lists, "More sources, one a line; - reads them from standard input")
+      ->option_text("FILE")
+      ->allow_extra_args(false);
+  app.add_option(
+         "-o,--output", arguments.outputs,
+         "A painted image or video, or a folder for them; or results in a .jsonl, .csv or COCO .json file; repeatable")
       ->option_text("OUT")
       ->allow_extra_args(false);
-  app.add_option("--yolo-labels", arguments.label_folder, "Write a YOLO label file for each image or frame")->option_text("FOLDER");
-  app.add_option("--coco-ids", arguments.coco_ids, "Give COCO results the image and category ids of these annotations")->option_text("FILE.json");
+  app.add_option("--yolo-labels", arguments.label_folder, "Write a YOLO label file for each image or frame")
+      ->option_text("FOLDER");
+  app.add_option("--coco-ids", arguments.coco_ids, "Give COCO results the image and category ids of these annotations")
+      ->option_text("FILE.json");
   app.add_flag("--resume", arguments.resume, "Keep what the outputs hold of an earlier run, and do the rest");
-  app.add_option("--stride", arguments.stride, "Take every Nth frame of a video")->option_text("N")->check(between(1, 1 << 20));
+  app.add_option("--stride", arguments.stride, "Take every Nth frame of a video")
+      ->option_text("N")
+      ->check(between(1, 1 << 20));
   app.add_flag("--track", arguments.track, "Give the objects of a video ids that last");
-  app.add_flag("--benchmark", arguments.benchmark, "Time decoding, preprocessing, inference and postprocessing, one frame at a time");
+  app.add_flag("--benchmark", arguments.benchmark,
+               "Time decoding, preprocessing, inference and postprocessing, one frame at a time");
   add_detector_options(app, arguments);
   app.callback([&] {
     if (arguments.sources.empty() && arguments.lists.empty()) throw CLI::RequiredError("SOURCE");
@@ -61,13 +77,17 @@ void add_detect_options(CLI::App& app, DetectArguments& arguments) {
 
 void add_eval_options(CLI::App& app, EvalArguments& arguments) {
   app.description("Measure a detector's COCO mAP on a data set");
-  app.add_option("DATASET", arguments.dataset, "A COCO annotation file, a YOLO data.yaml, or a folder with images/ and labels/")
+  app.add_option("DATASET", arguments.dataset,
+                 "A COCO annotation file, a YOLO data.yaml, or a folder with images/ and labels/")
       ->option_text(" ")
       ->required();
-  app.add_option("--images", arguments.images, "The folder of a COCO file's images (default: the usual places beside it)")->option_text("FOLDER");
+  app.add_option("--images", arguments.images,
+                 "The folder of a COCO file's images (default: the usual places beside it)")
+      ->option_text("FOLDER");
   app.add_option("--split", arguments.split, "The part of a YOLO data set (default: val)")->option_text("NAME");
   app.add_option("-o,--output", arguments.output, "Write the detections as COCO results")->option_text("FILE.json");
-  CLI::Option* results = app.add_option("--results", arguments.results, "Score these COCO results instead of a model")->option_text("FILE.json");
+  CLI::Option* results = app.add_option("--results", arguments.results, "Score these COCO results instead of a model")
+                             ->option_text("FILE.json");
   add_detector_options(app, arguments);
   results->excludes("--model", "--output");
   app.footer(
@@ -81,7 +101,9 @@ void add_eval_options(CLI::App& app, EvalArguments& arguments) {
 
 void add_detector_settings(CLI::App& app, DetectorOptions& options) {
   for (const Setting& setting : all_settings()) {
-    add_setting(app, setting, options)->option_text(setting.form)->group("DETECTOR (by default as the model's own tools)");
+    add_setting(app, setting, options)
+        ->option_text(setting.form)
+        ->group("DETECTOR (by default as the model's own tools)");
   }
 }
 

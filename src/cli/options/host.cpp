@@ -10,14 +10,22 @@ using host::Format;
 
 void add_doctor_options(CLI::App& app, DoctorArguments& arguments) {
   app.description("Say why a GPU is not usable, or whether a program really uses one");
-  CLI::Option* command = app.add_option("COMMAND", arguments.command, "After --: run this, and say whether it used a GPU")->option_text("...");
-  CLI::Option* pid = app.add_option("--pid", arguments.pid, "Say whether this process, or one that it started, is using a GPU")
-                         ->option_text("PID")
-                         ->check(between(1, 1 << 22))
-                         ->excludes(command);
-  app.add_option("--save", arguments.save, "Write the snapshot of this host, without personal details")->option_text("FILE")->excludes(command, pid);
-  CLI::Option* from = app.add_option("--from", arguments.from, "Diagnose a saved snapshot in place of this host")->option_text("FILE")->excludes(command, pid);
-  app.add_option("-t,--time", arguments.seconds, "How long a driver may take to answer (default: 30), or --pid watches (default: 2)")
+  CLI::Option* command =
+      app.add_option("COMMAND", arguments.command, "After --: run this, and say whether it used a GPU")
+          ->option_text("...");
+  CLI::Option* pid =
+      app.add_option("--pid", arguments.pid, "Say whether this process, or one that it started, is using a GPU")
+          ->option_text("PID")
+          ->check(between(1, 1 << 22))
+          ->excludes(command);
+  app.add_option("--save", arguments.save, "Write the snapshot of this host, without personal details")
+      ->option_text("FILE")
+      ->excludes(command, pid);
+  CLI::Option* from = app.add_option("--from", arguments.from, "Diagnose a saved snapshot in place of this host")
+                          ->option_text("FILE")
+                          ->excludes(command, pid);
+  app.add_option("-t,--time", arguments.seconds,
+                 "How long a driver may take to answer (default: 30), or --pid watches (default: 2)")
       ->option_text("SECONDS")
       ->check(between(0.1, 86400))
       ->excludes(command, from);
@@ -30,9 +38,13 @@ void add_doctor_options(CLI::App& app, DoctorArguments& arguments) {
       "  anyfer doctor -- python train.py");
 }
 
-void add_format(CLI::App& app, const std::string& option, ContainerArguments& arguments, const Words& choices, const std::string& help) {
+void add_format(CLI::App& app, const std::string& option, ContainerArguments& arguments, const Words& choices,
+                const std::string& help) {
   const auto parse = [&](const std::string& word) {
-    const std::map<std::string, Format> formats{{"docker", Format::docker}, {"podman", Format::podman}, {"compose", Format::compose}, {"kubernetes", Format::kubernetes}};
+    const std::map<std::string, Format> formats{{"docker", Format::docker},
+                                                {"podman", Format::podman},
+                                                {"compose", Format::compose},
+                                                {"kubernetes", Format::kubernetes}};
     arguments.format = formats.at(word);
   };
   app.add_option_function<std::string>(option, parse, help + " (default: docker, or podman if only that is installed)")
@@ -42,15 +54,20 @@ void add_format(CLI::App& app, const std::string& option, ContainerArguments& ar
 
 void add_container_options(CLI::App& app, ContainerArguments& arguments) {
   host::ContainerWishes& wishes = arguments.wishes;
-  const auto check_image = [](const std::string& word) { return word.empty() || word[0] == '-' ? "'" + word + "' is no image's name" : ""; };
-  app.add_option("--image", wishes.image, "Any image (default: anyfer's own, from ./dev image)")->option_text("IMAGE")->check(check_image);
+  const auto check_image = [](const std::string& word) {
+    return word.empty() || word[0] == '-' ? "'" + word + "' is no image's name" : "";
+  };
+  app.add_option("--image", wishes.image, "Any image (default: anyfer's own, from ./dev image)")
+      ->option_text("IMAGE")
+      ->check(check_image);
   app.add_option("--gpu", wishes.gpus, "Only this one, by doctor's number or PCI address; repeatable (default: all)")
       ->option_text("GPU")
       ->allow_extra_args(false);
   app.add_flag("--rocm", wishes.rocm, "Add /dev/kfd and the HSA_* settings, for images with ROCm");
   app.add_flag("--oneapi", wishes.oneapi, "Mount /dev/dri/by-path, for Intel's TensorFlow and oneCCL images");
   app.add_flag("--offline", wishes.offline, "Give the container no network");
-  app.add_option("--from", arguments.from, "Go by a snapshot from doctor --save in place of this host")->option_text("FILE");
+  app.add_option("--from", arguments.from, "Go by a snapshot from doctor --save in place of this host")
+      ->option_text("FILE");
 }
 
 /// CLI11 leaves over the options that it does not know, and then "--" with all that follows it.
@@ -62,7 +79,8 @@ void split_at_dashes(const Words& left_over, ContainerArguments& arguments) {
 }
 
 CLI::App& add_run(CLI::App& parent, ContainerArguments& arguments) {
-  CLI::App& app = *parent.add_subcommand("run", "Run a command in a container with those settings, as you, in this folder");
+  CLI::App& app =
+      *parent.add_subcommand("run", "Run a command in a container with those settings, as you, in this folder");
   app.usage("anyfer container run [OPTIONS] [ENGINE_ARGUMENT...] -- COMMAND...");
   add_format(app, "--engine", arguments, {"docker", "podman"}, "The engine");
   add_container_options(app, arguments);

@@ -18,7 +18,9 @@ std::map<std::string, Shape> parse_shapes(const Words& words) {
 }
 
 std::string check_device(const std::string& word) {
-  return is_group_spec(word) ? "" : text("'{}' is none of auto, gpu, cpu, cuda[:N], vulkan[:N], multi:A,B and hetero:A,B", word);
+  return is_group_spec(word)
+             ? ""
+             : text("'{}' is none of auto, gpu, cpu, cuda[:N], vulkan[:N], multi:A,B and hetero:A,B", word);
 }
 
 }  // namespace

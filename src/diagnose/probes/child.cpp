@@ -47,10 +47,12 @@ ApiDevice run_test_kernel(const std::string& id) {
 GpuUsage watch(const Words& words) {
   const bool is_timed = words.size() > 2;
   const double milliseconds = is_timed ? std::stod(words[2]) * 1000 : std::numeric_limits<double>::infinity();
-  GpuUsageMonitor monitor(std::stoi(words.at(1)), is_timed ? GpuUsageMonitor::Since::now : GpuUsageMonitor::Since::process_start);
+  GpuUsageMonitor monitor(std::stoi(words.at(1)),
+                          is_timed ? GpuUsageMonitor::Since::now : GpuUsageMonitor::Since::process_start);
   // Often at first, for a short command's sake.
   for (const Stopwatch clock; monitor.sample() && clock.elapsed() < milliseconds;) {
-    std::this_thread::sleep_for(std::chrono::duration<double, std::milli>(std::clamp(clock.elapsed() / 20, 5.0, 100.0)));
+    std::this_thread::sleep_for(
+        std::chrono::duration<double, std::milli>(std::clamp(clock.elapsed() / 20, 5.0, 100.0)));
   }
   return monitor.usage();
 }

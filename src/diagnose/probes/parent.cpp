@@ -101,7 +101,8 @@ void run_test_kernels(Api& api, double seconds) {
 
 /// The watcher prints its answer's number, and then the reason.
 GpuUsage usage_from(const ProcessResult& result) {
-  if (ending_of(result) != Ending::finished) return {GpuUsage::Answer::unknown, "the driver crashed or hung when it was asked"};
+  if (ending_of(result) != Ending::finished)
+    return {GpuUsage::Answer::unknown, "the driver crashed or hung when it was asked"};
   return {static_cast<GpuUsage::Answer>(number_in(result.output)), result.output.substr(result.output.find(' ') + 1)};
 }
 
@@ -121,7 +122,8 @@ Snapshot take_snapshot(double seconds) {
 
 GpuUsage watch_process(int pid, double seconds) {
   if (!exists(text("/proc/{}", pid))) fail("there is no process {}", pid);
-  return usage_from(run_process(probe_command({"usage", std::to_string(pid), std::to_string(seconds)}), seconds + kGraceSeconds));
+  return usage_from(
+      run_process(probe_command({"usage", std::to_string(pid), std::to_string(seconds)}), seconds + kGraceSeconds));
 }
 
 CommandUsage watch_command(const Words& command, int output) {

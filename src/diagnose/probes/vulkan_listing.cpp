@@ -1,2 +1,4 @@
 #include "diagnose/probes/listings.hpp"
-namespace anyfer::diagnose { host::Vulkan list_vulkan() { return {}; } }
+namespace anyfer::diagnose {
+host::Vulkan list_vulkan() { return {}; }
+}  // namespace anyfer::diagnose

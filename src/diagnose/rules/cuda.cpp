@@ -14,7 +14,8 @@ bool test_says(const Subject& subject, std::string_view words) { return contains
 
 Verdict cuda_driver_unresponsive(const Subject& subject) {
   if (cuda_of(subject).ending == Ending::finished) return {};
-  return Advice{text("NVIDIA's driver {} while CUDA started", describe(cuda_of(subject).ending)), investigate_driver(subject.system())};
+  return Advice{text("NVIDIA's driver {} while CUDA started", describe(cuda_of(subject).ending)),
+                investigate_driver(subject.system())};
 }
 
 Verdict cuda_library_missing(const Subject& subject) {
@@ -23,7 +24,8 @@ Verdict cuda_library_missing(const Subject& subject) {
   Advice advice{text("libcuda.so.1 does not load ({})", cuda_of(subject).load_error), {install_nvidia_driver(system)}};
   if (system.in_container()) {
     advice.fixes = {pass_into_container(subject)[0] + ", which brings the host's library",
-                    "keep compute in NVIDIA_DRIVER_CAPABILITIES, and put /usr/local/nvidia/lib64 on LD_LIBRARY_PATH if it is there"};
+                    "keep compute in NVIDIA_DRIVER_CAPABILITIES, and put /usr/local/nvidia/lib64 on LD_LIBRARY_PATH if "
+                    "it is there"};
   } else if (system.is_wsl) {
     advice.fixes = {"export LD_LIBRARY_PATH=/usr/lib/wsl/lib"};
   }
@@ -34,7 +36,8 @@ Verdict cuda_stub_library(const Subject& subject) {
   const Cuda& cuda = cuda_of(subject);
   if (cuda.status != 34) return {};
   return Advice{text("{} is the toolkit's stub, which is only for linking (CUDA error 34)", cuda.library),
-                {"take the folder that holds it, or a libcuda.so.1 that links to it, off LD_LIBRARY_PATH and out of /etc/ld.so.conf.d"}};
+                {"take the folder that holds it, or a libcuda.so.1 that links to it, off LD_LIBRARY_PATH and out of "
+                 "/etc/ld.so.conf.d"}};
 }
 
 Verdict wsl_cuda_shadowed(const Subject& subject) {
@@ -49,18 +52,22 @@ Verdict wsl_cuda_shadowed(const Subject& subject) {
 Verdict cuda_compat_unsupported(const Subject& subject) {
   const Cuda& cuda = cuda_of(subject);
   if (cuda.status != 804) return {};
-  return Advice{text("{} is a forward-compatibility library, which this GPU does not allow (CUDA error 804)", cuda.library),
-                {text("remove {}, or take it off the library path", contains(cuda.library, "compat") ? folder_of(cuda.library) : cuda.library),
-                 install_nvidia_driver(subject.system())}};
+  return Advice{
+      text("{} is a forward-compatibility library, which this GPU does not allow (CUDA error 804)", cuda.library),
+      {text("remove {}, or take it off the library path",
+            contains(cuda.library, "compat") ? folder_of(cuda.library) : cuda.library),
+       install_nvidia_driver(subject.system())}};
 }
 
 Verdict cuda_version_mismatch(const Subject& subject) {
   const Cuda& cuda = cuda_of(subject);
   if (cuda.status != 803 && (cuda.status == 0 || cuda.nvml_status != kNvmlMismatch)) return {};
-  Advice advice{text("the kernel module is version {}, and the library is {}", subject.system().nvidia_module_version, cuda.library),
+  Advice advice{text("the kernel module is version {}, and the library is {}", subject.system().nvidia_module_version,
+                     cuda.library),
                 {on_host(subject.system(), "reboot, so that the module of the upgraded driver is loaded")}};
   if (subject.system().in_container()) {
-    advice.fixes.insert(advice.fixes.begin(), "take the driver's libraries out of the image: the engine brings the host's");
+    advice.fixes.insert(advice.fixes.begin(),
+                        "take the driver's libraries out of the image: the engine brings the host's");
     advice.fixes.push_back(on_host(subject.system(), "with CDI, run sudo nvidia-ctk cdi generate again"));
   }
   return advice;
@@ -69,14 +76,18 @@ Verdict cuda_version_mismatch(const Subject& subject) {
 Verdict cuda_driver_too_old(const Subject& subject) {
   const int version = cuda_of(subject).version;
   if (version == 0 || version >= kOldestVersion) return {};
-  return Advice{text("the driver has CUDA {}.{}, and anyfer needs 12.0, from driver 525 (other programs report error 35)", version / 1000, version % 1000 / 10),
-                {install_nvidia_driver(subject.system())}};
+  return Advice{
+      text("the driver has CUDA {}.{}, and anyfer needs 12.0, from driver 525 (other programs report error 35)",
+           version / 1000, version % 1000 / 10),
+      {install_nvidia_driver(subject.system())}};
 }
 
 Verdict cuda_fabric_manager_down(const Subject& subject) {
   if (cuda_of(subject).status != 802) return {};
   return Advice{"the GPUs' NVSwitch fabric is not ready (CUDA error 802)",
-                {on_host(subject.system(), "install the fabric manager of the driver's very version, and sudo systemctl enable --now nvidia-fabricmanager")}};
+                {on_host(subject.system(),
+                         "install the fabric manager of the driver's very version, and sudo systemctl enable --now "
+                         "nvidia-fabricmanager")}};
 }
 
 Verdict nvidia_uvm_broken(const Subject& subject) {
@@ -92,17 +103,21 @@ Verdict cuda_device_hidden(const Subject& subject) {
   const std::optional<std::string> visible = subject.variable("CUDA_VISIBLE_DEVICES");
   const int status = cuda_of(subject).status;
   if (!visible || (status != 0 && status != kNoDevice && status != 101)) return {};
-  return Advice{visible->empty() ? "CUDA_VISIBLE_DEVICES is set but empty, which hides every GPU"
-                                 : text("CUDA_VISIBLE_DEVICES is \"{}\", which leaves it out; an invalid entry hides all after it", *visible),
-                {"unset CUDA_VISIBLE_DEVICES"}};
+  return Advice{
+      visible->empty()
+          ? "CUDA_VISIBLE_DEVICES is set but empty, which hides every GPU"
+          : text("CUDA_VISIBLE_DEVICES is \"{}\", which leaves it out; an invalid entry hides all after it", *visible),
+      {"unset CUDA_VISIBLE_DEVICES"}};
 }
 
 Verdict jetson_group_missing(const Subject& subject) {
   const int status = cuda_of(subject).status;
   if (!subject.system().is_jetson || (status != kNoDevice && status != 801)) return {};
-  return Advice{text("CUDA finds no GPU (error {}), as on a Jetson without the groups video and render", status),
-                {subject.system().in_container() ? "start the container with --runtime nvidia, and a --group-add for the host's number of each group"
-                                                 : "sudo usermod -aG video,render $USER, and log in again"}};
+  return Advice{
+      text("CUDA finds no GPU (error {}), as on a Jetson without the groups video and render", status),
+      {subject.system().in_container()
+           ? "start the container with --runtime nvidia, and a --group-add for the host's number of each group"
+           : "sudo usermod -aG video,render $USER, and log in again"}};
 }
 
 Verdict cuda_start_failed(const Subject& subject) {
@@ -117,8 +132,9 @@ Verdict cuda_device_not_passed(const Subject& subject) {
 }
 
 Verdict cuda_device_not_listed(const Subject& subject) {
-  return Advice{"CUDA does not list it",
-                {"see whether nvidia-smi does; with MIG on, it needs an instance", investigate_driver(subject.system())[0]}};
+  return Advice{
+      "CUDA does not list it",
+      {"see whether nvidia-smi does; with MIG on, it needs an instance", investigate_driver(subject.system())[0]}};
 }
 
 Verdict cuda_gpu_too_old(const Subject& subject) {
@@ -128,8 +144,9 @@ Verdict cuda_gpu_too_old(const Subject& subject) {
 
 Verdict cuda_device_busy(const Subject& subject) {
   if (!test_says(subject, "CUDA_ERROR_DEVICE_UNAVAILABLE")) return {};
-  return Advice{"its compute mode is exclusive and it is taken, or prohibited (CUDA error 46)",
-                {on_host(subject.system(), "end the process that nvidia-smi lists, or sudo nvidia-smi --compute-mode=DEFAULT")}};
+  return Advice{
+      "its compute mode is exclusive and it is taken, or prohibited (CUDA error 46)",
+      {on_host(subject.system(), "end the process that nvidia-smi lists, or sudo nvidia-smi --compute-mode=DEFAULT")}};
 }
 
 Verdict cuda_memory_full(const Subject& subject) {
@@ -145,7 +162,8 @@ Verdict cuda_kernels_missing(const Subject& subject) {
 
 Verdict cuda_ptx_too_new(const Subject& subject) {
   if (!test_says(subject, "CUDA_ERROR_UNSUPPORTED_PTX_VERSION")) return {};
-  return Advice{"the driver is older than the toolkit that wrote the kernels (CUDA error 222)", {install_nvidia_driver(subject.system())}};
+  return Advice{"the driver is older than the toolkit that wrote the kernels (CUDA error 222)",
+                {install_nvidia_driver(subject.system())}};
 }
 
 Verdict cuda_ptx_compiler_missing(const Subject& subject) {

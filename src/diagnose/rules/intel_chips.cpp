@@ -7,10 +7,12 @@ namespace {
 
 /// The first range that holds an id counts.
 constexpr IntelChip kChips[] = {
-    {0x9a40, 0x9aff, "Tiger Lake", "5.9"},  {0x46d3, 0x46d4, "Twin Lake", "6.9"},   {0x4600, 0x46ff, "Alder Lake", "5.17"},
-    {0x5690, 0x56cf, "Arc A", "6.2"},       {0x7d41, 0x7d41, "Arrow Lake", "6.11"}, {0x7d51, 0x7d51, "Arrow Lake", "6.11"},
-    {0x7d67, 0x7d67, "Arrow Lake", "6.11"}, {0x7dd1, 0x7dd1, "Arrow Lake", "6.11"}, {0xb640, 0xb640, "Arrow Lake", "6.11"},
-    {0x7d40, 0x7dd5, "Meteor Lake", "6.7"}, {0x6420, 0x64b0, "Lunar Lake", "6.12"}, {0xe200, 0xe2ff, "Arc B", "6.12"},
+    {0x9a40, 0x9aff, "Tiger Lake", "5.9"},  {0x46d3, 0x46d4, "Twin Lake", "6.9"},
+    {0x4600, 0x46ff, "Alder Lake", "5.17"}, {0x5690, 0x56cf, "Arc A", "6.2"},
+    {0x7d41, 0x7d41, "Arrow Lake", "6.11"}, {0x7d51, 0x7d51, "Arrow Lake", "6.11"},
+    {0x7d67, 0x7d67, "Arrow Lake", "6.11"}, {0x7dd1, 0x7dd1, "Arrow Lake", "6.11"},
+    {0xb640, 0xb640, "Arrow Lake", "6.11"}, {0x7d40, 0x7dd5, "Meteor Lake", "6.7"},
+    {0x6420, 0x64b0, "Lunar Lake", "6.12"}, {0xe200, 0xe2ff, "Arc B", "6.12"},
 };
 
 /// From Ironlake to Haswell, Bay Trail, Broadwell, and Cherry Trail with the chipsets' graphics.

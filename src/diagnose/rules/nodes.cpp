@@ -22,7 +22,8 @@ Verdict node_not_passed(const Subject& subject) {
 Verdict wsl_gpu_missing(const Subject& subject) {
   if (!subject.system().is_wsl || !subject.node_that_is(Access::missing)) return {};
   return Advice{"/dev/dxg is missing, so Windows shares no GPU with this distribution",
-                {"on Windows: check that wsl -l -v shows version 2, update the GPU's driver, and run wsl --update and wsl --shutdown"}};
+                {"on Windows: check that wsl -l -v shows version 2, update the GPU's driver, and run wsl --update and "
+                 "wsl --shutdown"}};
 }
 
 Verdict nvidia_uvm_missing(const Subject& subject) {
@@ -36,10 +37,12 @@ Verdict nvidia_uvm_missing(const Subject& subject) {
 Verdict node_missing(const Subject& subject) {
   const Node* node = subject.node_that_is(Access::missing);
   if (!subject.accelerator.nodes.empty() && (!node || !nodes_are_due(subject))) return {};
-  if (!node) return Advice{text("{} made no node for it", subject.accelerator.driver), investigate_driver(subject.system())};
+  if (!node)
+    return Advice{text("{} made no node for it", subject.accelerator.driver), investigate_driver(subject.system())};
   return Advice{node->path + " is missing",
-                {subject.accelerator.driver == "nvidia" ? "sudo nvidia-smi makes it; enable nvidia-persistenced to have that done at boot"
-                                                        : "sudo udevadm trigger --action=add; in a chroot or a sandbox, bind the node into it"}};
+                {subject.accelerator.driver == "nvidia"
+                     ? "sudo nvidia-smi makes it; enable nvidia-persistenced to have that done at boot"
+                     : "sudo udevadm trigger --action=add; in a chroot or a sandbox, bind the node into it"}};
 }
 
 Verdict kernel_driver_unresponsive(const Subject& subject) {
@@ -52,27 +55,33 @@ Verdict container_lost_gpu(const Subject& subject) {
   const bool is_refused = subject.node_that_is(Access::blocked) || subject.snapshot.cuda.nvml_status == 999;
   const bool was_given = subject.uses_cuda() && !subject.snapshot.cuda.library.empty();
   if (!subject.system().in_container() || !is_refused || !was_given) return {};
-  return Advice{"the container has NVIDIA's nodes but is refused them, as happens after systemctl daemon-reload on the host",
-                {"create the container again",
-                 "to keep it from recurring, use CDI (--device nvidia.com/gpu=all), or add a --device for each /dev/nvidia* node"}};
+  return Advice{
+      "the container has NVIDIA's nodes but is refused them, as happens after systemctl daemon-reload on the host",
+      {"create the container again",
+       "to keep it from recurring, use CDI (--device nvidia.com/gpu=all), or add a --device for each /dev/nvidia* "
+       "node"}};
 }
 
 Verdict node_blocked_by_cgroup(const Subject& subject) {
   const Node* node = subject.node_that_is(Access::blocked);
   if (!node) return {};
   if (subject.system().in_container()) {
-    return Advice{text("the device cgroup refuses {}: mounting a node as a volume does not grant it", node->path), pass_into_container(subject)};
+    return Advice{text("the device cgroup refuses {}: mounting a node as a volume does not grant it", node->path),
+                  pass_into_container(subject)};
   }
-  return Advice{text("the device cgroup refuses {}", node->path),
-                {text("in a systemd service, add DeviceAllow={} rw; under a job scheduler, ask it for the GPU", node->path)}};
+  return Advice{
+      text("the device cgroup refuses {}", node->path),
+      {text("in a systemd service, add DeviceAllow={} rw; under a job scheduler, ask it for the GPU", node->path)}};
 }
 
 Verdict selinux_denied(const Subject& subject) {
   const Node* node = subject.node_that_is(Access::denied);
   if (!node || !subject.system().has_selinux) return {};
-  const bool mode_allows = (node->mode & 06) == 06 || (node->membership == Membership::member && (node->mode & 060) == 060);
+  const bool mode_allows =
+      (node->mode & 06) == 06 || (node->membership == Membership::member && (node->mode & 060) == 060);
   if (!mode_allows) return {};
-  Advice advice{text("SELinux denies {}, which its mode allows", node->path), {"sudo ausearch -m avc -ts recent shows the rule"}};
+  Advice advice{text("SELinux denies {}, which its mode allows", node->path),
+                {"sudo ausearch -m avc -ts recent shows the rule"}};
   if (subject.system().in_container()) {
     const char* kind = node->path.starts_with("/dev/dri/") ? "dri_" : subject.is_nvidia() ? "xserver_" : "";
     advice.fixes = {on_host(subject.system(), text("sudo setsebool -P container_use_{}devices 1", kind)),
@@ -85,20 +94,26 @@ Verdict rootless_groups_lost(const Subject& subject) {
   const Node* node = subject.node_that_is(Access::denied);
   const System& system = subject.system();
   if (!node || !system.in_container() || !system.is_rootless || node->group != kNobody) return {};
-  return Advice{text("{} belongs to a group of the host that this rootless container does not have", node->path),
-                {system.container == Container::podman
-                     ? "start the container with --group-add keep-groups and no other --group-add; it needs the crun runtime and a local client"
-                     : on_host(system, text("sudo setfacl -m u:$USER:rw {}, and be the container's root", node->path)),
-                 on_host(system, text("be in the node's group: sudo usermod -aG $(stat -c %G {}) $USER, and log in again", node->path))}};
+  return Advice{
+      text("{} belongs to a group of the host that this rootless container does not have", node->path),
+      {system.container == Container::podman
+           ? "start the container with --group-add keep-groups and no other --group-add; it needs the crun runtime and "
+             "a local client"
+           : on_host(system, text("sudo setfacl -m u:$USER:rw {}, and be the container's root", node->path)),
+       on_host(system,
+               text("be in the node's group: sudo usermod -aG $(stat -c %G {}) $USER, and log in again", node->path))}};
 }
 
 Verdict node_closed_to_group(const Subject& subject) {
   const Node* node = subject.node_that_is(Access::denied);
   if (!node || ((node->mode & 060) == 060 && node->group != 0)) return {};
   const std::string name = node->path.substr(node->path.rfind('/') + 1);
-  return Advice{text("{} has mode {:04o} and group {}, so no group that users join can open it", node->path, node->mode, node->group),
-                {on_host(subject.system(), text("sudo chgrp render {0} && sudo chmod 660 {0}, and be in that group", node->path)),
-                 on_host(subject.system(), text(R"(to make it last, add the udev rule KERNEL=="{}", GROUP="render", MODE="0660")", name))}};
+  return Advice{
+      text("{} has mode {:04o} and group {}, so no group that users join can open it", node->path, node->mode,
+           node->group),
+      {on_host(subject.system(), text("sudo chgrp render {0} && sudo chmod 660 {0}, and be in that group", node->path)),
+       on_host(subject.system(),
+               text(R"(to make it last, add the udev rule KERNEL=="{}", GROUP="render", MODE="0660")", name))}};
 }
 
 Verdict login_needed(const Subject& subject) {

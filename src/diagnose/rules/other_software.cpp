@@ -10,7 +10,7 @@ Verdict runtime_library_missing(const Subject& subject) {
   const Accelerator& accelerator = subject.accelerator;
   const auto error = subject.snapshot.runtime_errors.find(accelerator.runtime_library());
   if (error == subject.snapshot.runtime_errors.end()) return {};
-  const char* fix = accelerator.kind == Kind::dla            ? "install JetPack's libcudla package"
+  const char* fix = accelerator.kind == Kind::dla         ? "install JetPack's libcudla package"
                     : accelerator.vendor == Vendor::intel ? "install Intel's linux-npu-driver, with Level Zero"
                                                           : "install XRT with AMD's XDNA plugin";
   return Advice{text("its runtime does not load ({})", error->second), {fix}};
@@ -19,14 +19,18 @@ Verdict runtime_library_missing(const Subject& subject) {
 Verdict intel_arc_kernel_bug(const Subject& subject) {
   const IntelChip* chip = intel_chip(subject.accelerator);
   const std::string& kernel = subject.system().kernel;
-  const auto is_in = [&](const char* first, const char* fixed) { return !is_older(kernel, first) && is_older(kernel, fixed); };
+  const auto is_in = [&](const char* first, const char* fixed) {
+    return !is_older(kernel, first) && is_older(kernel, fixed);
+  };
   if (!chip || chip->name != "Arc A" || !(is_in("6.6.26", "6.6.33") || is_in("6.8.5", "6.9.4"))) return {};
-  return Advice{text("Linux {} has known faults with Arc A cards", kernel), {upgrade_kernel(subject.system(), "6.9.4")}};
+  return Advice{text("Linux {} has known faults with Arc A cards", kernel),
+                {upgrade_kernel(subject.system(), "6.9.4")}};
 }
 
 Verdict vulkan_kernels_wrong(const Subject& subject) {
   if (!subject.vulkan || subject.vulkan->warning.empty()) return {};
-  return Advice{subject.vulkan->warning, {subject.is_nvidia() ? install_nvidia_driver(subject.system()) : upgrade_mesa(subject.system())}};
+  return Advice{subject.vulkan->warning,
+                {subject.is_nvidia() ? install_nvidia_driver(subject.system()) : upgrade_mesa(subject.system())}};
 }
 
 Verdict rocm_override_wrong(const Subject& subject) {
@@ -37,7 +41,8 @@ Verdict rocm_override_wrong(const Subject& subject) {
   const std::string& needed = advice.settings[name];
   const bool is_its_own = "gfx" + join(split(given, '.'), "") == target;
   // PyTorch brings a ROCm of its own, whose version is unknown here, and older ones do need an override on these chips.
-  const bool may_be_needed = target.starts_with("gfx11") && given.starts_with("11.") && is_older(subject.system().rocm_version, "7.2");
+  const bool may_be_needed =
+      target.starts_with("gfx11") && given.starts_with("11.") && is_older(subject.system().rocm_version, "7.2");
   if (given == needed || is_its_own || may_be_needed) return {};
   return Advice{text("{} is {}, which makes ROCm run another chip's kernels on this {}", name, given, target),
                 {needed.empty() ? "unset " + name : text("export {}={}", name, needed)}};
@@ -48,9 +53,10 @@ Verdict rocm_node_denied(const Subject& subject) {
   const bool has_rocm = !subject.system().rocm_version.empty() || subject.system().in_container();
   if (kfd.access != Access::denied || !has_rocm || subject.accelerator.driver != "amdgpu") return {};
   if (subject.node_that_is(Access::denied)) return {};  // The same group mends both.
-  return Advice{"ROCm needs /dev/kfd, which is denied; Vulkan does not need it",
-                {subject.system().in_container() ? add_group_to_container(subject.system(), kfd)
-                                                 : text("sudo usermod -aG {} $USER, and log in again", kfd.group_name)}};
+  return Advice{
+      "ROCm needs /dev/kfd, which is denied; Vulkan does not need it",
+      {subject.system().in_container() ? add_group_to_container(subject.system(), kfd)
+                                       : text("sudo usermod -aG {} $USER, and log in again", kfd.group_name)}};
 }
 
 constexpr Rule kRuntimeRules[] = {ANYFER_RULE(runtime_library_missing, library)};

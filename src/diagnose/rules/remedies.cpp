@@ -20,27 +20,49 @@ constexpr const char* kAptInImage = "apt-get update && apt-get install -y";
 constexpr const char* kDebianGraphics = "libxext6 libglvnd0 libgl1 libglx0 libegl1 libgles2";
 
 constexpr Distribution kDistributions[] = {
-    {"ubuntu", "apt install", kAptInImage,
+    {"ubuntu",
+     "apt install",
+     kAptInImage,
      {"libvulkan1", "mesa-vulkan-drivers", "mesa-vulkan-drivers", "linux-firmware", "linux-firmware", kDebianGraphics},
-     "sudo ubuntu-drivers install", "update-initramfs -u",
+     "sudo ubuntu-drivers install",
+     "update-initramfs -u",
      "on an LTS release, sudo apt install linux-generic-hwe-$(lsb_release -rs)",
      "sudo apt update && sudo apt install mesa-vulkan-drivers, or move to a later release"},
-    {"debian", "apt install", kAptInImage,
-     {"libvulkan1", "mesa-vulkan-drivers", "mesa-vulkan-drivers", "firmware-amd-graphics", "firmware-misc-nonfree", kDebianGraphics},
-     "enable contrib and non-free, then sudo apt install linux-headers-amd64 nvidia-driver libcuda1", "update-initramfs -u",
+    {"debian",
+     "apt install",
+     kAptInImage,
+     {"libvulkan1", "mesa-vulkan-drivers", "mesa-vulkan-drivers", "firmware-amd-graphics", "firmware-misc-nonfree",
+      kDebianGraphics},
+     "enable contrib and non-free, then sudo apt install linux-headers-amd64 nvidia-driver libcuda1",
+     "update-initramfs -u",
      "enable backports, then sudo apt install -t $(lsb_release -cs)-backports linux-image-amd64",
      "enable backports, then sudo apt install -t $(lsb_release -cs)-backports mesa-vulkan-drivers"},
-    {"fedora", "dnf install", "dnf install -y",
-     {"vulkan-loader", "mesa-vulkan-drivers", "mesa-vulkan-drivers", "linux-firmware", "linux-firmware", "libXext libglvnd-glx libglvnd-egl"},
-     "enable RPM Fusion, then sudo dnf install akmod-nvidia xorg-x11-drv-nvidia-cuda", "dracut --force",
-     "sudo dnf upgrade kernel", "sudo dnf upgrade mesa-vulkan-drivers"},
-    {"arch", "pacman -S", "pacman -Syu --noconfirm",
+    {"fedora",
+     "dnf install",
+     "dnf install -y",
+     {"vulkan-loader", "mesa-vulkan-drivers", "mesa-vulkan-drivers", "linux-firmware", "linux-firmware",
+      "libXext libglvnd-glx libglvnd-egl"},
+     "enable RPM Fusion, then sudo dnf install akmod-nvidia xorg-x11-drv-nvidia-cuda",
+     "dracut --force",
+     "sudo dnf upgrade kernel",
+     "sudo dnf upgrade mesa-vulkan-drivers"},
+    {"arch",
+     "pacman -S",
+     "pacman -Syu --noconfirm",
      {"vulkan-icd-loader", "vulkan-radeon", "vulkan-intel", "linux-firmware", "linux-firmware", "libxext libglvnd"},
-     "sudo pacman -S nvidia-open nvidia-utils", "mkinitcpio -P", "sudo pacman -Syu", "sudo pacman -Syu"},
-    {"suse", "zypper install", "zypper --non-interactive install",
-     {"libvulkan1", "libvulkan_radeon", "libvulkan_intel", "kernel-firmware-amdgpu", "kernel-firmware-i915", "libXext6 libglvnd"},
-     "add NVIDIA's repository, then sudo zypper install-new-recommends", "dracut --force",
-     "sudo zypper update, or move to a later release", "sudo zypper update, or move to a later release"},
+     "sudo pacman -S nvidia-open nvidia-utils",
+     "mkinitcpio -P",
+     "sudo pacman -Syu",
+     "sudo pacman -Syu"},
+    {"suse",
+     "zypper install",
+     "zypper --non-interactive install",
+     {"libvulkan1", "libvulkan_radeon", "libvulkan_intel", "kernel-firmware-amdgpu", "kernel-firmware-i915",
+      "libXext6 libglvnd"},
+     "add NVIDIA's repository, then sudo zypper install-new-recommends",
+     "dracut --force",
+     "sudo zypper update, or move to a later release",
+     "sudo zypper update, or move to a later release"},
 };
 
 /// Null for one that is unknown.
@@ -65,7 +87,8 @@ std::string engine_options_for(const Subject& subject) {
   if (subject.is_nvidia() && is_podman) return "--device nvidia.com/gpu=all";
   if (system.is_jetson) return "--runtime nvidia --env NVIDIA_VISIBLE_DEVICES=all";
   if (subject.is_nvidia()) return "--gpus all";
-  if (system.is_wsl) return "--device /dev/dxg --volume /usr/lib/wsl:/usr/lib/wsl:ro --env LD_LIBRARY_PATH=/usr/lib/wsl/lib";
+  if (system.is_wsl)
+    return "--device /dev/dxg --volume /usr/lib/wsl:/usr/lib/wsl:ro --env LD_LIBRARY_PATH=/usr/lib/wsl/lib";
   std::vector<std::string> options;
   for (const Node& node : subject.accelerator.nodes) {
     const std::string group = is_podman && system.is_rootless ? "keep-groups" : text("$(stat -c %g {})", node.path);
@@ -77,14 +100,19 @@ std::string engine_options_for(const Subject& subject) {
 }  // namespace
 
 std::string install(const System& system, Software software) {
-  constexpr const char* kDescriptions[] = {"the Vulkan loader", "Mesa's Vulkan driver for AMD (RADV)", "Mesa's Vulkan driver for Intel (ANV)",
-                                           "AMD's GPU firmware", "Intel's GPU firmware", "libXext and libglvnd"};
+  constexpr const char* kDescriptions[] = {"the Vulkan loader",
+                                           "Mesa's Vulkan driver for AMD (RADV)",
+                                           "Mesa's Vulkan driver for Intel (ANV)",
+                                           "AMD's GPU firmware",
+                                           "Intel's GPU firmware",
+                                           "libXext and libglvnd"};
   const Distribution* known = distribution_of(system);
   const auto index = static_cast<size_t>(software);
   const bool is_firmware = software == Software::firmware_amd || software == Software::firmware_intel;
   if (is_firmware && system.in_container()) return on_host(system, text("install {}", kDescriptions[index]));
   if (!known) return text("install {}{}", kDescriptions[index], system.in_container() ? " in the image" : "");
-  if (system.in_container()) return text("add to the image: RUN {} {}", known->install_in_image, known->packages[index]);
+  if (system.in_container())
+    return text("add to the image: RUN {} {}", known->install_in_image, known->packages[index]);
   return text("sudo {} {}", known->install, known->packages[index]);
 }
 
@@ -117,8 +145,8 @@ std::vector<std::string> pass_into_container(const Subject& subject) {
   const System& system = subject.system();
   const std::string resource = kubernetes_resource(subject.accelerator);
   if (system.is_kubernetes && !resource.empty()) {
-    return {text("put {}: 1 under the container's resources.limits, with the vendor's device plugin on the node{}", resource,
-                 subject.is_nvidia() ? ", and perhaps runtimeClassName: nvidia" : ""),
+    return {text("put {}: 1 under the container's resources.limits, with the vendor's device plugin on the node{}",
+                 resource, subject.is_nvidia() ? ", and perhaps runtimeClassName: nvidia" : ""),
             on_host(system, "anyfer container --format kubernetes prints a whole pod")};
   }
   return {"start the container with " + engine_options_for(subject),
@@ -127,7 +155,9 @@ std::vector<std::string> pass_into_container(const Subject& subject) {
 
 std::string add_group_to_container(const System& system, const Node& node) {
   if (system.is_kubernetes) return text("put supplementalGroups: [{}] in the pod's securityContext", node.group);
-  return text("start the container with --group-add {0} (compose: group_add: [\"{0}\"]); the group needs no name in the image", node.group);
+  return text(
+      "start the container with --group-add {0} (compose: group_add: [\"{0}\"]); the group needs no name in the image",
+      node.group);
 }
 
 std::string describe(Ending ending) { return ending == Ending::hung ? "did not answer in time" : "crashed"; }

@@ -33,7 +33,8 @@ struct Rule {
 };
 
 /// A rule's id is its function's name. Scripts rely on the ids, so they never change.
-#define ANYFER_RULE(function, link, ...) Rule{#function, Link::link, function, __VA_ARGS__}
+#define ANYFER_RULE(function, link, ...) \
+  Rule { #function, Link::link, function, __VA_ARGS__ }
 
 // The first rule that applies is the finding, so each may assume that those before it do not.
 std::span<const Rule> kernel_rules();

@@ -12,17 +12,20 @@ const Vulkan& vulkan_of(const Subject& subject) { return subject.snapshot.vulkan
 bool names_driver(const Subject& subject, const std::string& words) {
   if (subject.system().is_wsl) return contains(words, "dzn");
   if (subject.is_nvidia()) return contains(words, "nvidia");
-  if (subject.accelerator.vendor == Vendor::amd) return contains(words, "radeon") || contains(words, "amd_") || contains(words, "amdvlk");
+  if (subject.accelerator.vendor == Vendor::amd)
+    return contains(words, "radeon") || contains(words, "amd_") || contains(words, "amdvlk");
   return contains(words, "intel");
 }
 
 bool has_manifest(const Subject& subject) {
-  return std::ranges::any_of(vulkan_of(subject).manifests, [&](const std::string& name) { return names_driver(subject, name); });
+  return std::ranges::any_of(vulkan_of(subject).manifests,
+                             [&](const std::string& name) { return names_driver(subject, name); });
 }
 
 std::string install_driver(const Subject& subject) {
   if (subject.is_nvidia()) return "install the graphics part of NVIDIA's driver, which headless packages leave out";
-  return install(subject.system(), subject.accelerator.vendor == Vendor::amd ? Software::mesa_amd : Software::mesa_intel);
+  return install(subject.system(),
+                 subject.accelerator.vendor == Vendor::amd ? Software::mesa_amd : Software::mesa_intel);
 }
 
 /// To end a problem with, where Vulkan has only a software driver.
@@ -35,26 +38,33 @@ std::string software_remark(const Subject& subject) {
 Verdict vulkan_driver_unresponsive(const Subject& subject) {
   if (vulkan_of(subject).ending == Ending::finished) return {};
   return Advice{text("a Vulkan driver {} while the devices were listed", describe(vulkan_of(subject).ending)),
-                {text("find which by setting VK_DRIVER_FILES to one manifest of vulkan/icd.d at a time ({}), and update or remove it",
+                {text("find which by setting VK_DRIVER_FILES to one manifest of vulkan/icd.d at a time ({}), and "
+                      "update or remove it",
                       join(vulkan_of(subject).manifests, ", "))}};
 }
 
 Verdict wsl_dozen_missing(const Subject& subject) {
-  const bool is_named = names_driver(subject, subject.variable("VK_DRIVER_FILES").value_or("") + subject.variable("VK_ICD_FILENAMES").value_or(""));
+  const bool is_named = names_driver(
+      subject, subject.variable("VK_DRIVER_FILES").value_or("") + subject.variable("VK_ICD_FILENAMES").value_or(""));
   if (!subject.system().is_wsl || has_manifest(subject) || is_named) return {};
-  return Advice{"on WSL2, Intel and AMD GPUs need Mesa's Dozen driver (dzn), which Debian and Ubuntu reportedly leave out; anyfer uses the CPU meanwhile",
-                {"install a Mesa that has it, such as Arch's vulkan-dzn, or build Mesa with -Dvulkan-drivers=microsoft-experimental",
-                 "for an NVIDIA GPU, install its driver on Windows instead: CUDA needs no Dozen"}};
+  return Advice{
+      "on WSL2, Intel and AMD GPUs need Mesa's Dozen driver (dzn), which Debian and Ubuntu reportedly leave out; "
+      "anyfer uses the CPU meanwhile",
+      {"install a Mesa that has it, such as Arch's vulkan-dzn, or build Mesa with "
+       "-Dvulkan-drivers=microsoft-experimental",
+       "for an NVIDIA GPU, install its driver on Windows instead: CUDA needs no Dozen"}};
 }
 
 Verdict intel_gpu_too_old(const Subject& subject) {
   if (!is_before_gen9(subject.accelerator)) return {};
-  return Advice{"Mesa's driver for Intel starts at Skylake (Gen9), and this GPU is older", {"use the CPU, with -d cpu"}};
+  return Advice{"Mesa's driver for Intel starts at Skylake (Gen9), and this GPU is older",
+                {"use the CPU, with -d cpu"}};
 }
 
 Verdict vulkan_loader_missing(const Subject& subject) {
   if (!vulkan_of(subject).library.empty()) return {};
-  Advice advice{text("the Vulkan loader does not load ({})", vulkan_of(subject).load_error), {install(subject.system(), Software::vulkan_loader)}};
+  Advice advice{text("the Vulkan loader does not load ({})", vulkan_of(subject).load_error),
+                {install(subject.system(), Software::vulkan_loader)}};
   if (subject.is_nvidia()) {
     advice.problem += "; only -d vulkan needs it, and CUDA does not";
   } else if (!has_manifest(subject) && !subject.system().is_wsl) {
@@ -67,15 +77,20 @@ Verdict wsl_libraries_missing(const Subject& subject) {
   const System& system = subject.system();
   if (!system.is_wsl || system.has_wsl_libraries) return {};
   return Advice{"Dozen needs Direct3D 12 from /usr/lib/wsl/lib, which is not there",
-                system.in_container() ? pass_into_container(subject) : std::vector<std::string>{"on Windows: wsl --update, and wsl --shutdown"}};
+                system.in_container() ? pass_into_container(subject)
+                                      : std::vector<std::string>{"on Windows: wsl --update, and wsl --shutdown"}};
 }
 
 Verdict vulkan_driver_filtered(const Subject& subject) {
-  for (const std::string name : {"VK_DRIVER_FILES", "VK_ICD_FILENAMES", "VK_LOADER_DRIVERS_SELECT", "VK_LOADER_DRIVERS_DISABLE"}) {
+  for (const std::string name :
+       {"VK_DRIVER_FILES", "VK_ICD_FILENAMES", "VK_LOADER_DRIVERS_SELECT", "VK_LOADER_DRIVERS_DISABLE"}) {
     const std::string value = subject.variable(name).value_or("");
-    const bool hides = name.ends_with("DISABLE") ? names_driver(subject, value) || value == "*" : !names_driver(subject, value);
+    const bool hides =
+        name.ends_with("DISABLE") ? names_driver(subject, value) || value == "*" : !names_driver(subject, value);
     if (value.empty() || !hides) continue;
-    return Advice{text("{} is \"{}\", which keeps this GPU's driver from the loader{}", name, value, software_remark(subject)), {"unset " + name}};
+    return Advice{
+        text("{} is \"{}\", which keeps this GPU's driver from the loader{}", name, value, software_remark(subject)),
+        {"unset " + name}};
   }
   return {};
 }
@@ -87,7 +102,8 @@ Verdict vulkan_driver_broken(const Subject& subject) {
     Advice advice{"its Vulkan driver does not load: " + error, {install_driver(subject)}};
     if (subject.is_nvidia()) {
       advice.fixes = {install(system, Software::nvidia_graphics_needs),
-                      "with no display, try a copy of nvidia_icd.json that names libEGL_nvidia.so.0 in place of libGLX_nvidia.so.0"};
+                      "with no display, try a copy of nvidia_icd.json that names libEGL_nvidia.so.0 in place of "
+                      "libGLX_nvidia.so.0"};
     }
     advice.fixes.emplace_back("VK_LOADER_DEBUG=error,warn anyfer devices shows more");
     return advice;
@@ -99,12 +115,14 @@ Verdict nvidia_graphics_not_passed(const Subject& subject) {
   const std::string given = subject.variable("NVIDIA_DRIVER_CAPABILITIES").value_or("");
   if (!subject.is_nvidia() || !subject.system().in_container() || has_manifest(subject)) return {};
   if (contains(given, "graphics") || given == "all") {
-    return Advice{"the container asks for NVIDIA's graphics libraries, but was not given them",
-                  {"start the container with --runtime nvidia as well", on_host(subject.system(), install_driver(subject))}};
+    return Advice{
+        "the container asks for NVIDIA's graphics libraries, but was not given them",
+        {"start the container with --runtime nvidia as well", on_host(subject.system(), install_driver(subject))}};
   }
-  return Advice{"the container was given CUDA, but not NVIDIA's Vulkan driver",
-                {"start the container with NVIDIA_DRIVER_CAPABILITIES=compute,utility,graphics, and perhaps --runtime nvidia",
-                 install(subject.system(), Software::nvidia_graphics_needs)}};
+  return Advice{
+      "the container was given CUDA, but not NVIDIA's Vulkan driver",
+      {"start the container with NVIDIA_DRIVER_CAPABILITIES=compute,utility,graphics, and perhaps --runtime nvidia",
+       install(subject.system(), Software::nvidia_graphics_needs)}};
 }
 
 Verdict vulkan_driver_missing(const Subject& subject) {
@@ -113,9 +131,11 @@ Verdict vulkan_driver_missing(const Subject& subject) {
 }
 
 Verdict vulkan_device_not_listed(const Subject& subject) {
-  Advice advice{"its Vulkan driver does not list it" + software_remark(subject), {"VK_LOADER_DEBUG=error,warn anyfer devices shows more"}};
+  Advice advice{"its Vulkan driver does not list it" + software_remark(subject),
+                {"VK_LOADER_DEBUG=error,warn anyfer devices shows more"}};
   if (subject.system().is_wsl) {
-    advice.fixes.insert(advice.fixes.begin(), "export LD_LIBRARY_PATH=/usr/lib/wsl/lib, and update the GPU's driver on Windows");
+    advice.fixes.insert(advice.fixes.begin(),
+                        "export LD_LIBRARY_PATH=/usr/lib/wsl/lib, and update the GPU's driver on Windows");
   } else if (!subject.is_nvidia()) {
     advice.fixes.insert(advice.fixes.begin(), upgrade_mesa(subject.system()));
   }
@@ -124,23 +144,20 @@ Verdict vulkan_device_not_listed(const Subject& subject) {
 
 Verdict vulkan_test_failed(const Subject& subject) {
   const ApiDevice& device = *subject.vulkan;
-  Advice advice{device.ending == Ending::finished ? device.problem : text("the test kernel {} on {}", describe(device.ending), device.driver),
+  Advice advice{device.ending == Ending::finished
+                    ? device.problem
+                    : text("the test kernel {} on {}", describe(device.ending), device.driver),
                 investigate_driver(subject.system())};
   if (!subject.is_nvidia()) advice.fixes.insert(advice.fixes.begin(), upgrade_mesa(subject.system()));
   return advice;
 }
 
 constexpr Rule kRules[] = {
-    ANYFER_RULE(vulkan_driver_unresponsive, library),
-    ANYFER_RULE(wsl_dozen_missing, library),
-    ANYFER_RULE(intel_gpu_too_old, library),
-    ANYFER_RULE(vulkan_loader_missing, library),
-    ANYFER_RULE(wsl_libraries_missing, library),
-    ANYFER_RULE(vulkan_driver_filtered, library),
-    ANYFER_RULE(vulkan_driver_broken, library),
-    ANYFER_RULE(nvidia_graphics_not_passed, library),
-    ANYFER_RULE(vulkan_driver_missing, library),
-    ANYFER_RULE(vulkan_device_not_listed, listed),
+    ANYFER_RULE(vulkan_driver_unresponsive, library), ANYFER_RULE(wsl_dozen_missing, library),
+    ANYFER_RULE(intel_gpu_too_old, library),          ANYFER_RULE(vulkan_loader_missing, library),
+    ANYFER_RULE(wsl_libraries_missing, library),      ANYFER_RULE(vulkan_driver_filtered, library),
+    ANYFER_RULE(vulkan_driver_broken, library),       ANYFER_RULE(nvidia_graphics_not_passed, library),
+    ANYFER_RULE(vulkan_driver_missing, library),      ANYFER_RULE(vulkan_device_not_listed, listed),
     ANYFER_RULE(vulkan_test_failed, test_kernel),
 };
 

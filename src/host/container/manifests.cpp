@@ -79,7 +79,8 @@ std::string compose_file(const ContainerSettings& settings) {
 std::string kubernetes_pod(const ContainerSettings& settings) {
   Json container{{"name", "anyfer"}, {"image", settings.image}};
   if (!settings.resources.empty()) container["resources"]["limits"] = settings.resources;
-  for (const auto& [name, value] : settings.variables) container["env"].push_back({{"name", name}, {"value", literal(value)}});
+  for (const auto& [name, value] : settings.variables)
+    container["env"].push_back({{"name", name}, {"value", literal(value)}});
   container["securityContext"] = {{"allowPrivilegeEscalation", false},
                                   {"readOnlyRootFilesystem", true},
                                   {"capabilities", {{"drop", list_of("ALL")}}}};

@@ -22,7 +22,8 @@ class Planner {
 
   ContainerSettings plan() {
     const bool is_podman = wishes_.format == Format::podman;
-    settings_ = {wishes_.format, wishes_.image, caller_.user, caller_.group, is_podman && !caller_.is_root, wishes_.offline};
+    settings_ = {wishes_.format, wishes_.image, caller_.user, caller_.group, is_podman && !caller_.is_root,
+                 wishes_.offline};
     if (caller_.user == 0) settings_.user = settings_.group = kImageUser;
     settings_.variables = {{"HOME", "/tmp"}, {"XDG_CACHE_HOME", "/tmp"}};  // The one folder that is writable.
 
@@ -32,7 +33,9 @@ class Planner {
     if (wishes_.rocm) add_rocm();
     if (wishes_.oneapi) add_oneapi();
     if (settings_.image.empty()) {
-      settings_.image = text("localhost/anyfer:{}", !nvidia_numbers_.empty() ? "nvidia" : chosen_.empty() ? "cpu" : "mesa");
+      settings_.image = text("localhost/anyfer:{}", !nvidia_numbers_.empty() ? "nvidia"
+                                                    : chosen_.empty()        ? "cpu"
+                                                                             : "mesa");
     }
     add_notes();
     return settings_;
@@ -44,7 +47,8 @@ class Planner {
     std::set<std::string> unmatched(wishes_.gpus.begin(), wishes_.gpus.end());
     for (size_t number = 0; number < all.size(); ++number) {
       const Accelerator& next = all[number];
-      const bool is_named = unmatched.erase(std::to_string(number)) + (next.address.empty() ? 0 : unmatched.erase(next.address)) > 0;
+      const bool is_named =
+          unmatched.erase(std::to_string(number)) + (next.address.empty() ? 0 : unmatched.erase(next.address)) > 0;
       if (wishes_.gpus.empty() ? next.kind != Kind::gpu : !is_named) continue;
       // NVIDIA's toolkit makes the nodes that are missing.
       const bool has_nodes = !next.nodes.empty() && std::ranges::count(next.nodes, Access::missing, &Node::access) == 0;
@@ -73,7 +77,8 @@ class Planner {
     if (const std::string resource = kubernetes_resource(accelerator); !resource.empty()) {
       ++settings_.resources[resource];
     } else if (wishes_.format == Format::kubernetes) {
-      fail("no device plugin is known for the driver {}, and without one a pod would have to be privileged", accelerator.driver);
+      fail("no device plugin is known for the driver {}, and without one a pod would have to be privileged",
+           accelerator.driver);
     }
     if (has_nvidia_driver(accelerator)) {
       const Accelerator* first = snapshot_.accelerators.data();
@@ -85,13 +90,15 @@ class Planner {
     if (snapshot_.system.is_wsl) {
       settings_.read_only_folders.emplace_back("/usr/lib/wsl");
       settings_.variables["LD_LIBRARY_PATH"] = "/usr/lib/wsl/lib";
-      settings_.notes.emplace_back("on WSL2 the image needs Mesa's Dozen driver for Vulkan, which Debian's reportedly lacks");
+      settings_.notes.emplace_back(
+          "on WSL2 the image needs Mesa's Dozen driver for Vulkan, which Debian's reportedly lacks");
     }
   }
 
   void add_nvidia() {
     const Engines& engines = snapshot_.engines;
-    if (nvidia_numbers_.size() == std::ranges::count_if(snapshot_.accelerators, has_nvidia_driver)) nvidia_numbers_ = {"all"};
+    if (nvidia_numbers_.size() == std::ranges::count_if(snapshot_.accelerators, has_nvidia_driver))
+      nvidia_numbers_ = {"all"};
     const bool is_podman = wishes_.format == Format::podman;
     if (wishes_.format == Format::kubernetes) {
       settings_.notes.emplace_back("add runtimeClassName: nvidia unless that is the node's default runtime");
@@ -129,7 +136,8 @@ class Planner {
     if (needs.size() == 1) {
       settings_.variables.insert(needs.begin()->begin(), needs.begin()->end());
     } else {
-      settings_.notes.emplace_back("the AMD GPUs need different HSA_* settings, so none is made: choose one with --gpu");
+      settings_.notes.emplace_back(
+          "the AMD GPUs need different HSA_* settings, so none is made: choose one with --gpu");
     }
     for (const auto& [name, value] : caller_.variables) {
       if (name.starts_with("HSA_")) settings_.variables[name] = value;
@@ -146,7 +154,8 @@ class Planner {
   void add_notes() {
     std::vector<std::string>& notes = settings_.notes;
     if (chosen_.empty()) notes.emplace_back("there is no GPU to pass in, so the container has only the CPU");
-    if (snapshot_.system.in_container()) notes.emplace_back("this is itself a container: the host may need other settings");
+    if (snapshot_.system.in_container())
+      notes.emplace_back("this is itself a container: the host may need other settings");
     if (settings_.is_rootless_podman && !settings_.groups.empty() && !snapshot_.engines.has_crun) {
       notes.emplace_back("keep-groups needs the crun runtime: install it");
     }
@@ -154,7 +163,8 @@ class Planner {
       notes.emplace_back("SELinux guards NVIDIA's nodes: sudo setsebool -P container_use_xserver_devices 1");
     }
     if (wishes_.format == Format::kubernetes && !chosen_.empty()) {
-      notes.emplace_back("the vendor's device plugin must run on the node, and groups may be numbered otherwise on others");
+      notes.emplace_back(
+          "the vendor's device plugin must run on the node, and groups may be numbered otherwise on others");
     }
   }
 
@@ -176,7 +186,8 @@ std::string kubernetes_resource(const Accelerator& accelerator) {
 }
 
 ContainerSettings container_settings(const Snapshot& snapshot, const ContainerWishes& wishes, const Caller& caller) {
-  if (wishes.offline && wishes.format == Format::kubernetes) fail("a pod cannot turn off its own network: use a NetworkPolicy");
+  if (wishes.offline && wishes.format == Format::kubernetes)
+    fail("a pod cannot turn off its own network: use a NetworkPolicy");
   return Planner(snapshot, wishes, caller).plan();
 }
 

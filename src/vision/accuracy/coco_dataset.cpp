@@ -33,7 +33,8 @@ void read_json(const std::string& path, const std::function<void(const Json&)>& 
 }
 
 const Json& list_in(const Json& file, const char* key) {
-  if (!file.is_object() || !file.contains(key) || !file[key].is_array()) fail("not a COCO annotation file: it has no list of {}", key);
+  if (!file.is_object() || !file.contains(key) || !file[key].is_array())
+    fail("not a COCO annotation file: it has no list of {}", key);
   return file[key];
 }
 
@@ -45,7 +46,8 @@ class Boxes {
       if (!samples_.emplace(Json::parse(sample.id), &sample).second) fail("two images have the id {}", sample.id);
     }
     for (const Category& category : dataset.categories) {
-      if (!categories_.emplace(category.id, categories_.size()).second) fail("two categories have the id {}", category.id);
+      if (!categories_.emplace(category.id, categories_.size()).second)
+        fail("two categories have the id {}", category.id);
     }
   }
 
@@ -54,10 +56,12 @@ class Boxes {
   Instance& add(const Json& entry, std::vector<Instance> Sample::* list) {
     const Json &image = entry.at("image_id"), &box = entry.at("bbox");
     if (!samples_.contains(image)) fail("a box belongs to image {}, which the data set does not list", image.dump());
-    if (!has_category(entry)) fail("a box has category {}, which the data set does not list", entry["category_id"].dump());
+    if (!has_category(entry))
+      fail("a box has category {}, which the data set does not list", entry["category_id"].dump());
     if (!box.is_array() || box.size() != 4) fail("{:.60} is not a box's x, y, width and height", box.dump());
     const auto [x, y, width, height] = box.get<std::array<double, 4>>();
-    return (samples_[image]->*list).emplace_back(categories_[entry["category_id"]], x, y, width, height, width * height);
+    return (samples_[image]->*list)
+        .emplace_back(categories_[entry["category_id"]], x, y, width, height, width * height);
   }
 
  private:
@@ -69,7 +73,8 @@ class Boxes {
 fs::path folder_of_images(const fs::path& file, const std::vector<Sample>& samples) {
   const std::string stem = file.stem(), split = stem.substr(stem.rfind('_') + 1);
   const fs::path own = file.parent_path();
-  for (const fs::path& folder : {own, own / "images", own / "data", own / split, own / ".." / split, own / "../images" / split, own / "../images", own / ".."}) {
+  for (const fs::path& folder : {own, own / "images", own / "data", own / split, own / ".." / split,
+                                 own / "../images" / split, own / "../images", own / ".."}) {
     const auto is_there = [&](const Sample& sample) {
       std::error_code ignored;
       return fs::exists(folder / sample.path, ignored);
@@ -87,7 +92,8 @@ Dataset read_coco_dataset(const std::string& path, const std::string& images) {
     std::multimap<Json, std::string> names;
     for (const Json& image : list_in(file, "images")) names.emplace(image.at("id"), image.value("file_name", ""));
     for (const auto& [id, name] : names) dataset.samples.push_back({name, id.dump()});
-    for (const Json& category : list_in(file, "categories")) dataset.categories.push_back({category.at("id"), category.at("name")});
+    for (const Json& category : list_in(file, "categories"))
+      dataset.categories.push_back({category.at("id"), category.at("name")});
     std::ranges::sort(dataset.categories, {}, &Category::id);
 
     Boxes boxes(dataset);
@@ -108,7 +114,8 @@ void read_coco_results(const std::string& path, Dataset& dataset) {
     if (!file.is_array()) fail("not a COCO results file, which is a list");
     Boxes boxes(dataset);
     for (const Json& entry : file) {
-      if (!entry.at("category_id").is_number()) fail("the category {:.40} is not a number", entry["category_id"].dump());
+      if (!entry.at("category_id").is_number())
+        fail("the category {:.40} is not a number", entry["category_id"].dump());
       if (boxes.has_category(entry)) boxes.add(entry, &Sample::found).score = entry.at("score");
     }
   });

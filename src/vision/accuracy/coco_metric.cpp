@@ -26,11 +26,18 @@ struct Definition {
   int most_found = kMostFound;
   int first_step = 0, steps = kOverlapSteps;
 };
-constexpr Definition kDefinitions[] = {
-    {"mAP50-95", false, kAll},    {"mAP50", false, kAll, kMostFound, 0, 1}, {"mAP75", false, kAll, kMostFound, 5, 1},
-    {"mAP_small", false, kSmall}, {"mAP_medium", false, kMedium},           {"mAP_large", false, kLarge},
-    {"mAR1", true, kAll, 1},      {"mAR10", true, kAll, 10},                {"mAR100", true, kAll},
-    {"mAR_small", true, kSmall},  {"mAR_medium", true, kMedium},            {"mAR_large", true, kLarge}};
+constexpr Definition kDefinitions[] = {{"mAP50-95", false, kAll},
+                                       {"mAP50", false, kAll, kMostFound, 0, 1},
+                                       {"mAP75", false, kAll, kMostFound, 5, 1},
+                                       {"mAP_small", false, kSmall},
+                                       {"mAP_medium", false, kMedium},
+                                       {"mAP_large", false, kLarge},
+                                       {"mAR1", true, kAll, 1},
+                                       {"mAR10", true, kAll, 10},
+                                       {"mAR100", true, kAll},
+                                       {"mAR_small", true, kSmall},
+                                       {"mAR_medium", true, kMedium},
+                                       {"mAR_large", true, kLarge}};
 
 /// The boxes of one category in one image. Those found have the best score first.
 struct Scene {
@@ -102,7 +109,8 @@ double value_at(const Judgement& judgement, const Definition& definition, int st
       precisions[recall] = std::max(precisions[recall], right / seen);
     }
   }
-  return definition.is_recall ? right / labelled : std::reduce(precisions.begin(), precisions.end()) / precisions.size();
+  return definition.is_recall ? right / labelled
+                              : std::reduce(precisions.begin(), precisions.end()) / precisions.size();
 }
 
 CategoryAccuracy measure_category(std::span<const Scene> scenes) {
@@ -150,7 +158,8 @@ Accuracy measure_accuracy(const Dataset& dataset) {
       sum += category.metrics[index].value.value_or(0);
       count += category.metrics[index].value.has_value();
     }
-    accuracy.overall.metrics.push_back({kDefinitions[index].name, count > 0 ? std::optional(sum / count) : std::nullopt});
+    accuracy.overall.metrics.push_back(
+        {kDefinitions[index].name, count > 0 ? std::optional(sum / count) : std::nullopt});
   }
   return accuracy;
 }

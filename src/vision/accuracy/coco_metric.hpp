@@ -20,8 +20,8 @@ struct Accuracy {
   std::vector<CategoryAccuracy> categories;
 };
 
-/// Scores the found boxes by COCO's rules: overlaps from 0.5 to 0.95, precision at 101 recalls, and at most 100 boxes for
-/// an image and a category.
+/// Scores the found boxes by COCO's rules: overlaps from 0.5 to 0.95, precision at 101 recalls, and at most 100 boxes
+/// for an image and a category.
 Accuracy measure_accuracy(const Dataset& dataset);
 
 }  // namespace anyfer

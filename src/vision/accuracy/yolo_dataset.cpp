@@ -49,12 +49,16 @@ Description describe_by_yaml(const fs::path& path, const std::string& split) {
   return in_context(path.string(), [&] {
     try {
       const YAML::Node file = YAML::Load(content);
-      if (!file.IsMap() || !file[split] || file[split].IsNull()) fail("it names no images under '{}'; --split chooses another key", split);
+      if (!file.IsMap() || !file[split] || file[split].IsNull())
+        fail("it names no images under '{}'; --split chooses another key", split);
       Description description{{}, names_in(file["names"]), file["kpt_shape"].IsDefined()};
-      const fs::path own = path.parent_path(), root = file["path"] && !file["path"].IsNull() ? file["path"].as<std::string>() : "";
-      for (const std::string& entry : file[split].IsSequence() ? file[split].as<Labels>() : Labels{file[split].as<std::string>()}) {
+      const fs::path own = path.parent_path(),
+                     root = file["path"] && !file["path"].IsNull() ? file["path"].as<std::string>() : "";
+      for (const std::string& entry :
+           file[split].IsSequence() ? file[split].as<Labels>() : Labels{file[split].as<std::string>()}) {
         // Roboflow writes ../valid/images for a folder beside the file.
-        const std::string found = first_existing({own / root / entry, root / entry, own / entry, own / entry.substr(entry.starts_with("../") ? 3 : 0)});
+        const std::string found = first_existing(
+            {own / root / entry, root / entry, own / entry, own / entry.substr(entry.starts_with("../") ? 3 : 0)});
         if (found.empty()) fail("{} does not exist", (own / root / entry).string());
         description.sources.push_back(found);
       }
@@ -68,15 +72,18 @@ Description describe_by_yaml(const fs::path& path, const std::string& split) {
 Description describe(const fs::path& path, const std::string& split) {
   std::error_code ignored;
   if (!fs::is_directory(path, ignored)) return describe_by_yaml(path, split);
-  if (const std::string yaml = first_existing({path / "data.yaml", path / "dataset.yaml"}); !yaml.empty()) return describe_by_yaml(yaml, split);
+  if (const std::string yaml = first_existing({path / "data.yaml", path / "dataset.yaml"}); !yaml.empty())
+    return describe_by_yaml(yaml, split);
   const std::string names = first_existing({path / "names.txt", path / "classes.txt"});
-  return {{first_existing({path / "images" / split, path / split / "images", path / "images", path})}, names.empty() ? Labels() : read_labels(names)};
+  return {{first_existing({path / "images" / split, path / split / "images", path / "images", path})},
+          names.empty() ? Labels() : read_labels(names)};
 }
 
 std::string label_path(const std::string& image) {
   std::string path = fs::absolute(image).lexically_normal().replace_extension(".txt");
   const std::string beside = path;
-  if (const size_t at = path.rfind("/images/"); at != std::string::npos) path.replace(at, std::size("/images/") - 1, "/labels/");
+  if (const size_t at = path.rfind("/images/"); at != std::string::npos)
+    path.replace(at, std::size("/images/") - 1, "/labels/");
   return first_existing({path, beside});
 }
 
@@ -89,10 +96,13 @@ Instance parse_line(const std::string& line, const Description& description) {
     values.push_back(*number_in(word));
   }
   if (description.has_keypoints && values.size() > 5) values.resize(5);
-  if (values.size() < 5 || values.size() % 2 == 0) fail("'{:.60}' is neither a class and a box nor a class and a polygon", line);
+  if (values.size() < 5 || values.size() % 2 == 0)
+    fail("'{:.60}' is neither a class and a box nor a class and a polygon", line);
   const int classes = description.names.empty() ? kMaxClasses : static_cast<int>(description.names.size());
-  if (values[0] < 0 || values[0] >= classes || values[0] != std::floor(values[0])) fail("{} is not one of the {} classes", values[0], classes);
-  if (std::any_of(values.begin() + 1, values.end(), [](double value) { return value < -kSlack || value > 1 + kSlack; })) {
+  if (values[0] < 0 || values[0] >= classes || values[0] != std::floor(values[0]))
+    fail("{} is not one of the {} classes", values[0], classes);
+  if (std::any_of(values.begin() + 1, values.end(),
+                  [](double value) { return value < -kSlack || value > 1 + kSlack; })) {
     fail("'{:.60}' is not in fractions of the image", line);
   }
   const auto category = static_cast<int>(values[0]);

@@ -31,10 +31,12 @@ Mask decode_mask(std::span<const float> weights, const Prototypes& prototypes, c
   Mask mask{whole(box.x1), whole(box.y1), whole(box.x2) - whole(box.x1), whole(box.y2) - whole(box.y1)};
   if (mask.width <= 0 || mask.height <= 0) return {};
   const auto [width, height] = prototypes.size;
-  const std::vector<Between> columns = cells_of(mask.left, mask.width, 1.0 * placement.scaled.width / placement.image.width,
-                                                placement.left, prototypes.input.width, width);
-  const std::vector<Between> rows = cells_of(mask.top, mask.height, 1.0 * placement.scaled.height / placement.image.height,
-                                             placement.top, prototypes.input.height, height);
+  const std::vector<Between> columns =
+      cells_of(mask.left, mask.width, 1.0 * placement.scaled.width / placement.image.width, placement.left,
+               prototypes.input.width, width);
+  const std::vector<Between> rows =
+      cells_of(mask.top, mask.height, 1.0 * placement.scaled.height / placement.image.height, placement.top,
+               prototypes.input.height, height);
 
   std::vector<float> sums(width * height);
   for (size_t map = 0; map < weights.size(); ++map) {

@@ -16,12 +16,16 @@ Candidates decode(std::span<const Value> outputs) {
 
 std::optional<Head> recognise_classifier(const Signature& signature) {
   const TensorType& type = signature.outputs[0].type;
-  if (signature.outputs.size() != 1 || type.rank() < 2 || type.count() == 0 || type.count() != type.shape[0] * type.shape[1]) return {};
+  if (signature.outputs.size() != 1 || type.rank() < 2 || type.count() == 0 ||
+      type.count() != type.shape[0] * type.shape[1])
+    return {};
   const DetectorOptions& options = signature.options;
   const bool is_ultralytics = signature.value_of("task") == "classify";
   if (!is_ultralytics && !options.head && options.task != Task::classify && !options.deviation) {
-    fail("its output of {} is a classifier's, but nothing says how its input is normalised: --head classifier takes "
-         "ImageNet's way, and --mean and --std give another", to_string(type.shape));
+    fail(
+        "its output of {} is a classifier's, but nothing says how its input is normalised: --head classifier takes "
+        "ImageNet's way, and --mean and --std give another",
+        to_string(type.shape));
   }
   InputConvention convention = is_ultralytics || options.deviation ? InputConvention() : kImageNet;
   convention.fit = Fit::crop;

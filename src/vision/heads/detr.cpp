@@ -19,8 +19,10 @@ std::string variant_of(const Signature& signature, const OutputPair& pair) {
   if (labels > 0 ? pair.columns == labels + 1 : pair.columns == kCocoCategoryIds + 1) return "detr";
   if (pair.columns == kCocoClasses) return "rt-detr";
   if (pair.columns == kCocoCategoryIds) return "rf-detr";
-  fail("its outputs, with {} logits for each box, could be DETR's, RT-DETR's, D-FINE's or RF-DETR's: give --head detr, "
-       "rt-detr (also for D-FINE) or rf-detr", pair.columns);
+  fail(
+      "its outputs, with {} logits for each box, could be DETR's, RT-DETR's, D-FINE's or RF-DETR's: give --head detr, "
+      "rt-detr (also for D-FINE) or rf-detr",
+      pair.columns);
 }
 
 }  // namespace
@@ -37,7 +39,8 @@ std::optional<Head> recognise_detr(const Signature& signature) {
   return Head{
       .name = name,
       .class_count = pair->columns - is_original,
-      .score_function = signature.function_for(pair->scores, is_original ? ScoreFunction::softmax : ScoreFunction::sigmoid),
+      .score_function =
+          signature.function_for(pair->scores, is_original ? ScoreFunction::softmax : ScoreFunction::sigmoid),
       .is_multi_label = !is_original,
       .convention = name == "rt-detr" ? InputConvention{.fit = Fit::stretch} : kImageNet,
       // Below 0.9, the original gives duplicates whose scores swing with the smallest change of the input.

@@ -17,7 +17,8 @@ std::optional<Head> recognise_end_to_end(const Signature& signature) {
   const auto decode = [=](std::span<const Value> outputs) {
     const Value rows = rows_of(outputs[layout->output]);
     const BoxForm form = layout->task == Task::obb ? BoxForm::centre_and_size : BoxForm::corners;
-    return layout->with_extras({columns_of(rows, 0, 4), column_of(rows, kScore), column_of(rows, kClass), {}, form}, rows, outputs);
+    return layout->with_extras({columns_of(rows, 0, 4), column_of(rows, kScore), column_of(rows, kClass), {}, form},
+                               rows, outputs);
   };
   return Head{.task = layout->task,
               .class_count = signature.label_count() > 0 ? signature.label_count() : kCocoClasses,

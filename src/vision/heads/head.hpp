@@ -56,8 +56,8 @@ std::vector<std::string> head_names();
 /// Fails, naming the option that would help, on a model that could be of several families or of none.
 Head recognise_head(const Signature& signature);
 
-/// Each gives nothing for a model of another family. It is asked under a name only if the options have that one or none;
-/// with a name, it takes all outputs that it can read.
+/// Each gives nothing for a model of another family. It is asked under a name only if the options have that one or
+/// none; with a name, it takes all outputs that it can read.
 std::optional<Head> recognise_classifier(const Signature& signature);
 std::optional<Head> recognise_ultralytics_detr(const Signature& signature);
 std::optional<Head> recognise_end_to_end(const Signature& signature);

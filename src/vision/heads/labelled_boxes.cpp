@@ -10,7 +10,9 @@ namespace anyfer {
 std::optional<Head> recognise_labelled_boxes(const Signature& signature) {
   constexpr int kCocoCategoryIds = 91;
   const std::vector<Port>& outputs = signature.outputs;
-  const auto index_of = [&](const char* name) { return std::ranges::find(outputs, name, &Port::name) - outputs.begin(); };
+  const auto index_of = [&](const char* name) {
+    return std::ranges::find(outputs, name, &Port::name) - outputs.begin();
+  };
   const int64_t boxes = index_of("boxes"), scores = index_of("scores"), labels = index_of("labels");
   if (outputs.size() != 3 || std::max({boxes, scores, labels}) == 3) return {};
   const TensorType& type = outputs[boxes].type;

@@ -15,7 +15,9 @@ inline std::optional<OutputPair> find_output_pair(const std::vector<Port>& outpu
   if (outputs.size() != 2 || outputs[0].type.rank() != 3 || outputs[1].type.rank() != 3) return {};
   // With four columns, both have one shape.
   const auto is_named = [&](const char* part) { return outputs[0].name.find(part) != std::string::npos; };
-  const bool boxes_come_first = outputs[1].type.shape[2] != 4 || (outputs[0].type.shape[2] == 4 && (is_named("box") || is_named("dets") || is_named("loc")));
+  const bool boxes_come_first =
+      outputs[1].type.shape[2] != 4 ||
+      (outputs[0].type.shape[2] == 4 && (is_named("box") || is_named("dets") || is_named("loc")));
   const size_t scores = boxes_come_first ? 1 : 0;
   const Shape& shape = outputs[scores].type.shape;
   if (outputs[1 - scores].type.shape != Shape{shape[0], shape[1], 4} || shape[2] == 0) return {};

@@ -21,13 +21,14 @@ std::vector<float> mobilenet_anchors(Size input) {
     const float scale = scale_of(level);
     using Forms = std::vector<std::pair<float, float>>;  // A scale, and the width over the height.
     const Forms forms = level == 0 ? Forms{{0.1F, 1}, {scale, 2}, {scale, 0.5F}}
-                                   : Forms{{scale, 1}, {scale, 2}, {scale, 0.5F}, {scale, 3}, {scale, 0.3333F},
-                                           {std::sqrt(scale * scale_of(level + 1)), 1}};
+                                   : Forms{{scale, 1}, {scale, 2},       {scale, 0.5F},
+                                           {scale, 3}, {scale, 0.3333F}, {std::sqrt(scale * scale_of(level + 1)), 1}};
     const int64_t columns = ceil_div(input.width, 16 << level), rows = ceil_div(input.height, 16 << level);
     for (int64_t cell = 0; cell < rows * columns; ++cell) {
       const int64_t row = cell / columns;
       for (const auto& [size, ratio] : forms) {
-        anchors.insert(anchors.end(), {(cell % columns + 0.5F) / columns, (row + 0.5F) / rows, size * std::sqrt(ratio), size / std::sqrt(ratio)});
+        anchors.insert(anchors.end(), {(cell % columns + 0.5F) / columns, (row + 0.5F) / rows, size * std::sqrt(ratio),
+                                       size / std::sqrt(ratio)});
       }
     }
   }
@@ -35,10 +36,13 @@ std::vector<float> mobilenet_anchors(Size input) {
 }
 
 Value boxes_from(const Value& offsets, const Value& anchors, bool has_y_first) {
-  const auto pair_at = [&](int first) { return has_y_first ? slice(offsets, 1, first + 1, 2, -1) : columns_of(offsets, first, 2); };
+  const auto pair_at = [&](int first) {
+    return has_y_first ? slice(offsets, 1, first + 1, 2, -1) : columns_of(offsets, first, 2);
+  };
   const Value sizes = columns_of(anchors, 2, 2);
   return concat({columns_of(anchors, 0, 2) + pair_at(0) * scalar(0.1F) * sizes,
-                 pointwise(ScalarOp::exp, {pair_at(2) * scalar(0.2F)}) * sizes}, 1);
+                 pointwise(ScalarOp::exp, {pair_at(2) * scalar(0.2F)}) * sizes},
+                1);
 }
 
 }  // namespace
@@ -52,22 +56,28 @@ std::optional<Head> recognise_ssd(const Signature& signature) {
   const std::vector<float> anchors = options.anchors ? *options.anchors : mobilenet_anchors(signature.input);
   const bool has_all = std::ssize(anchors) == 4 * pair->count;
   if (!options.head && (options.anchors || !has_all)) {
-    fail("its outputs could be those of an SSD from PyTorch or from TensorFlow: give --head ssd or ssd-tf, and its {} "
-         "anchors with --anchors", pair->count);
+    fail(
+        "its outputs could be those of an SSD from PyTorch or from TensorFlow: give --head ssd or ssd-tf, and its {} "
+        "anchors with --anchors",
+        pair->count);
   }
   const bool is_tensorflow = options.head != "ssd";
-  if (!has_all || (!is_tensorflow && !options.anchors)) fail("it needs {} anchors: give them with --anchors", pair->count);
+  if (!has_all || (!is_tensorflow && !options.anchors))
+    fail("it needs {} anchors: give them with --anchors", pair->count);
 
   const auto decode = [=, input = signature.input](std::span<const Value> outputs) {
     const Value table = constant(Tensor::from_floats({pair->count, 4}, anchors));
-    return Candidates{in_pixels(boxes_from(rows_of(outputs[pair->boxes]), table, is_tensorflow), input), rows_of(outputs[pair->scores])};
+    return Candidates{in_pixels(boxes_from(rows_of(outputs[pair->boxes]), table, is_tensorflow), input),
+                      rows_of(outputs[pair->scores])};
   };
-  constexpr InputConvention kAroundZero{.fit = Fit::stretch, .mean = {127.5, 127.5, 127.5}, .deviation = {127.5, 127.5, 127.5}};
+  constexpr InputConvention kAroundZero{
+      .fit = Fit::stretch, .mean = {127.5, 127.5, 127.5}, .deviation = {127.5, 127.5, 127.5}};
   return Head{
       .name = is_tensorflow ? "ssd-tf" : "ssd",
       .class_count = pair->columns - 1,
       .first_class = 1,
-      .score_function = signature.function_for(pair->scores, is_tensorflow ? ScoreFunction::sigmoid : ScoreFunction::softmax),
+      .score_function =
+          signature.function_for(pair->scores, is_tensorflow ? ScoreFunction::sigmoid : ScoreFunction::softmax),
       .convention = is_tensorflow ? kAroundZero : kImageNet,
       .confidence = 0.5F,
       .iou = is_tensorflow ? 0.6F : 0.45F,

@@ -8,9 +8,11 @@ namespace anyfer {
 
 std::optional<Head> recognise_ultralytics_detr(const Signature& signature) {
   const std::string description = lower_case(signature.value_of("head") + signature.value_of("description"));
-  const bool is_declared = description.find("rtdetr") != std::string::npos || description.find("rt-detr") != std::string::npos;
+  const bool is_declared =
+      description.find("rtdetr") != std::string::npos || description.find("rt-detr") != std::string::npos;
   const Shape& shape = signature.outputs[0].type.shape;
-  if ((!signature.options.head && !is_declared) || signature.outputs.size() != 1 || shape.size() != 3 || shape[2] <= 4) return {};
+  if ((!signature.options.head && !is_declared) || signature.outputs.size() != 1 || shape.size() != 3 || shape[2] <= 4)
+    return {};
 
   const bool is_early = !signature.metadata.contains("head") && signature.label_count() == shape[2] - 4;
   const bool has_chosen = shape[2] == 6 && !is_early;
@@ -18,7 +20,8 @@ std::optional<Head> recognise_ultralytics_detr(const Signature& signature) {
   const int classes = has_chosen ? chosen_among : static_cast<int>(shape[2] - 4);
   const auto decode = [=, input = signature.input](std::span<const Value> outputs) {
     const Value rows = rows_of(outputs[0]), boxes = in_pixels(columns_of(rows, 0, 4), input);
-    return has_chosen ? Candidates{boxes, column_of(rows, 4), column_of(rows, 5)} : Candidates{boxes, columns_of(rows, 4, classes)};
+    return has_chosen ? Candidates{boxes, column_of(rows, 4), column_of(rows, 5)}
+                      : Candidates{boxes, columns_of(rows, 4, classes)};
   };
   return Head{.class_count = classes, .convention = {.fit = Fit::stretch}, .decode = decode};
 }

@@ -14,7 +14,8 @@ DetectorOptions with_exported_task(const Signature& signature) {
   if (signature.metadata.contains("kpt_shape")) {
     exported["anyfer.keypoints"] = joined(split(signature.value_of("kpt_shape"), "[](),"), ",");
   }
-  return with_stored_settings({.task = signature.options.task, .keypoint_shape = signature.options.keypoint_shape}, exported);
+  return with_stored_settings({.task = signature.options.task, .keypoint_shape = signature.options.keypoint_shape},
+                              exported);
 }
 
 }  // namespace

@@ -15,7 +15,11 @@ std::optional<Head> recognise_yolo_v8(const Signature& signature) {
     const Value rows = transpose(rows_of(outputs[layout->output]), {1, 0});
     return layout->with_extras({columns_of(rows, 0, 4), columns_of(rows, 4, classes)}, rows, outputs);
   };
-  return Head{.task = layout->task, .class_count = classes, .keypoint_shape = layout->keypoint_shape, .iou = 0.7F, .decode = decode};
+  return Head{.task = layout->task,
+              .class_count = classes,
+              .keypoint_shape = layout->keypoint_shape,
+              .iou = 0.7F,
+              .decode = decode};
 }
 
 }  // namespace anyfer

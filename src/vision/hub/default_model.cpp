@@ -24,7 +24,8 @@ std::map<std::string, Tensor> read_safetensors(const std::string& path) {
   uint64_t length = 0;
   std::memcpy(&length, part(0, sizeof length).data(), sizeof length);
   const uint64_t data = sizeof length + length;
-  const nlohmann::json header = nlohmann::json::parse(std::string_view(reinterpret_cast<const char*>(part(sizeof length, data).data()), length));
+  const nlohmann::json header =
+      nlohmann::json::parse(std::string_view(reinterpret_cast<const char*>(part(sizeof length, data).data()), length));
   std::map<std::string, Tensor> tensors;
   for (const auto& [name, entry] : header.items()) {
     if (entry.value("dtype", "") != "F32") continue;

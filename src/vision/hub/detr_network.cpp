@@ -24,7 +24,8 @@ Tensor sine_positions() {
   for (int64_t cell = 0; cell < kGrid * kGrid; ++cell) {
     for (const int64_t coordinate : {cell / kGrid, cell % kGrid}) {
       for (int pair = 0; pair < kWidth / 4; ++pair) {
-        const double angle = 2 * std::numbers::pi * (coordinate + 1) / (kGrid + 1e-6) / std::pow(10000, 4.0 * pair / kWidth);
+        const double angle =
+            2 * std::numbers::pi * (coordinate + 1) / (kGrid + 1e-6) / std::pow(10000, 4.0 * pair / kWidth);
         codes.insert(codes.end(), {static_cast<float>(std::sin(angle)), static_cast<float>(std::cos(angle))});
       }
     }
@@ -39,7 +40,8 @@ class Builder {
 
   Network build() {
     network_.inputs = {{"pixel_values", {DType::f32, {1, 3, kSide, kSide}}}};
-    network_.outputs = {{"logits", {DType::f32, {1, kQueries, kLogits}}}, {"pred_boxes", {DType::f32, {1, kQueries, 4}}}};
+    network_.outputs = {{"logits", {DType::f32, {1, kQueries, kLogits}}},
+                        {"pred_boxes", {DType::f32, {1, kQueries, 4}}}};
     const Name features = conv("model.input_projection", resnet("model.backbone.conv_encoder.model", "pixel_values"));
     const Name positions = constant("model.position_embedding", sine_positions());
     Name x = transpose(reshape(features, {1, kWidth, kGrid * kGrid}), {0, 2, 1});
@@ -55,15 +57,20 @@ class Builder {
   }
 
  private:
-  Name node(const Name& name, const char* type, std::vector<Name> inputs, std::map<std::string, Attribute> attributes = {}) {
+  Name node(const Name& name, const char* type, std::vector<Name> inputs,
+            std::map<std::string, Attribute> attributes = {}) {
     network_.layers.push_back({name, type, kOperatorSet, std::move(inputs), {name}, std::move(attributes)});
     return name;
   }
 
-  Name constant(const Name& name, Tensor value) { return network_.constants.emplace(name, std::move(value)).first->first; }
+  Name constant(const Name& name, Tensor value) {
+    return network_.constants.emplace(name, std::move(value)).first->first;
+  }
   Name parameter(const Name& name) { return constant(name, weights_.at(name)); }
   Name relu(const Name& x) { return node(x + "/relu", "Relu", {x}); }
-  Name transpose(const Name& x, const Ints& order) { return node(x + "/transpose", "Transpose", {x}, {{"perm", order}}); }
+  Name transpose(const Name& x, const Ints& order) {
+    return node(x + "/transpose", "Transpose", {x}, {{"perm", order}});
+  }
   Name reshape(const Name& x, const Ints& shape) {
     return node(x + "/reshape", "Reshape", {x, constant(x + "/shape", Tensor::from_ints({std::ssize(shape)}, shape))});
   }
@@ -80,7 +87,9 @@ class Builder {
       for (float& value : std::span(weight).subspan(channel * per_channel, per_channel)) value *= scale;
       bias[channel] -= of(".running_mean") * scale;
     }
-    return node(name, "Conv", {x, constant(name + ".weight", Tensor::from_floats(shape, weight)), constant(name + ".bias", Tensor::from_floats({shape[0]}, bias))},
+    return node(name, "Conv",
+                {x, constant(name + ".weight", Tensor::from_floats(shape, weight)),
+                 constant(name + ".bias", Tensor::from_floats({shape[0]}, bias))},
                 {{"strides", Ints(2, stride)}, {"pads", Ints(4, shape[3] / 2)}});
   }
 
@@ -88,21 +97,25 @@ class Builder {
     const Tensor& stored = weights_.at(name + ".weight");
     const int64_t outputs = stored.shape()[0], inputs = stored.shape()[1];
     std::vector<float> weight(stored.count()), bias = weights_.at(name + ".bias").to_floats();
-    for (int64_t i = 0; i < stored.count(); ++i) weight[i % inputs * outputs + i / inputs] = scale * stored.values<float>()[i];
+    for (int64_t i = 0; i < stored.count(); ++i)
+      weight[i % inputs * outputs + i / inputs] = scale * stored.values<float>()[i];
     for (float& value : bias) value *= scale;
-    const Name product = node(name + "/product", "MatMul", {x, constant(name + ".weight", Tensor::from_floats({inputs, outputs}, weight))});
+    const Name product = node(name + "/product", "MatMul",
+                              {x, constant(name + ".weight", Tensor::from_floats({inputs, outputs}, weight))});
     return node(name, "Add", {product, constant(name + ".bias", Tensor::from_floats({outputs}, bias))});
   }
 
   Name layer_norm(const Name& name, const Name& x) {
-    return node(name, "LayerNormalization", {x, parameter(name + ".weight"), parameter(name + ".bias")}, {{"epsilon", kEpsilon}});
+    return node(name, "LayerNormalization", {x, parameter(name + ".weight"), parameter(name + ".bias")},
+                {{"epsilon", kEpsilon}});
   }
 
   Name bottleneck(const Name& name, Name x, int64_t stride) {
     Name y = relu(conv(name + ".conv1", x, name + ".bn1"));
     y = relu(conv(name + ".conv2", y, name + ".bn2", stride));
     y = conv(name + ".conv3", y, name + ".bn3");
-    if (weights_.contains(name + ".downsample.0.weight")) x = conv(name + ".downsample.0", x, name + ".downsample.1", stride);
+    if (weights_.contains(name + ".downsample.0.weight"))
+      x = conv(name + ".downsample.0", x, name + ".downsample.1", stride);
     return relu(node(name, "Add", {y, x}));
   }
 
@@ -119,7 +132,9 @@ class Builder {
 
   Name attention(const Name& name, const Name& queries, const Name& keys, const Name& values) {
     constexpr int64_t kDepth = kWidth / kHeads;
-    const auto split = [&](const Name& x, const Ints& order) { return transpose(reshape(x, {1, -1, kHeads, kDepth}), order); };
+    const auto split = [&](const Name& x, const Ints& order) {
+      return transpose(reshape(x, {1, -1, kHeads, kDepth}), order);
+    };
     // Scaling the queries, not the scores, keeps the product small in f16; in the weights it also costs nothing.
     const Name q = split(linear(name + ".q_proj", queries, 1 / std::sqrt(kDepth)), {0, 2, 1, 3});
     const Name k = split(linear(name + ".k_proj", keys), {0, 2, 3, 1});
@@ -129,7 +144,9 @@ class Builder {
     return linear(name + ".out_proj", reshape(transpose(mixed, {0, 2, 1, 3}), {1, -1, kWidth}));
   }
 
-  Name add_and_norm(const Name& name, const Name& x, const Name& update) { return layer_norm(name, node(name + "/residual", "Add", {update, x})); }
+  Name add_and_norm(const Name& name, const Name& x, const Name& update) {
+    return layer_norm(name, node(name + "/residual", "Add", {update, x}));
+  }
 
   Name self_attend(const Name& layer, const Name& x, const Name& positions) {
     const Name placed = node(layer + ".self_attn/placed", "Add", {x, positions});
@@ -148,7 +165,8 @@ class Builder {
       const Name layer = text("model.decoder.layers.{}", index);
       x = self_attend(layer, x, positions);
       const Name queries = node(layer + ".encoder_attn/placed", "Add", {x, positions});
-      x = feed_forward(layer, add_and_norm(layer + ".encoder_attn_layer_norm", x, attention(layer + ".encoder_attn", queries, keys, memory)));
+      x = feed_forward(layer, add_and_norm(layer + ".encoder_attn_layer_norm", x,
+                                           attention(layer + ".encoder_attn", queries, keys, memory)));
     }
     return layer_norm("model.decoder.layernorm", x);
   }

@@ -30,12 +30,15 @@ std::string variable(const char* name, const char* otherwise) {
   return value && *value ? value : otherwise;
 }
 
-std::span<const uint8_t> bytes_of(const std::string& text) { return {reinterpret_cast<const uint8_t*>(text.data()), text.size()}; }
+std::span<const uint8_t> bytes_of(const std::string& text) {
+  return {reinterpret_cast<const uint8_t*>(text.data()), text.size()};
+}
 
 std::string address_of(Words parts) {
   for (std::string& part : parts) {
     std::string encoded;
-    for (const unsigned char c : part) encoded += std::isalnum(c) || std::strchr("-._~", c) ? std::string(1, c) : text("%{:02X}", c);
+    for (const unsigned char c : part)
+      encoded += std::isalnum(c) || std::strchr("-._~", c) ? std::string(1, c) : text("%{:02X}", c);
     part = encoded;
   }
   parts.insert(parts.begin() + 2, {"resolve", "main"});
@@ -46,9 +49,10 @@ std::string address_of(Words parts) {
 /// One request. The token goes through a pipe, as every user can read a command line.
 class Curl {
  public:
-  Curl(const std::string& address, bool wants_only_headers) : address_(address), program_(command(wants_only_headers), {.on_message = [this](const std::string& line) {
-                   if (line.starts_with("curl: (")) cause_ = line;
-                 }}) {
+  Curl(const std::string& address, bool wants_only_headers)
+      : address_(address), program_(command(wants_only_headers), {.on_message = [this](const std::string& line) {
+                                      if (line.starts_with("curl: (")) cause_ = line;
+                                    }}) {
     const std::string token = on_one_line(variable("HF_TOKEN", ""));
     if (!token.empty()) program_.write(bytes_of(text("Authorization: Bearer {}\n", token)));
     program_.end_input();
@@ -66,8 +70,9 @@ class Curl {
  private:
   /// The limit on speed gives up on a stalled connection without ending a slow one.
   Words command(bool wants_only_headers) const {
-    Words words{"curl", "--fail", "--silent", "--show-error", "--location", "--globoff", "--proto", "=http,https", "--connect-timeout", "30",
-                "--speed-limit", "1", "--speed-time", "300", "--header", "@-", "--url", address_};
+    Words words{"curl",         "--fail",      "--silent",          "--show-error", "--location",    "--globoff",
+                "--proto",      "=http,https", "--connect-timeout", "30",           "--speed-limit", "1",
+                "--speed-time", "300",         "--header",          "@-",           "--url",         address_};
     if (wants_only_headers) words.emplace_back("--head");
     return words;
   }
@@ -91,14 +96,16 @@ Announcement ask_about(const std::string& address) {
     if (words.size() < 2) continue;
     if (words[0] == "x-linked-etag") linked_tag = words.back();
     if (words[0] == "etag") tag = words.back();
-    if (words[0] == "content-length") announcement.bytes = static_cast<int64_t>(std::clamp(number_in(words[1]).value_or(0), 0.0, 1e15));
+    if (words[0] == "content-length")
+      announcement.bytes = static_cast<int64_t>(std::clamp(number_in(words[1]).value_or(0), 0.0, 1e15));
   }
   curl.finish();
   announcement.checksum = linked_tag.empty() ? tag : linked_tag;
   return announcement;
 }
 
-void download(const std::string& address, const Announcement& announced, const std::string& path, const DownloadProgress& progress) {
+void download(const std::string& address, const Announcement& announced, const std::string& path,
+              const DownloadProgress& progress) {
   const bool is_git_blob = announced.checksum.size() == kSha1Digits;
   if (!is_git_blob && announced.checksum.size() != kSha256Digits) fail("the server states no checksum for it");
   PipedProgram hasher({is_git_blob ? "sha1sum" : "sha256sum"}, {});
@@ -117,14 +124,16 @@ void download(const std::string& address, const Announcement& announced, const s
   if (!file) fail("{}: cannot write: {}", path, std::strerror(errno));
   curl.finish();
   const std::string checksum = hasher.read_rest().substr(0, announced.checksum.size());
-  if (checksum != announced.checksum) fail("the download is damaged or has changed: its checksum is {}, not {}", checksum, announced.checksum);
+  if (checksum != announced.checksum)
+    fail("the download is damaged or has changed: its checksum is {}, not {}", checksum, announced.checksum);
 }
 
 }  // namespace
 
 std::string fetch_from_hub(const std::string& name, const DownloadProgress& progress, const std::string& sha256) {
   const Words parts = split(name.substr(name.find(':') + 1), "/");
-  if (parts.size() < 3 || std::ranges::count(parts, "..") > 0) fail("{}: a model on the hub is named hf:OWNER/REPO/FILE", name);
+  if (parts.size() < 3 || std::ranges::count(parts, "..") > 0)
+    fail("{}: a model on the hub is named hf:OWNER/REPO/FILE", name);
   const fs::path path = text("{}/hub/{}", cache_folder(), joined(parts, "/"));
   std::error_code error;
   if (fs::is_regular_file(path, error)) return path;

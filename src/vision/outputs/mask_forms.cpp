@@ -17,7 +17,8 @@ std::vector<int64_t> runs_of(const Mask& mask, Size image) {
     const int64_t column = int64_t{x} * image.height, below = column + mask.top + mask.height;
     for (int y = mask.top; y < mask.top + mask.height; ++y) visit(column + y, mask.covers(x, y));
     // Below the image's last row comes the first of the next column.
-    if (below < end) visit(below, mask.covers(static_cast<int>(below / image.height), static_cast<int>(below % image.height)));
+    if (below < end)
+      visit(below, mask.covers(static_cast<int>(below / image.height), static_cast<int>(below % image.height)));
   }
   runs.push_back(end - start);
   return runs;
@@ -59,7 +60,9 @@ std::vector<Point> outline_of(const Mask& mask) {
       x += dx;
       y += dy;
       area += int64_t{x} * dy;
-      const auto covers_ahead = [&](int side) { return mask.covers(x + (dx - side * dy - 1) / 2, y + (dy + side * dx - 1) / 2); };
+      const auto covers_ahead = [&](int side) {
+        return mask.covers(x + (dx - side * dy - 1) / 2, y + (dy + side * dx - 1) / 2);
+      };
       const int turn = covers_ahead(-1) ? -1 : covers_ahead(1) ? 0 : 1;  // 1 is to the right.
       if (turn == 0) continue;
       corners.push_back({static_cast<float>(x), static_cast<float>(y)});

@@ -12,7 +12,8 @@ namespace {
 
 class PaintedCopies final : public Output {
  public:
-  PaintedCopies(PathsByName paths, std::set<std::string> finished) : paths_(std::move(paths)), finished_(std::move(finished)) {}
+  PaintedCopies(PathsByName paths, std::set<std::string> finished)
+      : paths_(std::move(paths)), finished_(std::move(finished)) {}
 
   bool has(const Source& source) const override { return finished_.contains(source.name); }
 
@@ -35,8 +36,11 @@ class PaintedCopies final : public Output {
       make_folder_for(path);
       // Only a file can be read a second time, for its sound.
       std::error_code ignored;
-      const std::string audio = source.is_file() && std::filesystem::is_regular_file(source.location, ignored) ? std::filesystem::canonical(source.location, ignored) : "";
-      videos_.try_emplace(&source, path, VideoWriter::Format{frame.image->size(), frame.pixel_aspect, *frame.time, audio});
+      const std::string audio = source.is_file() && std::filesystem::is_regular_file(source.location, ignored)
+                                    ? std::filesystem::canonical(source.location, ignored)
+                                    : "";
+      videos_.try_emplace(&source, path,
+                          VideoWriter::Format{frame.image->size(), frame.pixel_aspect, *frame.time, audio});
     }
     videos_.at(&source).write(painted(frame), *frame.time);
   }
@@ -63,7 +67,8 @@ PathsByName painted_paths(std::span<const Source> sources, const std::string& ou
     const Source& source = sources[0];
     if (source.kind == Source::Kind::image) require_image_extension(output);
     // An image that each frame replaces is of use for a camera, but would lose all of a file.
-    if (source.kind != Source::Kind::image && !can_write_video(output) && (source.is_file() || !has_image_extension(output))) {
+    if (source.kind != Source::Kind::image && !can_write_video(output) &&
+        (source.is_file() || !has_image_extension(output))) {
       fail("{}: the name of a video to write must end in .mp4, .m4v, .mov, .mkv or .webm", output);
     }
     return {{source.name, output}};
@@ -75,7 +80,8 @@ PathsByName painted_paths(std::span<const Source> sources, const std::string& ou
     const bool is_image = source.kind == Source::Kind::image;
     std::string name = source.name;
     if (!(is_image ? has_image_extension(name) : can_write_video(name))) {
-      name = first_free(source.stem, is_image ? ".jpg" : ".mp4", [&](const std::string& path) { return taken.insert(path).second; });
+      name = first_free(source.stem, is_image ? ".jpg" : ".mp4",
+                        [&](const std::string& path) { return taken.insert(path).second; });
     }
     paths[source.name] = std::filesystem::path(output) / name;
   }

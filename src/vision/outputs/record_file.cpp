@@ -12,11 +12,13 @@ namespace anyfer {
 
 RecordFile::RecordFile(RecordFormat format) : format_(std::move(format)), path_("standard output") {}
 
-RecordFile::RecordFile(RecordFormat format, const std::string& path, bool resumes) : format_(std::move(format)), path_(path) {
+RecordFile::RecordFile(RecordFormat format, const std::string& path, bool resumes)
+    : format_(std::move(format)), path_(path) {
   if (std::error_code ignored; resumes && std::filesystem::is_regular_file(path, ignored)) read_earlier_run();
   file_.reset(open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
   // A device or a pipe has no length to set.
-  if (file_.get() < 0 || (ftruncate(file_.get(), size_) != 0 && errno != EINVAL)) fail("{}: cannot write: {}", path, std::strerror(errno));
+  if (file_.get() < 0 || (ftruncate(file_.get(), size_) != 0 && errno != EINVAL))
+    fail("{}: cannot write: {}", path, std::strerror(errno));
   if (size_ == 0) append(format_.header);
 }
 
@@ -29,8 +31,10 @@ void RecordFile::read_earlier_run() {
   for (std::string line; std::getline(file, line) && !file.eof(); offset += std::ssize(line) + 1) {
     if (offset == 0 && !format_.header.empty() && line + "\n" == format_.header) continue;
     if (line + "\n" == format_.footer) break;
-    const std::string key = format_.key_of_line(line.substr(line.starts_with(format_.separator) ? format_.separator.size() : 0));
-    if (key.empty() || (offset == 0 && !format_.header.empty())) fail("{}: cannot resume: anyfer did not write '{:.40}'", path_, line);
+    const std::string key =
+        format_.key_of_line(line.substr(line.starts_with(format_.separator) ? format_.separator.size() : 0));
+    if (key.empty() || (offset == 0 && !format_.header.empty()))
+      fail("{}: cannot resume: anyfer did not write '{:.40}'", path_, line);
     if (key == last_key) continue;
     earlier_keys_.insert(std::exchange(last_key, key));
     size_ = offset;

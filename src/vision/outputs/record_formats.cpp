@@ -16,7 +16,9 @@ std::string json_string(const std::string& value) {
   return nlohmann::json(value).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
-const std::string& label_of(const Object& object, const Frame& frame) { return frame.detector->labels()[object.class_index]; }
+const std::string& label_of(const Object& object, const Frame& frame) {
+  return frame.detector->labels()[object.class_index];
+}
 
 /// Empty unless the line has that start and the mark after it.
 std::string key_before(const std::string& line, std::string_view start, std::string_view mark) {
@@ -30,11 +32,13 @@ std::string mask_as_json(const Mask& mask, Size image) {
 
 std::string as_json(const Object& object, const Frame& frame) {
   const Box& box = object.box;
-  std::string json = text(R"({{"xyxy":[{:.2f},{:.2f},{:.2f},{:.2f}],"class":{},"name":{},"score":{:.4f})", box.x1, box.y1, box.x2,
-                          box.y2, object.class_index, json_string(label_of(object, frame)), object.score);
+  std::string json =
+      text(R"({{"xyxy":[{:.2f},{:.2f},{:.2f},{:.2f}],"class":{},"name":{},"score":{:.4f})", box.x1, box.y1, box.x2,
+           box.y2, object.class_index, json_string(label_of(object, frame)), object.score);
   if (object.track > 0) json += text(R"(,"track":{})", object.track);
   Lines keypoints, corners;
-  for (const Keypoint& point : object.keypoints) keypoints.push_back(text("[{:.2f},{:.2f},{:.4f}]", point.x, point.y, point.score));
+  for (const Keypoint& point : object.keypoints)
+    keypoints.push_back(text("[{:.2f},{:.2f},{:.4f}]", point.x, point.y, point.score));
   for (const Point& point : object.corners) corners.push_back(text("[{:.2f},{:.2f}]", point.x, point.y));
   if (!keypoints.empty()) json += text(R"(,"keypoints":[{}])", joined(keypoints, ","));
   if (!corners.empty()) json += text(R"(,"corners":[{}])", joined(corners, ","));
@@ -51,11 +55,12 @@ Lines as_json_line(const Frame& frame) {
   Lines objects;
   for (const Object& object : frame.objects) objects.push_back(as_json(object, frame));
   const Plan& plan = frame.detector->plan();
-  json += text(R"(,"width":{},"height":{},"device":{},"precision":"{}","detections":[{}])", frame.image->width(), frame.image->height(),
-               json_string(plan.device().info().id), name_of(plan.precision()), joined(objects, ","));
+  json += text(R"(,"width":{},"height":{},"device":{},"precision":"{}","detections":[{}])", frame.image->width(),
+               frame.image->height(), json_string(plan.device().info().id), name_of(plan.precision()),
+               joined(objects, ","));
   if (const std::optional<StageTimes>& times = frame.times) {
-    json += text(R"(,"time_ms":{{"decode":{:.3f},"preprocess":{:.3f},"inference":{:.3f},"postprocess":{:.3f}}})", frame.decode_ms,
-                 times->preprocess, times->inference, times->postprocess);
+    json += text(R"(,"time_ms":{{"decode":{:.3f},"preprocess":{:.3f},"inference":{:.3f},"postprocess":{:.3f}}})",
+                 frame.decode_ms, times->preprocess, times->inference, times->postprocess);
   }
   return {json + "}"};
 }
@@ -77,9 +82,10 @@ Lines as_csv_rows(const Frame& frame) {
   Lines rows;
   for (const Object& object : frame.objects) {
     const Box& box = object.box;
-    rows.push_back(text("{},{},{},{:.2f},{:.2f},{:.2f},{:.2f},{},{},{:.4f},{}", csv_field(frame.source->shown), frame.index,
-                        frame.time ? text("{:.6f}", *frame.time) : "", box.x1, box.y1, box.x2, box.y2, object.class_index,
-                        csv_field(label_of(object, frame)), object.score, object.track > 0 ? std::to_string(object.track) : ""));
+    rows.push_back(text("{},{},{},{:.2f},{:.2f},{:.2f},{:.2f},{},{},{:.4f},{}", csv_field(frame.source->shown),
+                        frame.index, frame.time ? text("{:.6f}", *frame.time) : "", box.x1, box.y1, box.x2, box.y2,
+                        object.class_index, csv_field(label_of(object, frame)), object.score,
+                        object.track > 0 ? std::to_string(object.track) : ""));
   }
   return rows;
 }
@@ -94,16 +100,19 @@ std::string image_id_of(const Frame& frame) {
 }
 
 Lines as_coco_results(const Frame& frame, const CocoIds& ids) {
-  const std::string start = text(R"({},"image_id":{})", coco_key(*frame.source), ids.image ? ids.image(*frame.source) : image_id_of(frame));
+  const std::string start =
+      text(R"({},"image_id":{})", coco_key(*frame.source), ids.image ? ids.image(*frame.source) : image_id_of(frame));
   Lines results;
   for (const Object& object : frame.objects) {
-    const std::optional<int64_t> category = ids.categories.empty() ? object.class_index : ids.categories[object.class_index];
+    const std::optional<int64_t> category =
+        ids.categories.empty() ? object.class_index : ids.categories[object.class_index];
     if (!category) continue;
     const Box& box = object.box;
-    std::string json = text(R"({},"category_id":{},"bbox":[{:.3f},{:.3f},{:.3f},{:.3f}],"score":{})", start, *category, box.x1, box.y1,
-                            box.x2 - box.x1, box.y2 - box.y1, object.score);
+    std::string json = text(R"({},"category_id":{},"bbox":[{:.3f},{:.3f},{:.3f},{:.3f}],"score":{})", start, *category,
+                            box.x1, box.y1, box.x2 - box.x1, box.y2 - box.y1, object.score);
     Lines keypoints;
-    for (const Keypoint& point : object.keypoints) keypoints.push_back(text("{:.2f},{:.2f},{:.4f}", point.x, point.y, point.score));
+    for (const Keypoint& point : object.keypoints)
+      keypoints.push_back(text("{:.2f},{:.2f},{:.4f}", point.x, point.y, point.score));
     if (!keypoints.empty()) json += text(R"(,"keypoints":[{}])", joined(keypoints, ","));
     if (!object.mask.bits.empty()) json += R"(,"segmentation":)" + mask_as_json(object.mask, frame.image->size());
     results.push_back(json + "}");
@@ -116,21 +125,23 @@ Lines as_coco_results(const Frame& frame, const CocoIds& ids) {
 RecordFormat plain_text(bool names_sources) {
   return {.lines_of = [=](const Frame& frame) {
     Lines lines;
-    if (frame.time && !frame.objects.empty()) lines.push_back(on_one_line(text("{} frame {}:", frame.source->shown, frame.index)));
+    if (frame.time && !frame.objects.empty())
+      lines.push_back(on_one_line(text("{} frame {}:", frame.source->shown, frame.index)));
     if (!frame.time && names_sources) lines.push_back(on_one_line(frame.source->shown + ":"));
     for (const Object& object : frame.objects) {
       const Box& box = object.box;
-      lines.push_back(on_one_line(text("{:.1f} {:.1f} {:.1f} {:.1f}: {} {:.3f}{}", box.x1, box.y1, box.x2, box.y2, label_of(object, frame),
-                                       object.score, object.track > 0 ? text(" #{}", object.track) : "")));
+      lines.push_back(
+          on_one_line(text("{:.1f} {:.1f} {:.1f} {:.1f}: {} {:.3f}{}", box.x1, box.y1, box.x2, box.y2,
+                           label_of(object, frame), object.score, object.track > 0 ? text(" #{}", object.track) : "")));
     }
     return lines;
   }};
 }
 
 RecordFormat json_lines() {
-  return {.lines_of = as_json_line,
-          .key_of_source = json_key,
-          .key_of_line = [](const std::string& line) { return key_before(line, R"({"source":)", R"(,"frame":)"); }};
+  return {.lines_of = as_json_line, .key_of_source = json_key, .key_of_line = [](const std::string& line) {
+            return key_before(line, R"({"source":)", R"(,"frame":)");
+          }};
 }
 
 RecordFormat csv() {
@@ -141,12 +152,13 @@ RecordFormat csv() {
 }
 
 RecordFormat coco_results(CocoIds ids) {
-  return {.header = "[\n",
-          .footer = "]\n",
-          .separator = ",",
-          .lines_of = [ids = std::move(ids)](const Frame& frame) { return as_coco_results(frame, ids); },
-          .key_of_source = coco_key,
-          .key_of_line = [](const std::string& line) { return key_before(line, R"({"file_name":)", R"(,"image_id":)"); }};
+  return {
+      .header = "[\n",
+      .footer = "]\n",
+      .separator = ",",
+      .lines_of = [ids = std::move(ids)](const Frame& frame) { return as_coco_results(frame, ids); },
+      .key_of_source = coco_key,
+      .key_of_line = [](const std::string& line) { return key_before(line, R"({"file_name":)", R"(,"image_id":)"); }};
 }
 
 }  // namespace anyfer

@@ -25,8 +25,10 @@ RecordFormat csv();
 
 /// The ids that COCO results are to carry.
 struct CocoIds {
-  std::function<std::string(const Source&)> image;  ///< As JSON. Unset, it is a source's stem, as a number if it is one.
-  std::vector<std::optional<int64_t>> categories;   ///< For each class; those without one are left out. Empty: its index.
+  std::function<std::string(const Source&)>
+      image;  ///< As JSON. Unset, it is a source's stem, as a number if it is one.
+  std::vector<std::optional<int64_t>>
+      categories;  ///< For each class; those without one are left out. Empty: its index.
 };
 RecordFormat coco_results(CocoIds ids);
 

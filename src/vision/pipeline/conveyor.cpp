@@ -80,7 +80,8 @@ Conveyor::Parcel* Conveyor::take_chore() {
   has_chore_.wait(lock, [&] {
     if (is_stopped_ || chores_.empty()) return is_stopped_.load();
     // The bytes may all belong to frames that wait for the oldest.
-    return bytes_ < kMaxBytes || chores_.front()->stage == Stage::finishing || chores_.front() == under_way_.front().get();
+    return bytes_ < kMaxBytes || chores_.front()->stage == Stage::finishing ||
+           chores_.front() == under_way_.front().get();
   });
   if (is_stopped_) return nullptr;
   Parcel* parcel = chores_.front();
@@ -109,7 +110,8 @@ std::vector<Conveyor::Parcel*> Conveyor::take_batch(size_t most) {
 Conveyor::Parcel* Conveyor::next_to_deliver() {
   std::unique_lock lock(mutex_);
   const auto is_ready = [&] { return !under_way_.empty() && under_way_.front()->stage == Stage::delivery; };
-  has_result_.wait_for(lock, kWaitForResult, [&] { return is_stopped_ || is_ready() || (feeds_ == 0 && under_way_.empty()); });
+  has_result_.wait_for(lock, kWaitForResult,
+                       [&] { return is_stopped_ || is_ready() || (feeds_ == 0 && under_way_.empty()); });
   return !is_stopped_ && is_ready() ? under_way_.front().get() : nullptr;
 }
 
@@ -119,7 +121,8 @@ void Conveyor::release_oldest() {
   under_way_.pop_front();
   bytes_ -= parcel.bytes;
   Frame& frame = parcel.frame;
-  if (frame.source->kind == Source::Kind::image && frame.memory.size() > kMaxSpareImageBytes) frame.memory = std::vector<uint8_t>();
+  if (frame.source->kind == Source::Kind::image && frame.memory.size() > kMaxSpareImageBytes)
+    frame.memory = std::vector<uint8_t>();
   if (frame.dropped) {
     LiveSource& live = live_.at(frame.source);
     --live.under_way;
@@ -137,7 +140,8 @@ bool Conveyor::is_done() {
 void Conveyor::stop() {
   const std::scoped_lock lock(mutex_);
   is_stopped_ = true;
-  for (std::condition_variable* condition : {&has_room_, &has_chore_, &has_batch_, &has_result_}) condition->notify_all();
+  for (std::condition_variable* condition : {&has_room_, &has_chore_, &has_batch_, &has_result_})
+    condition->notify_all();
 }
 
 void Conveyor::sleep(double seconds) {

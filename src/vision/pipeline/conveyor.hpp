@@ -25,7 +25,8 @@ class Conveyor {
   using Owned = std::unique_ptr<Parcel>;
 
   /// `live_capacity` is for each live source.
-  Conveyor(size_t capacity, int live_capacity, int feeds) : capacity_(capacity), live_capacity_(live_capacity), feeds_(feeds) {}
+  Conveyor(size_t capacity, int live_capacity, int feeds)
+      : capacity_(capacity), live_capacity_(live_capacity), feeds_(feeds) {}
 
   Owned blank(const Source& source);
   /// Waits for room.

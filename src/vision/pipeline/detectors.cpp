@@ -13,13 +13,17 @@ constexpr size_t kManyImages = 256;
 
 }  // namespace
 
-Detectors make_detectors(Model& model, std::span<const std::shared_ptr<Device>> devices, std::span<const Source> sources,
-                         const PlanOptions& plan_options, const DetectorOptions& options, bool one_by_one) {
-  const bool has_much = sources.size() >= kManyImages || std::ranges::count(sources, Source::Kind::video, &Source::kind) > 0;
+Detectors make_detectors(Model& model, std::span<const std::shared_ptr<Device>> devices,
+                         std::span<const Source> sources, const PlanOptions& plan_options,
+                         const DetectorOptions& options, bool one_by_one) {
+  const bool has_much =
+      sources.size() >= kManyImages || std::ranges::count(sources, Source::Kind::video, &Source::kind) > 0;
   const bool overlaps = has_much && !one_by_one && std::ranges::all_of(sources, &Source::is_file);
   Detectors detectors;
   for (const std::shared_ptr<Device>& device : devices) {
-    const auto add = [&](const PlanOptions& chosen) { detectors.push_back(std::make_unique<Detector>(model, device, chosen, options)); };
+    const auto add = [&](const PlanOptions& chosen) {
+      detectors.push_back(std::make_unique<Detector>(model, device, chosen, options));
+    };
     const size_t before = detectors.size();
     if (overlaps && device->info().id != "cpu") {
       PlanOptions batched = plan_options;

@@ -16,7 +16,8 @@ constexpr double kFirstPauseSeconds = 0.5, kLongestPauseSeconds = 15;
 
 class VideoFeed {
  public:
-  VideoFeed(const Source& source, int stride, Conveyor& conveyor) : source_(source), stride_(stride), conveyor_(conveyor) {}
+  VideoFeed(const Source& source, int stride, Conveyor& conveyor)
+      : source_(source), stride_(stride), conveyor_(conveyor) {}
 
   bool is_live() const { return clock_.has_value(); }
 
@@ -41,7 +42,8 @@ class VideoFeed {
     frame.image = reader.next(frame.lender());
     if (!frame.image) return false;
     // An address that has a duration, or that names an image, is a file elsewhere.
-    const bool has_end = source_.is_file() || reader.duration() || has_image_extension(source_.location.substr(0, source_.location.find('?')));
+    const bool has_end = source_.is_file() || reader.duration() ||
+                         has_image_extension(source_.location.substr(0, source_.location.find('?')));
     if (!size_ && !has_end) clock_.emplace();
     size_ = frame.image->size();
     frame.decode_ms = stopwatch.elapsed();
@@ -75,7 +77,8 @@ void feed(const Source& source, int stride, Conveyor& conveyor, const std::funct
     VideoFeed video(source, stride, conveyor);
     problem = video.read_all([] {});
     for (double pause = kFirstPauseSeconds; video.is_live() && !conveyor.is_stopped();) {
-      note(text("{}: {}; connecting again in {} s", source.shown, problem.empty() ? "the stream ended" : problem, pause));
+      note(text("{}: {}; connecting again in {} s", source.shown, problem.empty() ? "the stream ended" : problem,
+                pause));
       conveyor.sleep(pause);
       pause = std::min(2 * pause, kLongestPauseSeconds);
       problem = video.read_all([&] {

@@ -19,7 +19,10 @@ constexpr size_t kMaxThreads = 64;
 class Run {
  public:
   Run(std::span<const Source> sources, const Detectors& detectors, const PipelineOptions& options)
-      : sources_(sources), detectors_(detectors), options_(options), conveyor_(capacity(), static_cast<int>(detectors.size()), feed_count()) {}
+      : sources_(sources),
+        detectors_(detectors),
+        options_(options),
+        conveyor_(capacity(), static_cast<int>(detectors.size()), feed_count()) {}
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
   ~Run() { conveyor_.stop(); }
@@ -56,7 +59,9 @@ class Run {
   }
 
  private:
-  int feed_count() const { return 1 + static_cast<int>(sources_.size() - std::ranges::count_if(sources_, &Source::is_file)); }
+  int feed_count() const {
+    return 1 + static_cast<int>(sources_.size() - std::ranges::count_if(sources_, &Source::is_file));
+  }
 
   size_t chore_threads() const {
     const size_t images = std::ranges::count(sources_, Source::Kind::image, &Source::kind);
@@ -112,7 +117,8 @@ class Run {
         results.push_back(&parcel->frame.objects);
       }
       std::optional<StageTimes> times;
-      if (options_.with_times && is_first) detector.find(images, results);  // It also pays for recording and page faults.
+      if (options_.with_times && is_first)
+        detector.find(images, results);  // It also pays for recording and page faults.
       detector.find(images, results, options_.with_times ? &times.emplace() : nullptr);
 
       for (Conveyor::Parcel* parcel : batch) {

@@ -32,7 +32,8 @@ void name_sources(std::vector<Source>& sources, const std::vector<std::string>& 
     fs::path name = source.name;
     if (name.empty()) name = (here / source.location).lexically_normal().lexically_relative(common);
     const std::string extension = name.extension();
-    source.name = first_free(name.replace_extension(), extension, [&](const std::string& path) { return names.insert(path).second; });
+    source.name = first_free(name.replace_extension(), extension,
+                             [&](const std::string& path) { return names.insert(path).second; });
     source.stem = source.name.substr(0, source.name.size() - extension.size());
     ++uses_of_stem[source.stem];
   }

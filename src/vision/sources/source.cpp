@@ -152,8 +152,9 @@ std::string stem_of(const Source& source, int64_t index) {
 }
 
 bool has_video_extension(const std::string& path) {
-  constexpr std::string_view kExtensions[] = {".3gp",  ".asf", ".avi", ".flv", ".h264", ".h265", ".hevc", ".m2ts", ".m4v", ".mjpeg",
-                                              ".mjpg", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg",  ".mts",  ".ogv",  ".ts",  ".webm", ".wmv"};
+  constexpr std::string_view kExtensions[] = {".3gp",  ".asf", ".avi",   ".flv",  ".h264", ".h265", ".hevc",
+                                              ".m2ts", ".m4v", ".mjpeg", ".mjpg", ".mkv",  ".mov",  ".mp4",
+                                              ".mpeg", ".mpg", ".mts",   ".ogv",  ".ts",   ".webm", ".wmv"};
   return std::ranges::count(kExtensions, extension_of(path)) > 0;
 }
 

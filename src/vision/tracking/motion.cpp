@@ -32,7 +32,8 @@ void Motion::predict(bool is_lost) {
   for (size_t i = 0; i < axes_.size(); ++i) {
     Axis& axis = axes_[i];
     axis.value += axis.speed;
-    axis.value_variance += 2 * axis.covariance + axis.speed_variance + squared(i == kAspect ? kAspectNoise : kValueNoise * height);
+    axis.value_variance +=
+        2 * axis.covariance + axis.speed_variance + squared(i == kAspect ? kAspectNoise : kValueNoise * height);
     axis.covariance += axis.speed_variance;
     axis.speed_variance += squared(i == kAspect ? kAspectSpeedNoise : kSpeedNoise * height);
   }
@@ -55,7 +56,8 @@ void Motion::correct(const Box& box) {
 }
 
 Box Motion::box() const {
-  return box_from(BoxForm::centre_and_size, axes_[0].value, axes_[1].value, axes_[kAspect].value * axes_[kHeight].value, axes_[kHeight].value);
+  return box_from(BoxForm::centre_and_size, axes_[0].value, axes_[1].value, axes_[kAspect].value * axes_[kHeight].value,
+                  axes_[kHeight].value);
 }
 
 }  // namespace anyfer

@@ -13,7 +13,8 @@ constexpr float kTwinOverlap = 0.85F;
 constexpr int kMaxFramesUnseen = 30;
 
 double overlap_of(const Box& a, const Box& b) {
-  const double width = std::min(a.x2, b.x2) - std::max(a.x1, b.x1), height = std::min(a.y2, b.y2) - std::max(a.y1, b.y1);
+  const double width = std::min(a.x2, b.x2) - std::max(a.x1, b.x1),
+               height = std::min(a.y2, b.y2) - std::max(a.y1, b.y1);
   return width > 0 && height > 0 ? width * height / (a.area() + b.area() - width * height) : 0;
 }
 
@@ -24,7 +25,8 @@ void Tracker::match(std::vector<Track*>& tracks, std::vector<Object*>& objects, 
   for (const Track* track : tracks) {
     const Box expected = track->motion.box();
     std::vector<double>& row = costs.emplace_back();
-    for (const Object* object : objects) row.push_back(1 - overlap_of(expected, object->box) * (weighs_scores ? object->score : 1));
+    for (const Object* object : objects)
+      row.push_back(1 - overlap_of(expected, object->box) * (weighs_scores ? object->score : 1));
   }
   const std::vector<int> columns = assign(costs, max_cost);
   for (size_t row = 0; row < columns.size(); ++row) {
@@ -55,9 +57,11 @@ void Tracker::update(Objects& objects) {
   match(known, weak, kMaxWeakCost, false);
   match(fresh, strong, kMaxNewCost, true);
 
-  std::erase_if(tracks_, [](const Track& track) { return track.frames_unseen > (track.id > 0 ? kMaxFramesUnseen : 0); });
+  std::erase_if(tracks_,
+                [](const Track& track) { return track.frames_unseen > (track.id > 0 ? kMaxFramesUnseen : 0); });
   drop_lost_twins();
-  for (Object* object : strong) object->track = tracks_.emplace_back(Motion(object->box), is_first_frame_ ? ++last_id_ : 0).id;
+  for (Object* object : strong)
+    object->track = tracks_.emplace_back(Motion(object->box), is_first_frame_ ? ++last_id_ : 0).id;
   is_first_frame_ = false;
   std::erase_if(objects, [](const Object& object) { return object.track == 0; });
 }

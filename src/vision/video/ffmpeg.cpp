@@ -14,8 +14,9 @@ const char* frame_rate_option() {
       PipedProgram probe({"ffmpeg", "-fps_mode", "passthrough", "-version"}, {.is_detached = true});
       return probe.finish() == 0 ? "-fps_mode" : "-vsync";
     } catch (const Error&) {
-      fail("it is not a JPEG, PNG or WebP image, and video needs the ffmpeg program on the PATH: install the package "
-           "ffmpeg, as with `sudo apt install ffmpeg`");
+      fail(
+          "it is not a JPEG, PNG or WebP image, and video needs the ffmpeg program on the PATH: install the package "
+          "ffmpeg, as with `sudo apt install ffmpeg`");
     }
   }();
   return option;
@@ -30,7 +31,9 @@ Command ffmpeg_command() {
 
 Command file_input(const std::string& path) { return {"-protocol_whitelist", "file", "-i", "file:" + path}; }
 
-Command kept_timestamps() { return {frame_rate_option(), "passthrough", "-enc_time_base:v", text("1:{}", kTicksPerSecond)}; }
+Command kept_timestamps() {
+  return {frame_rate_option(), "passthrough", "-enc_time_base:v", text("1:{}", kTicksPerSecond)};
+}
 
 void FfmpegLog::take(const std::string& line) {
   constexpr std::string_view kDuration = "[info]   Duration: ";
@@ -42,7 +45,8 @@ void FfmpegLog::take(const std::string& line) {
   // Before the level comes at most the sender, as in "[h264 @ 0x55d0] [error] ".
   if (!first_error.empty() || line.starts_with("[info]")) return;
   for (const std::string_view level : {"[error] ", "[fatal] "}) {
-    if (const size_t at = line.find(level); at != std::string::npos) first_error = trimmed(line.substr(at + level.size()));
+    if (const size_t at = line.find(level); at != std::string::npos)
+      first_error = trimmed(line.substr(at + level.size()));
   }
 }
 

@@ -14,7 +14,16 @@ constexpr uint64_t kSmallBytes = 4096;  ///< Larger packets have a second checks
 constexpr uint8_t kMainHeader = 'M', kStreamHeader = 'S', kSyncPoint = 'K';
 
 /// Which fields follow a frame's code.
-enum Flag : uint64_t { kTimestamp = 8, kStream = 16, kSize = 32, kChecksum = 64, kReserved = 128, kPrefix = 1024, kMatchTime = 2048, kMoreFlags = 4096 };
+enum Flag : uint64_t {
+  kTimestamp = 8,
+  kStream = 16,
+  kSize = 32,
+  kChecksum = 64,
+  kReserved = 128,
+  kPrefix = 1024,
+  kMatchTime = 2048,
+  kMoreFlags = 4096
+};
 
 }  // namespace
 
@@ -137,7 +146,8 @@ Image NutReader::read_frame(FrameCode code, const PixelLender& lend) {
 
   Image image(width_, height_, lend);
   const std::vector<uint8_t>& prefix = prefixes_.at(code.size > kSmallBytes ? 0 : code.prefix);
-  if (code.size != image.bytes().size() || prefix.size() > code.size) fail("ffmpeg gave a frame of another size than it announced");
+  if (code.size != image.bytes().size() || prefix.size() > code.size)
+    fail("ffmpeg gave a frame of another size than it announced");
   std::ranges::copy(prefix, image.row(0));
   const std::span<uint8_t> rest = image.bytes().subspan(prefix.size());
   if (program_.read(rest) != rest.size()) fail("ffmpeg's output breaks off");

@@ -13,14 +13,16 @@ constexpr double kPatienceSeconds = 10;
 Command input_of(const Source& source) {
   if (source.is_file()) {
     std::error_code ignored;
-    const bool is_piped = source.location == kStandardInput && !std::filesystem::is_regular_file(source.location, ignored);
+    const bool is_piped =
+        source.location == kStandardInput && !std::filesystem::is_regular_file(source.location, ignored);
     return is_piped ? Command{"-protocol_whitelist", "pipe", "-i", "pipe:0"} : file_input(source.location);
   }
   // Threads that work on several frames would each hold one back.
   Command input{"-thread_type", "slice", "-analyzeduration", "1000000"};
   if (source.kind == Source::Kind::camera) return input += {"-f", "v4l2", "-i", source.location};
   if (source.location.starts_with("rtsp")) input += {"-rtsp_transport", "tcp"};
-  return input += {"-protocol_whitelist", "http,https,httpproxy,rtsp,rtsps,rtp,srtp,tcp,tls,udp,crypto", "-i", source.location};
+  return input +=
+         {"-protocol_whitelist", "http,https,httpproxy,rtsp,rtsps,rtp,srtp,tcp,tls,udp,crypto", "-i", source.location};
 }
 
 Command command_for(const Source& source, int stride, std::optional<Size> size) {
@@ -29,8 +31,9 @@ Command command_for(const Source& source, int stride, std::optional<Size> size) 
   command += kept_timestamps();
   if (stride > 1) command += {"-vf", text("select=not(mod(n\\,{}))", stride)};
   if (size) command += {"-s", text("{}x{}", size->width, size->height)};
-  return command += {"-map", "0:V:0", "-map_metadata", "-1", "-map_chapters", "-1", "-c:v", "rawvideo", "-pix_fmt", "rgb24", "-threads", "1",
-                     "-write_index", "0", "-flush_packets", "1", "-f", "nut", "pipe:1"};
+  return command +=
+         {"-map",     "0:V:0", "-map_metadata", "-1", "-map_chapters",  "-1", "-c:v", "rawvideo", "-pix_fmt", "rgb24",
+          "-threads", "1",     "-write_index",  "0",  "-flush_packets", "1",  "-f",   "nut",      "pipe:1"};
 }
 
 }  // namespace

@@ -17,10 +17,13 @@ void append(std::vector<uint8_t>& bytes, uint64_t value, int length) {
 }
 
 Command command_for(const std::string& path, const VideoWriter::Format& format) {
-  if (std::max(format.size.width, format.size.height) > kMaxSide) fail("{}: a video's sides are at most {}", path, kMaxSide);
+  if (std::max(format.size.width, format.size.height) > kMaxSide)
+    fail("{}: a video's sides are at most {}", path, kMaxSide);
   Command command = ffmpeg_command();
   // ffmpeg moves each input to start at zero, which would part a late picture from its sound.
-  command += {"-y", "-xerror", "-itsoffset", text("{:.6f}", format.start_time), "-probesize", "32", "-f", "ivf", "-c:v", "rawvideo", "-i", "pipe:0"};
+  command +=
+      {"-y",       "-xerror", "-itsoffset", text("{:.6f}", format.start_time), "-probesize", "32", "-f", "ivf", "-c:v",
+       "rawvideo", "-i",      "pipe:0"};
   if (!format.audio_path.empty()) {
     command += file_input(format.audio_path);
     command += {"-map", "0:v", "-map", "1:a?"};
@@ -28,9 +31,11 @@ Command command_for(const std::string& path, const VideoWriter::Format& format) 
     if (extension_of(path) == extension_of(format.audio_path)) command += {"-c:a", "copy"};
   }
   command += kept_timestamps();
-  command += extension_of(path) == ".webm" ? Command{"-deadline", "realtime", "-cpu-used", "6"} : Command{"-preset", "veryfast"};
+  command += extension_of(path) == ".webm" ? Command{"-deadline", "realtime", "-cpu-used", "6"}
+                                           : Command{"-preset", "veryfast"};
   // Players need even sides. With B-frames, MP4 gets a wrong duration where the frame rate varies.
-  const std::string filters = text("pad=ceil(iw/2)*2:ceil(ih/2)*2,scale=out_color_matrix=bt709,setsar=r={}:max=10000", format.pixel_aspect);
+  const std::string filters =
+      text("pad=ceil(iw/2)*2:ceil(ih/2)*2,scale=out_color_matrix=bt709,setsar=r={}:max=10000", format.pixel_aspect);
   return command += {"-vf", filters, "-pix_fmt", "yuv420p", "-colorspace", "bt709", "-bf", "0", "file:" + path};
 }
 
@@ -43,7 +48,8 @@ bool can_write_video(const std::string& path) {
 
 VideoWriter::VideoWriter(const std::string& path, const Format& format)
     : path_(path),
-      program_(command_for(path, format), {.on_message = [this](const std::string& line) { log_.take(line); }, .is_detached = true}) {
+      program_(command_for(path, format),
+               {.on_message = [this](const std::string& line) { log_.take(line); }, .is_detached = true}) {
   std::vector<uint8_t> header{'D', 'K', 'I', 'F', 0, 0, 32, 0, 'R', 'G', 'B', 24};
   append(header, format.size.width, 2);
   append(header, format.size.height, 2);

@@ -115,7 +115,7 @@ std::vector<std::byte> write_model(const Network& network) {
   }
   if (model.ByteSizeLong() > INT_MAX) fail("it is larger than the 2 GiB that ONNX allows");
   std::vector<std::byte> file(model.ByteSizeLong());
-  model.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(file.data()));
+  if (!model.SerializeToArray(file.data(), file.size())) fail("it cannot be written as ONNX");
   return file;
 }
 

@@ -21,7 +21,7 @@ class DetectionRun {
 
  private:
   const DetectorArguments& arguments_;
-  std::unique_ptr<Model> model_;
+  std::shared_ptr<Model> model_;
   Detectors detectors_;
 };
 

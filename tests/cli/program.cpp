@@ -65,7 +65,8 @@ Words ProgramTest::usable_devices() const {
   Words ids;
   const nlohmann::json survey = run_json({"devices"});
   for (const nlohmann::json& device : survey.at("devices")) {
-    if (device.at("usable")) ids.push_back(device.at("device"));
+    const bool is_software = device.at("properties").value("type", "") == "software";
+    if (device.at("usable") && !is_software) ids.push_back(device.at("device"));
   }
   EXPECT_THAT(ids, ::testing::Contains("cpu"));
   return ids;

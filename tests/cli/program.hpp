@@ -25,7 +25,7 @@ class ProgramTest : public ::testing::Test {
   nlohmann::json run_json(Words arguments) const;
   /// Expects no results, and one line of error that holds `cause`.
   void expect_refusal(const Words& arguments, int exit_code, const std::string& cause) const;
-  /// The id of each device that `anyfer devices` calls usable.
+  /// The id of each device that `anyfer devices` calls usable, but for software drivers, which are slow.
   Words usable_devices() const;
 
   static std::string model(const std::string& name) { return corpus_path("models/onnx/" + name + ".onnx"); }

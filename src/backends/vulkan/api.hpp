@@ -17,6 +17,7 @@ namespace anyfer::vulkan {
   X(vkGetPhysicalDeviceProperties2)                    \
   X(vkGetPhysicalDeviceFeatures2)                      \
   X(vkGetPhysicalDeviceMemoryProperties)               \
+  X(vkGetPhysicalDeviceMemoryProperties2)              \
   X(vkGetPhysicalDeviceQueueFamilyProperties)          \
   X(vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR) \
   X(vkCreateDevice)                                    \
@@ -44,6 +45,7 @@ namespace anyfer::vulkan {
   X(vkGetPipelineCacheData)                            \
   X(vkCreateComputePipelines)                          \
   X(vkDestroyPipeline)                                 \
+  X(vkGetPipelineExecutableStatisticsKHR)              \
   X(vkCreateQueryPool)                                 \
   X(vkDestroyQueryPool)                                \
   X(vkGetQueryPoolResults)                             \

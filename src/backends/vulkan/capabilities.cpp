@@ -44,6 +44,7 @@ Capabilities query(VkPhysicalDevice device) {
   vk.vkGetPhysicalDeviceFeatures2(device, &features);
 
   found.features = features.features;
+  found.has_memory_budget = has(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
   found.compute_units = std::max(amd.activeComputeUnitCount, nvidia.shaderSMCount);
   if (matrices.cooperativeMatrix && vk.vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR) {
     found.matrix_shapes = list_of(VkCooperativeMatrixPropertiesKHR{VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR},
@@ -78,8 +79,8 @@ void require_baseline(const Capabilities& device) {
 /// The largest that suits. The kernel must know its number of subgroups, so their size has to be pinned.
 std::optional<MatrixShape> matrix_shape_of(const Capabilities& device) {
   const VkPhysicalDeviceSubgroupSizeControlProperties& sizes = device.subgroup_sizes;
-  if (!device.features12.vulkanMemoryModel || !device.subgroup_control.subgroupSizeControl ||
-      !device.subgroup_control.computeFullSubgroups ||
+  if (!device.features12.vulkanMemoryModel || !device.features12.vulkanMemoryModelDeviceScope ||
+      !device.subgroup_control.subgroupSizeControl || !device.subgroup_control.computeFullSubgroups ||
       !(sizes.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT))
     return std::nullopt;
   MatrixShape best{.subgroup_size = static_cast<int>(sizes.minSubgroupSize)};

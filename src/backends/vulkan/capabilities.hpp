@@ -25,6 +25,7 @@ struct Capabilities {
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES};
   std::vector<VkCooperativeMatrixPropertiesKHR> matrix_shapes;
   VkPhysicalDeviceMemoryProperties memory{};
+  bool has_memory_budget = false;
   int compute_units = 0;  ///< Zero where the driver does not say.
 
   std::string card() const { return {std::begin(properties11.deviceUUID), std::end(properties11.deviceUUID)}; }

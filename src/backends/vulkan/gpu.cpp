@@ -6,6 +6,7 @@
 #include "core/error.hpp"
 #include "core/files.hpp"
 #include "core/stopwatch.hpp"
+#include "core/waiting.hpp"
 
 namespace anyfer::vulkan {
 namespace {
@@ -74,7 +75,8 @@ void Gpu::create_device() {
                                               .shaderFloat16 = limits.has_f16,
                                               .timelineSemaphore = VK_TRUE,
                                               .bufferDeviceAddress = VK_TRUE,
-                                              .vulkanMemoryModel = limits.matrices.has_value()};
+                                              .vulkanMemoryModel = limits.matrices.has_value(),
+                                              .vulkanMemoryModelDeviceScope = limits.matrices.has_value()};
   chain(info, features11);
   chain(info, features12);
 
@@ -130,7 +132,7 @@ uint64_t Gpu::finished() {
 }
 
 void Gpu::wait(uint64_t ticket) {
-  for (const Stopwatch spin; !capabilities.shares_ram() && spin.elapsed() < kSpinMs;) {
+  for (const Stopwatch spin; !capabilities.shares_ram() && !conserves_cpu && spin.elapsed() < kSpinMs;) {
     if (finished() >= ticket) break;
   }
   const uint64_t seconds = capabilities.is_software() ? kSoftwarePatienceSeconds : kPatienceSeconds;

@@ -60,24 +60,39 @@ std::unique_ptr<Stream> GpuDevice::create_stream() { return std::make_unique<Gpu
 
 std::unique_ptr<Encoder> GpuDevice::create_encoder() { return std::make_unique<CommandEncoder>(pipelines_); }
 
+Offers GpuDevice::offers(const Step& step) const {
+  const auto is_dropped = [&](const Offer& offer) { return dropped_.contains(offer.family); };
+  Offers found = offers_for(step, gpu_->limits);
+  if (std::ranges::any_of(found, is_dropped) && gpu_->limits.specialises) {
+    constexpr double kSlowdown = 3;
+    Limits general = gpu_->limits;
+    general.specialises = false;
+    for (Offer& offer : offers_for(step, general)) {
+      if (!is_dropped(offer)) continue;
+      offer.family += "_general";
+      offer.estimated_us *= kSlowdown;
+      found.push_back(std::move(offer));
+    }
+  }
+  std::erase_if(found, is_dropped);
+  return found;
+}
+
 std::vector<Candidate> GpuDevice::candidates(const Step& step) {
-  const Offers offers = offers_for(step, gpu_->limits);
   std::vector<Candidate> found;
-  for (const Offer& offer : offers) {
-    if (dropped_.contains(offer.family)) continue;
+  for (const Offer& offer : offers(step)) {
     found.push_back({offer.family + offer.details, offer.estimated_us,
                      [this, offer](WeightStore& weights) { return prepare(offer, weights); }});
   }
-  if (found.empty() && !offers.empty())
-    fail("the driver of {} gets the kernel {} wrong, and no other can run this; update the driver", info_.id,
-         offers[0].family);
+  if (found.empty() && !dropped_.empty())
+    fail("the driver of {} gets every kernel for this {} wrong; update the driver", info_.id, name_of(step.op));
   return found;
 }
 
 std::unique_ptr<Kernel> GpuDevice::prepare(const Offer& offer, WeightStore& weights) {
   auto kernel = std::make_unique<DispatchedKernel>();
   kernel->pipeline = pipelines_->find(offer.launch);
-  if (!gpu_->limits.specialises) {
+  if (!offer.launch.is_specialised) {
     const auto words = std::as_bytes(std::span(offer.launch.words));
     kernel->params = allocator_->allocate(words.size(), Allocator::Use::device);
     GpuStream(allocator_).upload({kernel->params.get()}, words);

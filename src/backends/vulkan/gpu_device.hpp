@@ -11,7 +11,8 @@ namespace anyfer::vulkan {
 /// The device interface over a Gpu.
 class GpuDevice final : public Device {
  public:
-  /// It offers no kernel of the `dropped` families.
+  /// It offers no kernel of the `dropped` families. In the place of each comes FAMILY_general: the same shader with its
+  /// parameters read from memory, which leaves the driver's optimiser far less to get wrong.
   GpuDevice(const std::shared_ptr<Gpu>& gpu, std::string id, std::set<std::string> dropped = {});
 
   const DeviceInfo& info() const override { return info_; }
@@ -26,6 +27,8 @@ class GpuDevice final : public Device {
   std::unique_ptr<Encoder> create_encoder() override;
 
   std::vector<Candidate> candidates(const Step& step) override;
+  /// What the candidates are made of. There may be none.
+  Offers offers(const Step& step) const;
   std::unique_ptr<Kernel> prepare(const Offer& offer, WeightStore& weights);
 
  private:

@@ -40,6 +40,15 @@ std::vector<uint32_t> types_for(const Gpu& gpu, Allocator::Use use, uint32_t all
   return types;
 }
 
+/// Drivers promise more than a heap has, and then page, or have the process killed where the heap is the host's RAM.
+VkDeviceSize room_in(const Gpu& gpu, uint32_t heap) {
+  if (!gpu.capabilities.has_memory_budget) return gpu.capabilities.memory.memoryHeaps[heap].size;
+  VkPhysicalDeviceMemoryBudgetPropertiesEXT budget{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
+  VkPhysicalDeviceMemoryProperties2 memory{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2, &budget};
+  gpu.vk.vkGetPhysicalDeviceMemoryProperties2(gpu.capabilities.device, &memory);
+  return budget.heapBudget[heap] - std::min(budget.heapUsage[heap], budget.heapBudget[heap]);
+}
+
 #ifdef __x86_64__
 /// An ordinary load from write-combined memory fetches just its own bytes; a streaming one fetches the line.
 __attribute__((target("sse4.1"))) void read_uncached(std::byte* from, std::span<std::byte> to) {
@@ -91,7 +100,7 @@ struct Block {
     VkMemoryPropertyFlags flags = 0;
     for (const uint32_t type : types_for(*gpu, use, needs.memoryTypeBits)) {
       const VkMemoryType& kind = gpu->capabilities.memory.memoryTypes[type];
-      if (needs.size > gpu->capabilities.memory.memoryHeaps[kind.heapIndex].size) continue;
+      if (needs.size > room_in(*gpu, kind.heapIndex)) continue;
       const VkMemoryAllocateInfo info{VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &addressable, needs.size, type};
       VkDeviceMemory made = nullptr;
       result = gpu->vk.vkAllocateMemory(gpu->device(), &info, nullptr, &made);

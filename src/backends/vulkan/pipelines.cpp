@@ -15,17 +15,16 @@ namespace {
 /// The cache is saved after this much compiling, and not only at the end, because a server may never get there.
 constexpr double kWorthSavingMs = 1000;
 
-/// The value of each specialisation constant, by its id.
-std::vector<int> constants_of(const Launch& launch, bool specialises) {
+}  // namespace
+
+std::vector<int> constants_of(const Launch& launch) {
   std::vector<int> values(kFirstWordId);
   values[kThreadsId] = launch.threads;
-  values[kIsSpecialisedId] = specialises;
+  values[kIsSpecialisedId] = launch.is_specialised;
   std::ranges::copy(launch.constants, values.begin() + kFirstConstantId);
-  if (specialises) std::ranges::copy(launch.words, std::back_inserter(values));
+  if (launch.is_specialised) std::ranges::copy(launch.words, std::back_inserter(values));
   return values;
 }
-
-}  // namespace
 
 Pipelines::Pipelines(std::shared_ptr<Gpu> gpu)
     : gpu_(std::move(gpu)),
@@ -49,12 +48,12 @@ Pipelines::Pipelines(std::shared_ptr<Gpu> gpu)
 std::shared_ptr<Pipeline> Pipelines::find(const Launch& launch) {
   const std::scoped_lock lock(mutex_);
   std::erase_if(alive_, [](const auto& entry) { return entry.second.expired(); });
-  std::weak_ptr<Pipeline>& known = alive_[{launch.shader, constants_of(launch, gpu_->limits.specialises)}];
+  std::weak_ptr<Pipeline>& known = alive_[{launch.shader, constants_of(launch)}];
   std::shared_ptr<Pipeline> pipeline = known.lock();
   if (pipeline) return pipeline;
   pipeline.reset(new Pipeline{gpu_, launch, {gpu_->device(), gpu_->vk.vkDestroyPipeline}});
   known = pipeline;
-  if (!gpu_->limits.specialises) general_.push_back(pipeline);
+  if (!launch.is_specialised) general_.push_back(pipeline);
   return pipeline;
 }
 
@@ -84,7 +83,7 @@ void Pipelines::compile(Pipeline& pipeline) {
   const std::scoped_lock lock(pipeline.mutex);
   if (pipeline.compiled.handle) return;
   const Launch& launch = pipeline.launch;
-  const std::vector<int> values = constants_of(launch, gpu_->limits.specialises);
+  const std::vector<int> values = constants_of(launch);
   std::vector<VkSpecializationMapEntry> entries(values.size());
   for (uint32_t id = 0; id < values.size(); ++id) entries[id] = {id, id * uint32_t{sizeof(int)}, sizeof(int)};
   const VkSpecializationInfo constants{static_cast<uint32_t>(entries.size()), entries.data(),

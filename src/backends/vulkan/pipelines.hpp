@@ -7,6 +7,9 @@
 
 namespace anyfer::vulkan {
 
+/// The value of each specialisation constant, by its id.
+std::vector<int> constants_of(const Launch& launch);
+
 /// A shader with its constants. It is compiled late, so that all of a plan's can be compiled side by side.
 struct Pipeline {
   std::shared_ptr<Gpu> gpu;

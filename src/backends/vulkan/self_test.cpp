@@ -2,17 +2,21 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
-#include <set>
+#include <iterator>
+#include <list>
+#include <sstream>
 
+#include "backends/vulkan/cache_file.hpp"
+#include "backends/vulkan/gpu_device.hpp"
 #include "backends/vulkan/self_test_cases.hpp"
-#include "backends/weight_store.hpp"
 #include "core/error.hpp"
 
 namespace anyfer::vulkan {
 namespace {
 
 constexpr std::byte kPoison{0xFF};  // NaN as f32 and as f16.
+/// The file holds the names of the families that failed, a line each.
+constexpr std::string_view kOutcomeExtension = "failed";
 
 /// A case on the device.
 struct Problem {
@@ -24,11 +28,17 @@ struct Problem {
 
 struct Trial {
   const Problem& problem;
-  std::string name;
+  std::string family, name;
   std::unique_ptr<Kernel> kernel;
 };
 
-std::string family_of(const std::string& name) { return name.substr(0, name.find(' ')); }
+std::set<std::string> failed_among(const std::vector<FamilyResult>& results) {
+  std::set<std::string> families;
+  for (const FamilyResult& result : results) {
+    if (!result.problem.empty()) families.insert(result.family);
+  }
+  return families;
+}
 
 Problem upload(const TestCase& test, Device& device, Stream& stream) {
   const Step& step = test.step;
@@ -87,40 +97,61 @@ std::string run(const Trial& trial, Device& device, Stream& stream) {
   return "";
 }
 
-}  // namespace
-
-std::vector<FamilyResult> run_self_test(const std::shared_ptr<Device>& device, bool is_thorough) {
+/// Adds the families that the device offers and that are not among the results yet.
+void test_families(const std::shared_ptr<GpuDevice>& device, bool is_thorough, std::vector<FamilyResult>& results) {
   const std::vector<TestCase> cases = self_test_cases();
   WeightStore weights(device);
-  std::vector<Problem> problems;
-  problems.reserve(cases.size());  // Trials refer to them.
+  std::list<Problem> problems;
   std::vector<Trial> trials;
   const std::unique_ptr<Stream> stream = device->create_stream();
   for (const TestCase& test : cases) {
     const Problem& problem = problems.emplace_back(upload(test, *device, *stream));
-    std::vector<Candidate> candidates = device->candidates(test.step);
-    std::ranges::stable_sort(candidates, {}, &Candidate::estimated_us);
+    Offers offers = device->offers(test.step);
+    std::ranges::stable_sort(offers, {}, &Offer::estimated_us);
     std::set<std::string> families;
-    for (const Candidate& candidate : candidates) {
-      if (families.insert(family_of(candidate.name)).second || is_thorough)
-        trials.push_back({problem, candidate.name, candidate.prepare(weights)});
+    for (const Offer& offer : offers) {
+      if (std::ranges::count(results, offer.family, &FamilyResult::family) > 0) continue;
+      if (families.insert(offer.family).second || is_thorough)
+        trials.push_back({problem, offer.family, offer.family + offer.details, device->prepare(offer, weights)});
     }
   }
 
   const bool all_compile = try_to_compile(trials, *device).empty();
-  std::map<std::string, FamilyResult> by_family;
   for (const Trial& trial : trials) {
-    FamilyResult& result = by_family[family_of(trial.name)];
-    result.family = family_of(trial.name);
-    ++result.runs;
-    if (result.problem.empty() && !all_compile) result.problem = try_to_compile({&trial, 1}, *device);
-    if (result.problem.empty())
-      result.problem = in_context(text("testing \"{}\"", trial.name), [&] { return run(trial, *device, *stream); });
+    auto result = std::ranges::find(results, trial.family, &FamilyResult::family);
+    if (result == results.end()) result = results.insert(result, {trial.family});
+    ++result->runs;
+    if (result->problem.empty() && !all_compile) result->problem = try_to_compile({&trial, 1}, *device);
+    if (result->problem.empty())
+      result->problem = in_context(text("testing \"{}\"", trial.name), [&] { return run(trial, *device, *stream); });
   }
+}
+
+std::vector<FamilyResult> run_self_test(const std::shared_ptr<Gpu>& gpu, bool is_thorough) {
   std::vector<FamilyResult> results;
-  results.reserve(by_family.size());
-  for (const auto& [family, result] : by_family) results.push_back(result);
+  test_families(std::make_shared<GpuDevice>(gpu, "vulkan"), is_thorough, results);
+  if (const std::set<std::string> failed = failed_among(results); !failed.empty())
+    test_families(std::make_shared<GpuDevice>(gpu, "vulkan", failed), is_thorough, results);
+  std::ranges::sort(results, {}, &FamilyResult::family);
   return results;
+}
+
+}  // namespace
+
+std::vector<FamilyResult> test_and_remember(const std::shared_ptr<Gpu>& gpu, bool is_thorough) {
+  std::vector<FamilyResult> results = run_self_test(gpu, is_thorough);
+  std::string lines;
+  for (const std::string& family : failed_among(results)) lines += family + "\n";
+  const auto bytes = std::as_bytes(std::span(lines));
+  write_cache_file(gpu->cache_path(kOutcomeExtension), {bytes.begin(), bytes.end()});
+  return results;
+}
+
+std::set<std::string> failed_families(const std::shared_ptr<Gpu>& gpu) {
+  const std::optional<std::vector<std::byte>> outcome = read_cache_file(gpu->cache_path(kOutcomeExtension));
+  if (!outcome) return failed_among(test_and_remember(gpu, false));
+  std::istringstream lines(std::string(reinterpret_cast<const char*>(outcome->data()), outcome->size()));
+  return {std::istream_iterator<std::string>(lines), {}};
 }
 
 }  // namespace anyfer::vulkan

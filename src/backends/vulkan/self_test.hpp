@@ -2,12 +2,18 @@
 
 // Drivers do miscompile, so kernels are compared with the primitives' references before they are trusted.
 
+#include <set>
+
+#include "backends/vulkan/gpu.hpp"
 #include "backends/vulkan/vulkan_device.hpp"
 
 namespace anyfer::vulkan {
 
-/// Runs a small step of every kind on the device: with each of its candidates if `is_thorough`, and else with the most
-/// likely one of each family, which is the first word of a candidate's name. The results are sorted by family.
-std::vector<FamilyResult> run_self_test(const std::shared_ptr<Device>& device, bool is_thorough);
+/// Runs a small step of every kind: with each of its offers if `is_thorough`, and else with the most likely one of each
+/// family. What stands in for a family that fails is tested too. The results are sorted by family.
+std::vector<FamilyResult> test_and_remember(const std::shared_ptr<Gpu>& gpu, bool is_thorough);
+
+/// As remembered for this device and driver, or else from the quick test.
+std::set<std::string> failed_families(const std::shared_ptr<Gpu>& gpu);
 
 }  // namespace anyfer::vulkan

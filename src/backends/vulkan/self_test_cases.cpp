@@ -70,6 +70,10 @@ std::vector<TestCase> self_test_cases() {
            {make.random(f16, {2, 19, 16}), make.random(f16, {2, 70, 16}), make.random(f16, {2, 70, 24})});
   make.add(Pointwise{{{ScalarOp::div, f32, f32, {0, 1}}, {ScalarOp::sigmoid, f32, f32, {2}}}},
            {make.random(f32, {5, 40}), make.random(f32, {5, 40}, 1, 2)});
+  make.add(Pointwise{{{ScalarOp::mul, i64, i64, {0, 1}},
+                      {ScalarOp::bit_xor, i64, i64, {2, 0}},
+                      {ScalarOp::div, i64, i64, {3, 1}}}},
+           {make.random(i64, {7, 9}, -99, 99), make.random(i64, {7, 9}, 1, 9)});
   make.add(Softmax{1}, {make.random(f16, {9, 200}, -5, 5)});
 
   make.add(Gather{0}, {make.random(f32, {7, 5}), make.random(i64, {9, 5}, -7, 7)});

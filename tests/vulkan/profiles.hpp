@@ -1,0 +1,10 @@
+#pragma once
+
+#include "backends/vulkan/capabilities.hpp"
+
+namespace anyfer::vulkan {
+
+/// A real device, from the Vulkan profile hosts/vulkan/`name`.json beside the corpus.
+Capabilities read_profile(const std::string& name);
+
+}  // namespace anyfer::vulkan

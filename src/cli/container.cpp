@@ -27,9 +27,8 @@ Snapshot snapshot_for(const ContainerArguments& arguments) {
 
 /// Prints their notes.
 ContainerSettings settings_for(const ContainerArguments& arguments, const Snapshot& snapshot) {
-  const bool has_only_podman = snapshot.engines.docker_version.empty() && !snapshot.engines.podman_version.empty();
   ContainerWishes wishes = arguments.wishes;
-  wishes.format = arguments.format.value_or(has_only_podman ? Format::podman : Format::docker);
+  wishes.format = arguments.format.value_or(snapshot.engines.has_only_podman() ? Format::podman : Format::docker);
   ContainerSettings settings = container_settings(snapshot, wishes, this_caller());
   for (const std::string& note : settings.notes) print_note("note: " + note);
   return settings;
@@ -52,19 +51,24 @@ int container(const ContainerArguments& arguments) {
   } else {
     std::vector<std::string> words = engine_options(settings);
     if (!arguments.wishes.image.empty()) words.push_back(settings.image);
-    print_verbatim(shell_line(words));
+    const std::string line = shell_line(words);
+    if (line != join(words, " ")) print_note("note: these words hold quotes, so $(anyfer container) needs eval");
+    print_verbatim(line);
   }
   return kExitDone;
 }
 
 int container_run(const ContainerArguments& arguments) {
   if (arguments.format == Format::compose || arguments.format == Format::kubernetes)
-    fail("run takes only docker or podman");
+    fail("run takes no --format: choose docker or podman with run --engine");
   const Snapshot snapshot = snapshot_for(arguments);
   const std::string models = cache_folder() + "/models";
-  const ContainerJob job{std::filesystem::current_path(), exists(models) ? models : "", arguments.engine_arguments,
-                         arguments.command};
-  const std::vector<std::string> command = run_command(settings_for(arguments, snapshot), job, snapshot, this_caller());
+  const ContainerJob job{std::filesystem::current_path(), names_in(models).empty() ? "" : models,
+                         arguments.engine_arguments, arguments.command};
+  const Caller caller = this_caller();
+  const std::vector<std::string> command = run_command(settings_for(arguments, snapshot), job, snapshot, caller);
+  if (!arguments.wishes.offline && has_loopback_proxy(caller))
+    print_note("note: your proxy is on this host's loopback, which a container reaches only with --network=host");
   if (!arguments.dry_run) become_process(command);
   print_verbatim(shell_line(command));
   return kExitDone;

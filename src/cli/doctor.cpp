@@ -5,6 +5,7 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/host_commands.hpp"
+#include "cli/output_paths.hpp"
 #include "core/error.hpp"
 #include "diagnose/diagnosis.hpp"
 #include "diagnose/probes/probes.hpp"
@@ -53,6 +54,7 @@ Json to_json(const Diagnosis& diagnosis) {
 }
 
 int diagnose_host(const DoctorArguments& arguments) {
+  if (arguments.from && arguments.save) refuse_to_overwrite({*arguments.from}, {*arguments.save});
   const Snapshot snapshot =
       arguments.from ? load_snapshot(*arguments.from) : take_snapshot(arguments.seconds.value_or(30));
   const Diagnosis diagnosis = diagnose::diagnose(snapshot);

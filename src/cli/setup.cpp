@@ -6,6 +6,7 @@
 #include "cli/console.hpp"
 #include "cli/progress.hpp"
 #include "core/error.hpp"
+#include "host/survey.hpp"
 #include "vision/hub/default_model.hpp"
 
 namespace anyfer::cli {
@@ -42,8 +43,11 @@ bool Setup::has_shapes() const {
 }
 
 void Setup::announce(const Plan& plan) const {
-  if (!group.notice.empty()) print_note(group.notice);
   const DeviceInfo& info = plan.device().info();
+  if (!group.notice.empty()) {
+    const bool has_passed_over_gpu = info.id == "cpu" && host::has_gpu();
+    print_note(group.notice + (has_passed_over_gpu ? "; this host has a GPU, and anyfer doctor names the fix" : ""));
+  }
   print_note(text("device: {} ({}), {}", info.id, info.name, name_of(plan.precision())));
 }
 

@@ -52,7 +52,8 @@ void add_findings(const std::vector<Finding>& findings, const std::string& inden
 }
 
 std::string state_of(const Examined& examined) {
-  if (!examined.devices.empty()) return "usable as " + join(examined.devices, " and ");
+  if (!examined.devices.empty())
+    return (examined.is_broken ? "usable only as " : "usable as ") + join(examined.devices, " and ");
   return examined.is_broken ? "not usable" : "ready for its vendor's tools; anyfer runs nothing on it";
 }
 

@@ -1,5 +1,6 @@
 #include "host/snapshot.hpp"
 
+#include "core/error.hpp"
 #include "host/system_files.hpp"
 
 namespace anyfer::host {
@@ -8,6 +9,10 @@ Vendor vendor_with_id(int pci_vendor) {
   if (pci_vendor == 0x10de) return Vendor::nvidia;
   if (pci_vendor == 0x1002 || pci_vendor == 0x1022) return Vendor::amd;
   return pci_vendor == 0x8086 ? Vendor::intel : Vendor::other;
+}
+
+std::string pci_address(int domain, int bus, int device, int function) {
+  return text("{:04x}:{:02x}:{:02x}.{}", domain, bus, device, function);
 }
 
 std::string Accelerator::runtime_library() const {

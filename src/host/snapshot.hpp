@@ -26,6 +26,8 @@ enum class Kind { gpu, npu, dla };
 enum class Vendor { other, nvidia, amd, intel };
 
 Vendor vendor_with_id(int pci_vendor);
+/// As sysfs spells it: 0000:01:00.0.
+std::string pci_address(int domain, int bus, int device, int function);
 
 struct Accelerator {
   Kind kind = Kind::gpu;
@@ -61,6 +63,8 @@ struct Engines {
   std::string docker_version, podman_version;  ///< Empty if it is not installed.
   bool docker_has_cdi = false, docker_is_rootless = false;
   bool has_crun = false, has_nvidia_toolkit = false, has_nvidia_cdi_spec = false;
+
+  bool has_only_podman() const { return docker_version.empty() && !podman_version.empty(); }
 };
 
 /// How a child process that called a driver ended.
@@ -72,7 +76,7 @@ struct ApiDevice {
   Vendor vendor = Vendor::other;
   int device_id = 0;
   bool is_software = false;
-  std::string driver;                ///< Its name and version, from Vulkan.
+  std::string driver;                ///< Its version in its own words, from Vulkan.
   Ending ending = Ending::finished;  ///< Of the test kernel.
   std::string problem;               ///< Empty if the test kernel gave the right answer.
   std::string warning;               ///< The back end's, of a device that works in part.

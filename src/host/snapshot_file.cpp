@@ -16,7 +16,7 @@ namespace {
 
 constexpr const char* kVersionKey = "anyfer_snapshot";
 constexpr int kVersion = 1, kMostDepth = 16;
-constexpr size_t kMostBytes = 1 << 20;
+constexpr size_t kMostBytes = 1 << 20, kMostDevices = 1024;
 
 // Each in the order of its enumeration.
 using Names = std::vector<std::string>;
@@ -109,7 +109,11 @@ Snapshot parse_snapshot(std::string_view json) {
     if (!parsed.contains(kVersionKey)) fail("not a snapshot: write one with anyfer doctor --save");
     if (parsed[kVersionKey] != kVersion)
       fail("the snapshot is of version {}: use a later anyfer", parsed[kVersionKey].dump());
-    return parsed.get<Snapshot>();
+    auto snapshot = parsed.get<Snapshot>();
+    if (std::max({snapshot.accelerators.size(), snapshot.cuda.devices.size(), snapshot.vulkan.devices.size()}) >
+        kMostDevices)
+      fail("the snapshot lists more than {} devices", kMostDevices);
+    return snapshot;
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();
     fail("not a snapshot: {}", message.substr(message.find(' ') + 1));  // Less the library's own code.

@@ -86,6 +86,10 @@ Snapshot survey(const std::string& root) {
   return snapshot;
 }
 
+bool has_gpu(const std::string& root) {
+  return std::ranges::count(survey_accelerators(survey_system(root), root), Kind::gpu, &Accelerator::kind) > 0;
+}
+
 void ask_kernel_drivers(Snapshot& snapshot, const std::string& root) {
   for (Accelerator& accelerator : snapshot.accelerators) {
     auto fields = read_fields(text("{}/proc/driver/nvidia/gpus/{}/information", root, accelerator.address), ':');

@@ -10,6 +10,9 @@ namespace anyfer::host {
 /// hang.
 Snapshot survey(const std::string& root = "");
 
+/// Whether `survey` finds a GPU, usable or not.
+bool has_gpu(const std::string& root = "");
+
 /// Adds what only kernel drivers can tell, above all whether each node opens. A broken driver may never answer.
 void ask_kernel_drivers(Snapshot& snapshot, const std::string& root = "");
 

@@ -29,8 +29,8 @@ std::map<std::string, std::string> gfx_targets(const std::string& root) {
     auto fields = read_fields(text("{}/{}/properties", folder, node), ' ');
     const int64_t version = number_in(fields["gfx_target_version"]), location = number_in(fields["location_id"]);
     if (version == 0) continue;  // A CPU, or an old kernel.
-    targets[text("{:04x}:{:02x}:{:02x}.{}", number_in(fields["domain"]), location >> 8, location >> 3 & 31,
-                 location & 7)] = text("gfx{}{:x}{:x}", version / 10000, version / 100 % 100, version % 100);
+    targets[pci_address(number_in(fields["domain"]), location >> 8, location >> 3 & 31, location & 7)] =
+        text("gfx{}{:x}{:x}", version / 10000, version / 100 % 100, version % 100);
   }
   return targets;
 }

@@ -12,7 +12,7 @@ namespace {
 constexpr const char* kDriverVariables[] = {
     "CUDA_VISIBLE_DEVICES",     "NVIDIA_VISIBLE_DEVICES",   "NVIDIA_DRIVER_CAPABILITIES", "VK_ICD_FILENAMES",
     "VK_DRIVER_FILES",          "VK_LOADER_DRIVERS_SELECT", "VK_LOADER_DRIVERS_DISABLE",  "MESA_VK_DEVICE_SELECT",
-    "HSA_OVERRIDE_GFX_VERSION", "HSA_ENABLE_SDMA",          "ROCR_VISIBLE_DEVICES"};
+    "HSA_OVERRIDE_GFX_VERSION", "HSA_ENABLE_SDMA",          "ROCR_VISIBLE_DEVICES",       "VK_ADD_DRIVER_FILES"};
 
 Container container_of(const std::string& root, const Caller& caller) {
   if (exists(root + "/run/.containerenv")) return Container::podman;  // First: Docker's mark can be left in an image.

@@ -1,1 +1,3 @@
-anyfer_tests(host anyfer_host)
+find_package(yaml-cpp REQUIRED)
+
+anyfer_tests(host anyfer_host yaml-cpp::yaml-cpp)

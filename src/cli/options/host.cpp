@@ -8,30 +8,48 @@ namespace {
 
 using host::Format;
 
+/// Hands `take` the words that no option took, and those after "--". They stay as they were typed, whereas a positional
+/// would split one such as [a,b].
+void accept_command(CLI::App& app, const std::function<void(const Words& unknown, const Words& command)>& take) {
+  // While a positional is unfilled, CLI11 does not hand what follows "--" back to the parent. This one takes nothing.
+  app.add_option("COMMAND")->group("")->check([](const std::string&) { return std::string("never"); });
+  app.allow_extras()->validate_positionals();
+  app.callback([&app, take] {
+    const Words left_over = app.remaining();
+    const auto dashes = std::ranges::find(left_over, "--");
+    if (left_over.end() - dashes == 1) throw CLI::ValidationError(app.get_name() + " needs -- and then a command");
+    take({left_over.begin(), dashes}, {dashes == left_over.end() ? dashes : dashes + 1, left_over.end()});
+  });
+}
+
 void add_doctor_options(CLI::App& app, DoctorArguments& arguments) {
   app.description("Say why a GPU is not usable, or whether a program really uses one");
-  CLI::Option* command =
-      app.add_option("COMMAND", arguments.command, "After --: run this, and say whether it used a GPU")
-          ->option_text("...");
+  app.usage("anyfer doctor [OPTIONS] [-- COMMAND...]");
   CLI::Option* pid =
       app.add_option("--pid", arguments.pid, "Say whether this process, or one that it started, is using a GPU")
           ->option_text("PID")
-          ->check(between(1, 1 << 22))
-          ->excludes(command);
+          ->check(between(1, 1 << 22));
   app.add_option("--save", arguments.save, "Write the snapshot of this host, without personal details")
       ->option_text("FILE")
-      ->excludes(command, pid);
+      ->excludes(pid);
   CLI::Option* from = app.add_option("--from", arguments.from, "Diagnose a saved snapshot in place of this host")
                           ->option_text("FILE")
-                          ->excludes(command, pid);
+                          ->excludes(pid);
   app.add_option("-t,--time", arguments.seconds,
                  "How long a driver may take to answer (default: 30), or --pid watches (default: 2)")
       ->option_text("SECONDS")
       ->check(between(0.1, 86400))
-      ->excludes(command, from);
+      ->excludes(from);
   app.add_flag("--json", arguments.json, "Print the results as JSON");
   app.add_option("--probe", arguments.probe)->group("");
+  accept_command(app, [&](const Words& unknown, const Words& command) {
+    if (!unknown.empty()) throw CLI::ExtrasError(unknown);
+    if (!command.empty() && (arguments.pid || arguments.save || arguments.from || arguments.seconds))
+      throw CLI::ValidationError("a command excludes every option but --json");
+    arguments.command = command;
+  });
   app.footer(
+      "With a COMMAND, it runs that and says whether it used a GPU.\n"
       "It exits with 1 if a GPU that is present is unusable, or unless the program is seen to use one.\n\n"
       "Examples:\n"
       "  anyfer doctor --save report.json\n"
@@ -70,14 +88,6 @@ void add_container_options(CLI::App& app, ContainerArguments& arguments) {
       ->option_text("FILE");
 }
 
-/// CLI11 leaves over the options that it does not know, and then "--" with all that follows it.
-void split_at_dashes(const Words& left_over, ContainerArguments& arguments) {
-  const auto dashes = std::ranges::find(left_over, "--");
-  if (left_over.end() - dashes < 2) throw CLI::ValidationError("run needs -- and then a command");
-  arguments.engine_arguments.assign(left_over.begin(), dashes);
-  arguments.command.assign(dashes + 1, left_over.end());
-}
-
 CLI::App& add_run(CLI::App& parent, ContainerArguments& arguments) {
   CLI::App& app =
       *parent.add_subcommand("run", "Run a command in a container with those settings, as you, in this folder");
@@ -85,10 +95,11 @@ CLI::App& add_run(CLI::App& parent, ContainerArguments& arguments) {
   add_format(app, "--engine", arguments, {"docker", "podman"}, "The engine");
   add_container_options(app, arguments);
   app.add_flag("--dry-run", arguments.dry_run, "Print the engine's command in place of running it");
-  // While a positional is unfilled, CLI11 does not hand what follows "--" back to the parent. This one takes nothing.
-  app.add_option("COMMAND")->group("")->check([](const std::string&) { return std::string("never"); });
-  app.allow_extras()->validate_positionals();
-  app.callback([&] { split_at_dashes(app.remaining(), arguments); });
+  accept_command(app, [&](const Words& unknown, const Words& command) {
+    if (command.empty()) throw CLI::ValidationError("run needs -- and then a command");
+    arguments.engine_arguments = unknown;
+    arguments.command = command;
+  });
   app.footer(
       "Other options before -- go to the engine. The exit code is the command's.\n\n"
       "Examples:\n"

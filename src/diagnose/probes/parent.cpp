@@ -19,6 +19,8 @@ using Words = std::vector<std::string>;
 
 /// How long a watcher may take beyond what it watches.
 constexpr double kGraceSeconds = 10;
+/// A Vulkan driver compiles the self-test's kernels, here without its cache, and a slow one must not be called hung.
+constexpr double kCompilingFactor = 4;
 
 Words probe_command(Words words) {
   words.insert(words.begin(), {"/proc/self/exe", "doctor", "--probe"});
@@ -44,15 +46,22 @@ std::future<Reply> ask(const Words& words, double seconds) {
   });
 }
 
-/// The loader's lines read "ERROR: MESSAGE", with a tag before or a kind after that word in some versions.
+/// The loader's lines read "ERROR: MESSAGE", with a tag before or a kind after that word in some versions. A line that
+/// names a driver whose library failed is joined to the one before it, which has the cause.
 Words loader_errors(const std::string& printed) {
-  constexpr size_t kMost = 20;
+  constexpr size_t kMost = 100;
   Words errors;
   for (const std::string& line : split(printed, '\n')) {
     const size_t start = line.find_first_not_of(": ", line.find(':'));
     if (!contains(line, "ERROR") || start == std::string::npos || errors.size() == kMost) continue;
-    if (std::ranges::count(errors, line.substr(start)) == 0) errors.push_back(line.substr(start));
+    if (contains(line, "Failed loading library") && !errors.empty()) {
+      errors.back() += "; " + line.substr(start);
+    } else {
+      errors.push_back(line.substr(start));
+    }
   }
+  std::ranges::sort(errors);  // The loader goes through the drivers several times.
+  errors.erase(std::ranges::unique(errors).begin(), errors.end());
   return errors;
 }
 
@@ -116,7 +125,7 @@ Snapshot take_snapshot(double seconds) {
   load_runtimes(snapshot, seconds);
   // One API after the other, as a GPU in exclusive mode serves one process.
   run_test_kernels(snapshot.cuda, seconds);
-  run_test_kernels(snapshot.vulkan, seconds);
+  run_test_kernels(snapshot.vulkan, kCompilingFactor * seconds);
   return snapshot;
 }
 

@@ -11,7 +11,7 @@
 
 namespace anyfer::diagnose {
 
-/// Each child process has `seconds` to answer.
+/// Each child process has `seconds` to answer, or a multiple if it compiles kernels.
 host::Snapshot take_snapshot(double seconds);
 
 /// Watches a running process for `seconds`, or until it ends.

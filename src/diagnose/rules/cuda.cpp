@@ -73,15 +73,6 @@ Verdict cuda_version_mismatch(const Subject& subject) {
   return advice;
 }
 
-Verdict cuda_driver_too_old(const Subject& subject) {
-  const int version = cuda_of(subject).version;
-  if (version == 0 || version >= kOldestVersion) return {};
-  return Advice{
-      text("the driver has CUDA {}.{}, and anyfer needs 12.0, from driver 525 (other programs report error 35)",
-           version / 1000, version % 1000 / 10),
-      {install_nvidia_driver(subject.system())}};
-}
-
 Verdict cuda_fabric_manager_down(const Subject& subject) {
   if (cuda_of(subject).status != 802) return {};
   return Advice{"the GPUs' NVSwitch fabric is not ready (CUDA error 802)",
@@ -137,6 +128,15 @@ Verdict cuda_device_not_listed(const Subject& subject) {
       {"see whether nvidia-smi does; with MIG on, it needs an instance", investigate_driver(subject.system())[0]}};
 }
 
+Verdict cuda_driver_too_old(const Subject& subject) {
+  const int version = cuda_of(subject).version;
+  if (version == 0 || version >= kOldestVersion) return {};
+  return Advice{
+      text("the driver has CUDA {}.{}, and anyfer needs 12.0, from driver 525 (other programs report error 35)",
+           version / 1000, version % 1000 / 10),
+      {install_nvidia_driver(subject.system())}};
+}
+
 Verdict cuda_gpu_too_old(const Subject& subject) {
   if (!test_says(subject, "is older than")) return {};
   return Advice{subject.cuda->problem, {"use it through Vulkan, with -d vulkan"}};
@@ -186,7 +186,6 @@ constexpr Rule kRules[] = {
     ANYFER_RULE(wsl_cuda_shadowed, library),
     ANYFER_RULE(cuda_compat_unsupported, library),
     ANYFER_RULE(cuda_version_mismatch, library),
-    ANYFER_RULE(cuda_driver_too_old, library, Excuse::vulkan_works),
     ANYFER_RULE(cuda_fabric_manager_down, library),
     ANYFER_RULE(nvidia_uvm_broken, library),
     ANYFER_RULE(cuda_device_hidden, listed, Excuse::sibling_works),
@@ -194,6 +193,7 @@ constexpr Rule kRules[] = {
     ANYFER_RULE(cuda_start_failed, listed),
     ANYFER_RULE(cuda_device_not_passed, listed, Excuse::sibling_works),
     ANYFER_RULE(cuda_device_not_listed, listed),
+    ANYFER_RULE(cuda_driver_too_old, test_kernel, Excuse::vulkan_works),
     ANYFER_RULE(cuda_gpu_too_old, test_kernel, Excuse::vulkan_works),
     ANYFER_RULE(cuda_device_busy, test_kernel),
     ANYFER_RULE(cuda_memory_full, test_kernel),

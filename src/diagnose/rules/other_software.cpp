@@ -33,13 +33,19 @@ Verdict vulkan_kernels_wrong(const Subject& subject) {
                 {subject.is_nvidia() ? install_nvidia_driver(subject.system()) : upgrade_mesa(subject.system())}};
 }
 
+/// 9.0.10 stands for gfx90a.
+std::string target_of_override(const std::string& version) {
+  const std::vector<std::string> parts = split(version, '.');
+  return parts.size() == 3 ? text("gfx{}{:x}{:x}", parts[0], number_in(parts[1]), number_in(parts[2])) : "";
+}
+
 Verdict rocm_override_wrong(const Subject& subject) {
   const std::string name = "HSA_OVERRIDE_GFX_VERSION", &target = subject.accelerator.gfx_target;
   const std::string given = subject.variable(name).value_or("");
   if (given.empty() || target.empty() || subject.variable("ROCR_VISIBLE_DEVICES")) return {};
   RocmAdvice advice = rocm_advice(target, subject.system().rocm_version);
   const std::string& needed = advice.settings[name];
-  const bool is_its_own = "gfx" + join(split(given, '.'), "") == target;
+  const bool is_its_own = target_of_override(given) == target;
   // PyTorch brings a ROCm of its own, whose version is unknown here, and older ones do need an override on these chips.
   const bool may_be_needed =
       target.starts_with("gfx11") && given.starts_with("11.") && is_older(subject.system().rocm_version, "7.2");

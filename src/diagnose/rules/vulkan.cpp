@@ -18,8 +18,11 @@ bool names_driver(const Subject& subject, const std::string& words) {
 }
 
 bool has_manifest(const Subject& subject) {
-  return std::ranges::any_of(vulkan_of(subject).manifests,
-                             [&](const std::string& name) { return names_driver(subject, name); });
+  std::vector<std::string> manifests = vulkan_of(subject).manifests;
+  for (const char* name : {"VK_DRIVER_FILES", "VK_ICD_FILENAMES", "VK_ADD_DRIVER_FILES"}) {
+    manifests.push_back(subject.variable(name).value_or(""));
+  }
+  return names_driver(subject, join(manifests, " "));
 }
 
 std::string install_driver(const Subject& subject) {
@@ -44,9 +47,7 @@ Verdict vulkan_driver_unresponsive(const Subject& subject) {
 }
 
 Verdict wsl_dozen_missing(const Subject& subject) {
-  const bool is_named = names_driver(
-      subject, subject.variable("VK_DRIVER_FILES").value_or("") + subject.variable("VK_ICD_FILENAMES").value_or(""));
-  if (!subject.system().is_wsl || has_manifest(subject) || is_named) return {};
+  if (!subject.system().is_wsl || has_manifest(subject)) return {};
   return Advice{
       "on WSL2, Intel and AMD GPUs need Mesa's Dozen driver (dzn), which Debian and Ubuntu reportedly leave out; "
       "anyfer uses the CPU meanwhile",
@@ -130,6 +131,13 @@ Verdict vulkan_driver_missing(const Subject& subject) {
   return Advice{"no Vulkan driver for it is installed" + software_remark(subject), {install_driver(subject)}};
 }
 
+Verdict vulkan_device_hidden(const Subject& subject) {
+  const std::string chosen = subject.variable("MESA_VK_DEVICE_SELECT").value_or("");
+  if (!chosen.ends_with('!')) return {};
+  return Advice{text("MESA_VK_DEVICE_SELECT is \"{}\", which hides every other GPU", chosen),
+                {"unset MESA_VK_DEVICE_SELECT"}};
+}
+
 Verdict vulkan_device_not_listed(const Subject& subject) {
   Advice advice{"its Vulkan driver does not list it" + software_remark(subject),
                 {"VK_LOADER_DEBUG=error,warn anyfer devices shows more"}};
@@ -157,8 +165,8 @@ constexpr Rule kRules[] = {
     ANYFER_RULE(intel_gpu_too_old, library),          ANYFER_RULE(vulkan_loader_missing, library),
     ANYFER_RULE(wsl_libraries_missing, library),      ANYFER_RULE(vulkan_driver_filtered, library),
     ANYFER_RULE(vulkan_driver_broken, library),       ANYFER_RULE(nvidia_graphics_not_passed, library),
-    ANYFER_RULE(vulkan_driver_missing, library),      ANYFER_RULE(vulkan_device_not_listed, listed),
-    ANYFER_RULE(vulkan_test_failed, test_kernel),
+    ANYFER_RULE(vulkan_driver_missing, library),      ANYFER_RULE(vulkan_device_hidden, listed, Excuse::sibling_works),
+    ANYFER_RULE(vulkan_device_not_listed, listed),    ANYFER_RULE(vulkan_test_failed, test_kernel),
 };
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "host/container/arguments.hpp"
 
+#include <algorithm>
+
 #include "core/error.hpp"
 #include "host/system_files.hpp"
 
@@ -58,10 +60,10 @@ Words engine_options(const ContainerSettings& settings) {
 
 Words run_command(ContainerSettings settings, const ContainerJob& job, const Snapshot& snapshot, const Caller& caller) {
   const bool is_podman = settings.format == Format::podman;
-  // Under rootless Docker, the container's root is the caller.
-  const bool is_mapped = !is_podman && snapshot.engines.docker_is_rootless;
-  settings.user = is_mapped ? 0 : caller.user;
-  settings.group = is_mapped ? 0 : caller.group;
+  if (!settings.is_rootless_docker) {  // Root too, or the folder could not be written to.
+    settings.user = caller.user;
+    settings.group = caller.group;
+  }
   settings.variables["USER"] = caller.name.empty() ? "user" : caller.name;  // The image has no account for the number.
 
   // Without --init the command would be process 1, which Ctrl-C does not end. PyTorch's loaders need the shared memory.
@@ -87,6 +89,15 @@ Words run_command(ContainerSettings settings, const ContainerJob& job, const Sna
   words.push_back(settings.image);
   append(words, job.command);
   return words;
+}
+
+bool has_loopback_proxy(const Caller& caller) {
+  return std::ranges::any_of(kProxyVariables, [&](const std::string& name) {
+    const auto found = caller.variables.find(name);
+    if (found == caller.variables.end() || name == "NO_PROXY" || name == "no_proxy") return false;
+    return contains(found->second, "localhost") || contains(found->second, "127.0.0.") ||
+           contains(found->second, "[::1]");
+  });
 }
 
 std::string shell_line(const Words& words) {

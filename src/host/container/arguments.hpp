@@ -21,6 +21,9 @@ struct ContainerJob {
 /// The whole command that runs `job` as the caller.
 Words run_command(ContainerSettings settings, const ContainerJob& job, const Snapshot& snapshot, const Caller& caller);
 
+/// Whether a proxy variable names this machine's loopback address, which is another one inside a container.
+bool has_loopback_proxy(const Caller& caller);
+
 /// A line that a POSIX shell splits into these words again.
 std::string shell_line(const Words& words);
 

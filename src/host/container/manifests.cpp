@@ -52,7 +52,7 @@ Json list_of(Json item) { return Json::array({std::move(item)}); }
 std::string compose_file(const ContainerSettings& settings) {
   Json service{{"image", literal(settings.image)}};
   for (const std::string& device : settings.devices) {
-    service["devices"].push_back(device.starts_with('/') ? text("{0}:{0}", device) : device);
+    service["devices"].push_back(literal(device.starts_with('/') ? text("{0}:{0}", device) : device));
   }
   if (!settings.nvidia_gpus.empty()) {
     Json request{{"driver", "nvidia"}, {"capabilities", list_of("gpu")}};
@@ -64,7 +64,12 @@ std::string compose_file(const ContainerSettings& settings) {
     service["deploy"]["resources"]["reservations"]["devices"] = list_of(request);
   }
   if (settings.needs_nvidia_runtime) service["runtime"] = "nvidia";
-  for (const int group : settings.groups) service["group_add"].push_back(std::to_string(group));
+  if (settings.is_rootless_podman) {
+    if (!settings.groups.empty()) service["group_add"] = list_of("keep-groups");
+    service["userns_mode"] = "keep-id";
+  } else {
+    for (const int group : settings.groups) service["group_add"].push_back(std::to_string(group));
+  }
   for (const std::string& folder : settings.read_only_folders) service["volumes"].push_back(text("{0}:{0}:ro", folder));
   for (const auto& [name, value] : settings.variables) service["environment"][name] = literal(value);
   service["user"] = text("{}:{}", settings.user, settings.group);

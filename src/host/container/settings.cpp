@@ -1,6 +1,7 @@
 #include "host/container/settings.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/error.hpp"
 #include "host/rocm.hpp"
@@ -21,9 +22,11 @@ class Planner {
       : snapshot_(snapshot), wishes_(wishes), caller_(caller) {}
 
   ContainerSettings plan() {
-    const bool is_podman = wishes_.format == Format::podman;
-    settings_ = {wishes_.format, wishes_.image, caller_.user, caller_.group, is_podman && !caller_.is_root,
-                 wishes_.offline};
+    settings_ = {wishes_.format, wishes_.image, caller_.user, caller_.group};
+    settings_.is_rootless_podman = is_podman() && !caller_.is_root;
+    settings_.is_rootless_docker =
+        !is_podman() && wishes_.format != Format::kubernetes && snapshot_.engines.docker_is_rootless;
+    settings_.offline = wishes_.offline;
     if (caller_.user == 0) settings_.user = settings_.group = kImageUser;
     settings_.variables = {{"HOME", "/tmp"}, {"XDG_CACHE_HOME", "/tmp"}};  // The one folder that is writable.
 
@@ -37,11 +40,26 @@ class Planner {
                                                     : chosen_.empty()        ? "cpu"
                                                                              : "mesa");
     }
+    if (settings_.is_rootless_docker) become_mapped_root();
     add_notes();
     return settings_;
   }
 
  private:
+  bool is_podman() const {
+    return wishes_.format == Format::podman ||
+           (wishes_.format == Format::compose && snapshot_.engines.has_only_podman());
+  }
+
+  /// Under rootless Docker the container's root is the caller, and the host's groups cannot be given.
+  void become_mapped_root() {
+    settings_.user = settings_.group = 0;
+    if (std::exchange(settings_.groups, {}).empty()) return;
+    settings_.notes.emplace_back(
+        "rootless Docker drops your groups: unless you can open the nodes without them, sudo setfacl -m u:$USER:rw "
+        "each");
+  }
+
   void choose() {
     const std::vector<Accelerator>& all = snapshot_.accelerators;
     std::set<std::string> unmatched(wishes_.gpus.begin(), wishes_.gpus.end());
@@ -99,13 +117,12 @@ class Planner {
     const Engines& engines = snapshot_.engines;
     if (nvidia_numbers_.size() == std::ranges::count_if(snapshot_.accelerators, has_nvidia_driver))
       nvidia_numbers_ = {"all"};
-    const bool is_podman = wishes_.format == Format::podman;
     if (wishes_.format == Format::kubernetes) {
       settings_.notes.emplace_back("add runtimeClassName: nvidia unless that is the node's default runtime");
-    } else if (snapshot_.system.is_jetson && !is_podman) {
+    } else if (snapshot_.system.is_jetson && !is_podman()) {
       settings_.needs_nvidia_runtime = true;
       settings_.variables["NVIDIA_VISIBLE_DEVICES"] = "all";
-    } else if (is_podman || (engines.has_nvidia_cdi_spec && engines.docker_has_cdi)) {
+    } else if (is_podman() || (engines.has_nvidia_cdi_spec && engines.docker_has_cdi)) {
       for (const std::string& number : nvidia_numbers_) settings_.devices.push_back("nvidia.com/gpu=" + number);
       if (!engines.has_nvidia_cdi_spec) {
         settings_.notes.emplace_back(

@@ -21,7 +21,7 @@ struct ContainerSettings {
   Format format = Format::docker;
   std::string image;
   int user = 0, group = 0;
-  bool is_rootless_podman = false, offline = false;
+  bool is_rootless_podman = false, is_rootless_docker = false, offline = false;
   std::vector<std::string> devices;  ///< Nodes, which keep their names inside, and CDI names.
   std::set<int> groups;
   std::vector<std::string> nvidia_gpus;  ///< For --gpus: "all", or numbers.

@@ -1,0 +1,1 @@
+anyfer_tests(diagnose anyfer_diagnose nlohmann_json::nlohmann_json)

@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
 # Gives what `anyfer container` prints for each healthy test snapshot to the real parsers: Docker's client,
 # docker-compose, and a Kubernetes API server of its own on the loopback address, which also holds each pod to the
-# "restricted" security standard. It needs docker, docker-compose, etcd, kube-apiserver, kubectl and openssl.
+# "restricted" security standard. It needs docker, docker-compose, etcd, kube-apiserver, kubectl, openssl and
+# python3.
 set -euo pipefail
 cd "$(dirname "$(realpath "$0")")/../.."
 anyfer=${ANYFER_PROGRAM:-build/bin/anyfer}
 scratch=$(mktemp -d)
 trap 'kill -KILL $(jobs -p); wait 2>/dev/null; rm -rf "$scratch"' EXIT
-export DOCKER_HOST=unix://$scratch/no-engine DOCKER_CONFIG=$scratch KUBECONFIG=$scratch/kubeconfig
+export DOCKER_HOST=unix://$scratch/engine DOCKER_CONFIG=$scratch KUBECONFIG=$scratch/kubeconfig
 export HSA_AWKWARD=$'a b\'c"d$HOME${X:?} $(Y) `e`\\,: #\n- no'
 
 die() {
@@ -37,8 +38,7 @@ start_kubernetes() {
   die "the API server did not start: $(tail -n 5 "$scratch/api.log")"
 }
 
-# The client reads its options before it looks for an engine.
-docker_accepts() { [[ $(eval "docker run $1 image" 2>&1) =~ (Cannot|failed\ to)\ connect ]]; }
+docker_accepts() { [[ $(eval "docker run $1 image" 2>&1) == *"well formed"* ]]; }
 compose_accepts() { docker-compose --project-name check --file - config --quiet <<<"$1"; }
 kubernetes_accepts() { kube create --dry-run=server --validate=strict --filename - <<<"$1" >/dev/null; }
 
@@ -53,6 +53,7 @@ check() {
   done
 }
 
+python3 tools/containers/stand_in_engine.py "$scratch/engine" &
 start_kubernetes
 # Each parser must be seen to refuse something.
 ! docker_accepts '--gpus device=0,device=1' || die "docker checks nothing"

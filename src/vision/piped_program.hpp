@@ -29,6 +29,10 @@ class Descriptor {
   int number_;
 };
 
+inline std::span<const uint8_t> bytes_of(const std::string& text) {
+  return {reinterpret_cast<const uint8_t*>(text.data()), text.size()};
+}
+
 /// A program that is written to and read from. Whenever it is waited for, its messages are taken too, so that it never
 /// blocks on them.
 class PipedProgram {

@@ -39,8 +39,9 @@ class PaintedCopies final : public Output {
       const std::string audio = source.is_file() && std::filesystem::is_regular_file(source.location, ignored)
                                     ? std::filesystem::canonical(source.location, ignored)
                                     : "";
-      videos_.try_emplace(&source, path,
-                          VideoWriter::Format{frame.image->size(), frame.pixel_aspect, *frame.time, audio});
+      videos_.try_emplace(
+          &source, path,
+          VideoWriter::Format{frame.image->size(), frame.pixel_aspect, frame.frame_rate, *frame.time, audio});
     }
     videos_.at(&source).write(painted(frame), *frame.time);
   }

@@ -49,6 +49,7 @@ class VideoFeed {
     frame.decode_ms = stopwatch.elapsed();
     frame.index = stride_ * count_++;
     frame.pixel_aspect = reader.stream().pixel_aspect();
+    frame.frame_rate = reader.frame_rate() / stride_;
     if (is_live()) {
       // A camera's own timestamps start anew with each connection, and those of MJPEG are made up.
       frame.time = clock_->elapsed() / 1000;

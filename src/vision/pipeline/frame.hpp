@@ -19,6 +19,7 @@ struct Frame {
   std::optional<double> duration;  ///< Of the video.
   std::optional<int64_t> dropped;  ///< How many frames of a live source have been so far.
   double pixel_aspect = 1;
+  double frame_rate = 0;  ///< Nominal, of the frames that the stride leaves.
 
   const Detector* detector = nullptr;
   Objects objects;

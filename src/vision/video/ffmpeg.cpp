@@ -22,6 +22,15 @@ const char* frame_rate_option() {
   return option;
 }
 
+/// A stream's description has ", 29.97 fps, 30 tbr", of which the first may be missing.
+std::optional<double> frame_rate_in(const std::string& line) {
+  for (const std::string& part : split(line, ",")) {
+    if (!part.ends_with(" fps") && !part.ends_with(" tbr")) continue;
+    if (const std::optional<double> rate = number_in(part.substr(0, part.find(' '))); rate > 0.0) return rate;
+  }
+  return {};
+}
+
 }  // namespace
 
 Command ffmpeg_command() {
@@ -31,9 +40,7 @@ Command ffmpeg_command() {
 
 Command file_input(const std::string& path) { return {"-protocol_whitelist", "file", "-i", "file:" + path}; }
 
-Command kept_timestamps() {
-  return {frame_rate_option(), "passthrough", "-enc_time_base:v", text("1:{}", kTicksPerSecond)};
-}
+Command kept_timestamps() { return {frame_rate_option(), "passthrough", "-enc_time_base:v", "1:90000"}; }
 
 void FfmpegLog::take(const std::string& line) {
   constexpr std::string_view kDuration = "[info]   Duration: ";
@@ -42,11 +49,17 @@ void FfmpegLog::take(const std::string& line) {
     if (parts.size() < 3 || !number_in(parts[0])) return;
     duration = *number_in(parts[0]) * 3600 + number_in(parts[1]).value_or(0) * 60 + number_in(parts[2]).value_or(0);
   }
+  if (line.starts_with("[info]")) {
+    if (!frame_rate && line.find(": Video: ") != std::string::npos) frame_rate = frame_rate_in(line);
+    return;
+  }
   // Before the level comes at most the sender, as in "[h264 @ 0x55d0] [error] ".
-  if (!first_error.empty() || line.starts_with("[info]")) return;
   for (const std::string_view level : {"[error] ", "[fatal] "}) {
-    if (const size_t at = line.find(level); at != std::string::npos)
-      first_error = trimmed(line.substr(at + level.size()));
+    const size_t at = line.find(level);
+    if (at == std::string::npos) continue;
+    const std::string_view error = trimmed(std::string_view(line).substr(at + level.size()));
+    if (first_error.empty()) first_error = error;
+    has_lost_output |= error.starts_with("Error writing trailer") || error.starts_with("Error closing file");
   }
 }
 

@@ -8,8 +8,6 @@ namespace anyfer {
 
 using Command = std::vector<std::string>;
 
-constexpr int kTicksPerSecond = 90'000;  ///< Of the timestamps that pass through our pipes.
-
 inline Command& operator+=(Command& command, const Command& more) {
   command.insert(command.end(), more.begin(), more.end());
   return command;
@@ -27,7 +25,9 @@ struct FfmpegLog {
   void take(const std::string& line);
 
   std::string first_error;
-  std::optional<double> duration;  ///< Of the input, in seconds. A live one has none.
+  bool has_lost_output = false;      ///< Older releases tell that by no exit code.
+  std::optional<double> frame_rate;  ///< That the input states.
+  std::optional<double> duration;    ///< Of the input, in seconds. A live one has none.
 };
 
 }  // namespace anyfer

@@ -19,6 +19,8 @@ class VideoReader {
   /// These are known from the first frame on.
   const NutReader& stream() const { return stream_; }
   std::optional<double> duration() const { return log_.duration; }
+  /// The nominal one, of all frames.
+  double frame_rate() const { return log_.frame_rate.value_or(25); }
 
  private:
   std::string location_;

@@ -15,6 +15,7 @@ class VideoWriter {
   struct Format {
     Size size;
     double pixel_aspect = 1;
+    double frame_rate = 25;  ///< Nominal: each frame has a time of its own.
     double start_time = 0;   ///< That of the first frame.
     std::string audio_path;  ///< A video whose sound, if it has any, is copied. It may be empty.
   };
@@ -30,12 +31,13 @@ class VideoWriter {
   void finish();
 
  private:
+  void take_message(const std::string& line);
   void send(std::span<const uint8_t> bytes);
 
   std::string path_;
   FfmpegLog log_;
   PipedProgram program_;
-  int64_t last_tick_ = INT64_MIN / 2;
+  int64_t last_microsecond_ = -1000;
 };
 
 }  // namespace anyfer

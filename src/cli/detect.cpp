@@ -14,10 +14,10 @@ namespace {
 /// The results on standard output, and the notes that go with them.
 class Printer {
  public:
-  Printer(const DetectArguments& arguments, bool is_one_word)
+  Printer(const DetectArguments& arguments, bool is_one_word, bool names_devices)
       : arguments_(arguments),
         is_one_word_(is_one_word),
-        results_(arguments.json ? json_lines() : plain_text(!is_one_word)) {}
+        results_(arguments.json ? json_lines() : plain_text(!is_one_word, names_devices)) {}
 
   void print(Frame& frame) {
     if (!frame.image || (arguments_.quiet && !arguments_.json)) return;
@@ -66,7 +66,7 @@ int detect(const DetectArguments& arguments) {
       if (!output->has(*frame.source)) (*output.*write)(frame);
     }
   };
-  Printer printer(arguments, list.is_one_word);
+  Printer printer(arguments, list.is_one_word, run.group().devices.size() > 1);
   PipelineOptions options{.stride = arguments.stride, .tracks = arguments.track, .with_times = arguments.benchmark};
   if (arguments.label_folder || !painted_output(arguments).empty()) {
     options.finish_image = [&](Frame& frame) { to_outputs(frame, &Output::write_early); };

@@ -6,7 +6,6 @@
 
 #include "cli/console.hpp"
 #include "cli/progress.hpp"
-#include "cli/setup.hpp"
 #include "core/error.hpp"
 #include "core/waiting.hpp"
 
@@ -77,10 +76,12 @@ DetectionRun::DetectionRun(const DetectorArguments& arguments, const DetectorOpt
                            std::span<const Source> sources, bool one_by_one)
     : arguments_(arguments) {
   conserves_cpu = arguments.conserve_cpu;
-  Setup setup = set_up(arguments.model, arguments);
-  detectors_ = make_detectors(*setup.model, setup.group.devices, sources, setup.plan_options, options, one_by_one);
-  if (!arguments.quiet) setup.announce(detectors_[0]->plan());
-  model_ = std::move(setup.model);
+  setup_ = set_up(arguments.model, arguments);
+  for (const std::shared_ptr<Device>& device : setup_.group.devices) {
+    Detectors own = make_detectors(*setup_.model, device, sources, setup_.plan_options, options, one_by_one);
+    if (!arguments.quiet) setup_.announce(own[0]->plan());
+    std::ranges::move(own, std::back_inserter(detectors_));
+  }
 }
 
 int DetectionRun::run(std::span<const Source> sources, PipelineOptions options) const {

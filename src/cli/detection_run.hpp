@@ -2,7 +2,7 @@
 
 // What `detect` and `eval` share.
 
-#include "cli/commands.hpp"
+#include "cli/setup.hpp"
 #include "vision/pipeline/pipeline.hpp"
 
 namespace anyfer::cli {
@@ -13,6 +13,7 @@ class DetectionRun {
   DetectionRun(const DetectorArguments& arguments, const DetectorOptions& options, std::span<const Source> sources,
                bool one_by_one = false);
 
+  const DeviceGroup& group() const { return setup_.group; }
   const Detectors& detectors() const { return detectors_; }
 
   /// Runs the pipeline with a progress bar until it ends or a signal comes, and reports the sources that fail. Returns
@@ -21,7 +22,7 @@ class DetectionRun {
 
  private:
   const DetectorArguments& arguments_;
-  std::shared_ptr<Model> model_;
+  Setup setup_;
   Detectors detectors_;
 };
 

@@ -10,6 +10,7 @@
 #include "vision/accuracy/coco_metric.hpp"
 #include "vision/sources/naming.hpp"
 #include "vision/text.hpp"
+#include "vision/utf8.hpp"
 
 namespace anyfer::cli {
 namespace {
@@ -67,7 +68,7 @@ int detect_in(Dataset& dataset, const EvalArguments& arguments, Json& report) {
   const DetectionRun run(arguments, options, sources);
   const Detector& detector = *run.detectors()[0];
   if (detector.settings().task == Task::classify) fail("{}: a classifier finds no boxes to score", arguments.model);
-  report = {{"device", detector.plan().device().info().id}, {"precision", name_of(detector.plan().precision())}};
+  report = {{"device", run.group().id()}, {"precision", name_of(detector.plan().precision())}};
   const std::vector<std::optional<int>> matches = match_categories(detector.labels(), dataset);
   note_unknown_categories(dataset, matches);
   const std::unique_ptr<RecordFile> results =
@@ -101,7 +102,7 @@ Json describe(const CategoryAccuracy& accuracy) {
 void print_table(const Json& report) {
   const auto cell = [](const Json& value) { return value.is_null() ? "-" : text("{:.4f}", value.get<double>()); };
   size_t width = std::size("class") - 1;
-  for (const Json& row : report["classes"]) width = std::max(width, row["name"].get<std::string>().size());
+  for (const Json& row : report["classes"]) width = std::max(width, decode_utf8(row["name"].get<std::string>()).size());
   const auto print_row = [&](const std::string& name, const Json& row) {
     print_result(text("{:<{}}  {:>7}  {:>8}  {:>6}  {:>6}  {:>6}", name, width, row["boxes"].get<int64_t>(),
                       cell(row["mAP50-95"]), cell(row["mAP50"]), cell(row["mAP75"]), cell(row["mAR100"])));

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "core/error.hpp"
+#include "vision/label_yaml.hpp"
 #include "vision/text.hpp"
 #include "vision/utf8.hpp"
 
@@ -86,12 +87,42 @@ class LiteralReader {
   std::string_view rest_;
 };
 
+/// JSON is YAML too.
+Labels names_in_yaml(const std::string& content) {
+  try {
+    const YAML::Node file = YAML::Load(content);
+    for (const char* key : {"names", "id2label"}) {
+      if (file.IsMap() && file[key]) return names_in(file[key]);
+    }
+    return names_in(file);
+  } catch (const YAML::Exception& error) {
+    fail("it holds no class names, by themselves or under 'names' or 'id2label': line {}: {}", error.mark.line + 1,
+         error.msg);
+  }
+}
+
 }  // namespace
 
+Labels names_in(const YAML::Node& node) {
+  if (!node || node.IsNull()) return {};
+  if (!node.IsMap()) return node.as<Labels>();
+  Labels names;
+  for (const auto& [index, name] : node.as<std::map<int, std::string>>()) {
+    if (index != std::ssize(names)) fail("class {} has no name", names.size());
+    names.push_back(name);
+  }
+  return names;
+}
+
 Labels read_labels(const std::string& path) {
-  Labels labels = split(read_text(path), "\r\n");
-  if (labels.empty()) fail("{}: the file holds no labels", path);
-  return labels;
+  const std::string content = read_text(path), extension = extension_of(path);
+  return in_context(path, [&] {
+    if (decode_utf8(content).find(U'\uFFFD') != std::u32string::npos) fail("not UTF-8 text; save it as UTF-8");
+    const bool is_yaml = extension == ".yaml" || extension == ".yml" || extension == ".json";
+    Labels labels = is_yaml ? names_in_yaml(content) : split(content, "\r\n");
+    if (labels.empty()) fail("the file holds no labels");
+    return labels;
+  });
 }
 
 Labels parse_names(std::string_view literal) {

@@ -55,7 +55,7 @@ Candidates with_best_pairs(Candidates candidates) {
 }  // namespace
 
 Scoring::Scoring(const DetectorOptions& options)
-    : targets_(options.labels->size()), wanted_(targets_.size(), !options.classes) {
+    : targets_(options.labels->size()), wanted_(targets_.size(), !options.classes || options.classes->empty()) {
   const Labels& labels = *options.labels;
   std::iota(targets_.begin(), targets_.end(), 0);
   for (const std::string& name : options.classes.value_or(Labels())) {

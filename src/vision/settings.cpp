@@ -115,7 +115,8 @@ std::span<const Setting> all_settings() {
       names("exclude-classes", "NAME,...", ",", "Drop these classes", &Options::excluded_classes),
       flag("aggregate-labels", "Add the scores of classes that share a name, and drop 'other'",
            &Options::aggregate_labels),
-      names("labels", "FILE", "\n", "Class names, one a line", &Options::labels),
+      names("labels", "FILE", "\n", "Class names, one a line, or a data.yaml or config.json that has them",
+            &Options::labels),
       setting(
           "head", "NAME", "How the outputs are read: " + joined(head_names(), ", "), &Options::head,
           [](const std::string& word) { return head_names()[position_among(head_names(), word)]; }, std::identity()),

@@ -93,7 +93,7 @@ Dataset read_coco_dataset(const std::string& path, const std::string& images) {
     for (const Json& image : list_in(file, "images")) names.emplace(image.at("id"), image.value("file_name", ""));
     for (const auto& [id, name] : names) dataset.samples.push_back({name, id.dump()});
     for (const Json& category : list_in(file, "categories"))
-      dataset.categories.push_back({category.at("id"), category.at("name")});
+      dataset.categories.push_back({category.at("id"), std::string(trimmed(category.at("name").get<std::string>()))});
     std::ranges::sort(dataset.categories, {}, &Category::id);
 
     Boxes boxes(dataset);

@@ -8,8 +8,11 @@
 namespace anyfer {
 namespace {
 
-/// Data sets write "traffic light" also as "Traffic_light".
-std::string plain(const std::string& name) { return joined(split(lower_case(name), " _-"), " "); }
+/// Data sets write "traffic light" also as "Traffic_light", or with a no-break space.
+std::string plain(std::string name) {
+  for (size_t at = 0; (at = name.find("\u00A0", at)) != std::string::npos;) name.replace(at, 2, " ");
+  return joined(split(lower_case(name), " _-"), " ");
+}
 
 }  // namespace
 

@@ -1,8 +1,6 @@
 // An image's labels lie at its path with "labels" for the last "images" and .txt for its extension. An image without
 // that file has no objects.
 
-#include <yaml-cpp/yaml.h>
-
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
@@ -10,6 +8,7 @@
 
 #include "core/error.hpp"
 #include "vision/accuracy/dataset.hpp"
+#include "vision/label_yaml.hpp"
 #include "vision/sources/source.hpp"
 #include "vision/text.hpp"
 
@@ -31,17 +30,6 @@ std::string first_existing(std::initializer_list<fs::path> paths) {
   std::error_code ignored;
   const auto* found = std::ranges::find_if(paths, [&](const fs::path& path) { return fs::exists(path, ignored); });
   return found == paths.end() ? "" : found->string();
-}
-
-Labels names_in(const YAML::Node& node) {
-  if (!node || node.IsNull()) return {};
-  if (!node.IsMap()) return node.as<Labels>();
-  Labels names;
-  for (const auto& [index, name] : node.as<std::map<int, std::string>>()) {
-    if (index != std::ssize(names)) fail("class {} has no name", names.size());
-    names.push_back(name);
-  }
-  return names;
 }
 
 Description describe_by_yaml(const fs::path& path, const std::string& split) {
@@ -106,6 +94,7 @@ Instance parse_line(const std::string& line, const Description& description) {
     fail("'{:.60}' is not in fractions of the image", line);
   }
   const auto category = static_cast<int>(values[0]);
+  if (values.size() == 5 && std::min(values[3], values[4]) < 0) fail("'{:.60}' has a negative size", line);
   if (values.size() == 5) return {category, values[1] - values[3] / 2, values[2] - values[4] / 2, values[3], values[4]};
   double left = INFINITY, top = INFINITY, right = -INFINITY, bottom = -INFINITY;
   for (size_t i = 1; i < values.size(); i += 2) {

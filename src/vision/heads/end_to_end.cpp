@@ -21,7 +21,7 @@ std::optional<Head> recognise_end_to_end(const Signature& signature) {
                                rows, outputs);
   };
   return Head{.task = layout->task,
-              .class_count = signature.label_count() > 0 ? signature.label_count() : kCocoClasses,
+              .class_count = signature.class_count_or(kCocoClasses),
               .keypoint_shape = layout->keypoint_shape,
               .decode = decode};
 }

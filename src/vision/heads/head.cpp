@@ -15,18 +15,22 @@ struct Family {
 
 /// Those that go by the metadata come before those that go by shapes.
 const Family kFamilies[] = {
-    {{"classifier"}, recognise_classifier},
-    {{"ultralytics-rt-detr"}, recognise_ultralytics_detr},
-    {{"end-to-end"}, recognise_end_to_end},
-    {{"yolov8"}, recognise_yolo_v8},
-    {{"yolov5"}, recognise_yolo_v5},
-    {{"yolox"}, recognise_yolox},
-    {{"labelled-boxes"}, recognise_labelled_boxes},
-    {{"ssd", "ssd-tf"}, recognise_ssd},
-    {{"detr", "rt-detr", "rf-detr"}, recognise_detr},
+    {{"classifier"}, recognise_classifier}, {{"ultralytics-rt-detr"}, recognise_ultralytics_detr},
+    {{"end-to-end"}, recognise_end_to_end}, {{"yolov7-nms"}, recognise_yolo_v7_nms},
+    {{"yolov8"}, recognise_yolo_v8},        {{"yolov5"}, recognise_yolo_v5},
+    {{"yolox"}, recognise_yolox},           {{"labelled-boxes"}, recognise_labelled_boxes},
+    {{"ssd", "ssd-tf"}, recognise_ssd},     {{"detr", "rt-detr", "rf-detr"}, recognise_detr},
 };
 
 }  // namespace
+
+int Signature::class_count_or(int usual) const {
+  try {
+    return static_cast<int>(parse_names(value_of("names")).size());
+  } catch (const Error&) {
+    return label_count() > 0 ? label_count() : usual;
+  }
+}
 
 std::vector<std::string> head_names() {
   std::vector<std::string> names;

@@ -21,6 +21,8 @@ struct Signature {
   std::string value_of(const std::string& key) const { return metadata.contains(key) ? metadata.at(key) : ""; }
   /// 0 if neither the model nor the user names the classes.
   int label_count() const { return options.labels ? static_cast<int>(options.labels->size()) : 0; }
+  /// For outputs whose shapes do not tell: as many as the model names, or else the user.
+  int class_count_or(int usual) const;
   /// `usual`, unless the model has applied one to that output itself.
   ScoreFunction function_for(size_t output, ScoreFunction usual) const {
     return are_probabilities.at(output) ? ScoreFunction::none : usual;
@@ -61,6 +63,7 @@ Head recognise_head(const Signature& signature);
 std::optional<Head> recognise_classifier(const Signature& signature);
 std::optional<Head> recognise_ultralytics_detr(const Signature& signature);
 std::optional<Head> recognise_end_to_end(const Signature& signature);
+std::optional<Head> recognise_yolo_v7_nms(const Signature& signature);
 std::optional<Head> recognise_yolo_v8(const Signature& signature);
 std::optional<Head> recognise_yolo_v5(const Signature& signature);
 std::optional<Head> recognise_yolox(const Signature& signature);

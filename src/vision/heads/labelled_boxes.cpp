@@ -25,7 +25,7 @@ std::optional<Head> recognise_labelled_boxes(const Signature& signature) {
   };
   // torchvision's outputs have no axis for the batch, and its classes are COCO's category ids.
   const int usual_count = type.rank() == 2 ? kCocoCategoryIds : kCocoClasses;
-  return Head{.class_count = signature.label_count() > 0 ? signature.label_count() : usual_count,
+  return Head{.class_count = signature.class_count_or(usual_count),
               .convention = {.fit = Fit::stretch},
               .confidence = 0.5F,
               .decode = decode};

@@ -16,8 +16,7 @@ std::optional<Head> recognise_ultralytics_detr(const Signature& signature) {
 
   const bool is_early = !signature.metadata.contains("head") && signature.label_count() == shape[2] - 4;
   const bool has_chosen = shape[2] == 6 && !is_early;
-  const int chosen_among = signature.label_count() > 0 ? signature.label_count() : kCocoClasses;
-  const int classes = has_chosen ? chosen_among : static_cast<int>(shape[2] - 4);
+  const int classes = has_chosen ? signature.class_count_or(kCocoClasses) : static_cast<int>(shape[2] - 4);
   const auto decode = [=, input = signature.input](std::span<const Value> outputs) {
     const Value rows = rows_of(outputs[0]), boxes = in_pixels(columns_of(rows, 0, 4), input);
     return has_chosen ? Candidates{boxes, column_of(rows, 4), column_of(rows, 5)}

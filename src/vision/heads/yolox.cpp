@@ -16,8 +16,7 @@ void refuse_decoded_boxes(const Tensor& output, const Grid& coarsest) {
   if (last_row[0] > coarsest.columns * coarsest.stride / 2.0 && last_row[1] > coarsest.rows * coarsest.stride / 2.0) {
     fail(
         "the output has YOLOX's shape but its boxes are already decoded: give --head yolov5, which reads YOLOv6 as it "
-        "is, "
-        "and YOLOX with --channels bgr --std 1 --pad corner");
+        "is, and YOLOX with --channels bgr --std 1 --pad corner");
   }
 }
 

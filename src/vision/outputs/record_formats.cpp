@@ -20,6 +20,8 @@ const std::string& label_of(const Object& object, const Frame& frame) {
   return frame.detector->labels()[object.class_index];
 }
 
+const std::string& device_of(const Frame& frame) { return frame.detector->plan().device().info().id; }
+
 /// Empty unless the line has that start and the mark after it.
 std::string key_before(const std::string& line, std::string_view start, std::string_view mark) {
   const size_t end = line.find(mark);
@@ -54,9 +56,8 @@ Lines as_json_line(const Frame& frame) {
   if (frame.dropped) json += text(R"(,"dropped":{})", *frame.dropped);
   Lines objects;
   for (const Object& object : frame.objects) objects.push_back(as_json(object, frame));
-  const Plan& plan = frame.detector->plan();
   json += text(R"(,"width":{},"height":{},"device":{},"precision":"{}","detections":[{}])", frame.image->width(),
-               frame.image->height(), json_string(plan.device().info().id), name_of(plan.precision()),
+               frame.image->height(), json_string(device_of(frame)), name_of(frame.detector->plan().precision()),
                joined(objects, ","));
   if (const std::optional<StageTimes>& times = frame.times) {
     json += text(R"(,"time_ms":{{"decode":{:.3f},"preprocess":{:.3f},"inference":{:.3f},"postprocess":{:.3f}}})",
@@ -82,10 +83,10 @@ Lines as_csv_rows(const Frame& frame) {
   Lines rows;
   for (const Object& object : frame.objects) {
     const Box& box = object.box;
-    rows.push_back(text("{},{},{},{:.2f},{:.2f},{:.2f},{:.2f},{},{},{:.4f},{}", csv_field(frame.source->shown),
+    rows.push_back(text("{},{},{},{:.2f},{:.2f},{:.2f},{:.2f},{},{},{:.4f},{},{}", csv_field(frame.source->shown),
                         frame.index, frame.time ? text("{:.6f}", *frame.time) : "", box.x1, box.y1, box.x2, box.y2,
                         object.class_index, csv_field(label_of(object, frame)), object.score,
-                        object.track > 0 ? std::to_string(object.track) : ""));
+                        object.track > 0 ? std::to_string(object.track) : "", csv_field(device_of(frame))));
   }
   return rows;
 }
@@ -122,12 +123,13 @@ Lines as_coco_results(const Frame& frame, const CocoIds& ids) {
 
 }  // namespace
 
-RecordFormat plain_text(bool names_sources) {
+RecordFormat plain_text(bool names_sources, bool names_devices) {
   return {.lines_of = [=](const Frame& frame) {
     Lines lines;
-    if (frame.time && !frame.objects.empty())
-      lines.push_back(on_one_line(text("{} frame {}:", frame.source->shown, frame.index)));
-    if (!frame.time && names_sources) lines.push_back(on_one_line(frame.source->shown + ":"));
+    if (frame.time ? !frame.objects.empty() : names_sources || names_devices) {
+      lines.push_back(on_one_line(text("{}{}{}:", frame.source->shown, frame.time ? text(" frame {}", frame.index) : "",
+                                       names_devices ? " on " + device_of(frame) : "")));
+    }
     for (const Object& object : frame.objects) {
       const Box& box = object.box;
       lines.push_back(
@@ -145,7 +147,7 @@ RecordFormat json_lines() {
 }
 
 RecordFormat csv() {
-  return {.header = "source,frame,time,x1,y1,x2,y2,class,name,score,track\n",
+  return {.header = "source,frame,time,x1,y1,x2,y2,class,name,score,track,device\n",
           .lines_of = as_csv_rows,
           .key_of_source = [](const Source& source) { return csv_field(source.shown); },
           .key_of_line = first_csv_field};

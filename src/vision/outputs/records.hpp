@@ -18,17 +18,17 @@ struct RecordFormat {
   std::function<std::string(const std::string& line)> key_of_line;
 };
 
-/// "x1 y1 x2 y2: label score", under the name of the source if that is wanted, and of the frame.
-RecordFormat plain_text(bool names_sources);
+/// "x1 y1 x2 y2: label score", under a line with the source, the frame and the device, as far as those are wanted.
+RecordFormat plain_text(bool names_sources, bool names_devices);
 RecordFormat json_lines();
 RecordFormat csv();
 
 /// The ids that COCO results are to carry.
 struct CocoIds {
-  std::function<std::string(const Source&)>
-      image;  ///< As JSON. Unset, it is a source's stem, as a number if it is one.
-  std::vector<std::optional<int64_t>>
-      categories;  ///< For each class; those without one are left out. Empty: its index.
+  /// As JSON. Unset, it is a source's stem, as a number if it is one.
+  std::function<std::string(const Source&)> image;
+  /// For each class; those without one are left out. Empty: its index.
+  std::vector<std::optional<int64_t>> categories;
 };
 RecordFormat coco_results(CocoIds ids);
 

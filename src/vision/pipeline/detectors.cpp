@@ -13,29 +13,25 @@ constexpr size_t kManyImages = 256;
 
 }  // namespace
 
-Detectors make_detectors(Model& model, std::span<const std::shared_ptr<Device>> devices,
-                         std::span<const Source> sources, const PlanOptions& plan_options,
-                         const DetectorOptions& options, bool one_by_one) {
+Detectors make_detectors(Model& model, const std::shared_ptr<Device>& device, std::span<const Source> sources,
+                         const PlanOptions& plan_options, const DetectorOptions& options, bool one_by_one) {
   const bool has_much =
       sources.size() >= kManyImages || std::ranges::count(sources, Source::Kind::video, &Source::kind) > 0;
   const bool overlaps = has_much && !one_by_one && std::ranges::all_of(sources, &Source::is_file);
   Detectors detectors;
-  for (const std::shared_ptr<Device>& device : devices) {
-    const auto add = [&](const PlanOptions& chosen) {
-      detectors.push_back(std::make_unique<Detector>(model, device, chosen, options));
-    };
-    const size_t before = detectors.size();
-    if (overlaps && device->info().id != "cpu") {
-      PlanOptions batched = plan_options;
-      try {
-        if (batched.batch == 0 && find_image_input(model.network().inputs).batch <= 1) batched.batch = kBatch;
-        while (detectors.size() < before + kDetectorsPerGpu) add(batched);
-      } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
-        // The model takes no batches, or the memory is too small. Any other fault comes again below.
-      }
+  const auto add = [&](const PlanOptions& chosen) {
+    detectors.push_back(std::make_unique<Detector>(model, device, chosen, options));
+  };
+  if (overlaps && device->info().id != "cpu") {
+    PlanOptions batched = plan_options;
+    try {
+      if (batched.batch == 0 && find_image_input(model.network().inputs).batch <= 1) batched.batch = kBatch;
+      while (detectors.size() < kDetectorsPerGpu) add(batched);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+      // The model takes no batches, or the memory is too small. Any other fault comes again below.
     }
-    if (detectors.size() == before) add(plan_options);
   }
+  if (detectors.empty()) add(plan_options);
   return detectors;
 }
 

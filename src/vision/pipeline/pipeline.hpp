@@ -8,12 +8,11 @@ namespace anyfer {
 
 using Detectors = std::vector<std::unique_ptr<Detector>>;
 
-/// The detectors for a run over these sources, each to be used by a thread of its own. A GPU gets two that take batches
-/// if there is much to do and none of it is live, unless the options name a batch. With `one_by_one`, nothing overlaps
-/// on a device.
-Detectors make_detectors(Model& model, std::span<const std::shared_ptr<Device>> devices,
-                         std::span<const Source> sources, const PlanOptions& plan_options,
-                         const DetectorOptions& options, bool one_by_one = false);
+/// A device's detectors for a run over these sources, each to be used by a thread of its own. A GPU gets two that take
+/// batches if there is much to do and none of it is live, unless the options name a batch. With `one_by_one`, nothing
+/// overlaps.
+Detectors make_detectors(Model& model, const std::shared_ptr<Device>& device, std::span<const Source> sources,
+                         const PlanOptions& plan_options, const DetectorOptions& options, bool one_by_one = false);
 
 struct PipelineOptions {
   int stride = 1;

@@ -1,8 +1,8 @@
 #include "vision/sources/address.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
-#include <ranges>
 
 #include "vision/text.hpp"
 
@@ -20,22 +20,20 @@ bool names_a_secret(const std::string& name) {
                              [&](const char* part) { return lower_case(name).find(part) != std::string::npos; });
 }
 
-/// From left to right. People write passwords with / and @ in them, so the last @ of all is taken to end one.
+/// From left to right. People write passwords with / and @ in them, so the last @ of all is taken to end one. It may
+/// as well lie in a parameter's secret, and then both readings are hidden.
 std::vector<Stretch> secrets_in(const std::string& address) {
   std::vector<Stretch> secrets;
-  size_t next = address.find("://") + 3;
-  if (const size_t at = address.rfind('@'); at != std::string::npos && at > next) {
-    const size_t colon = address.find(':', next);
-    if (colon < at) secrets.push_back({colon + 1, at - colon - 1});
-    if (colon < at) next = at;
-  }
-  for (size_t equals = 0; (equals = address.find('=', next)) != std::string::npos; next = equals + 1) {
+  const size_t host = address.find("://") + 3, colon = address.find(':', host), at = address.rfind('@');
+  if (at != std::string::npos && colon < at) secrets.push_back({colon + 1, at - colon - 1});
+  for (size_t next = host, equals = 0; (equals = address.find('=', next)) != std::string::npos; next = equals + 1) {
     const size_t name = std::max(address.find_last_of("?&;/", equals) + 1, next);
     if (!names_a_secret(address.substr(name, equals - name))) continue;
     const size_t end = std::min(address.find('&', equals), address.size());
     secrets.push_back({equals + 1, end - equals - 1});
     equals = end;
   }
+  std::ranges::sort(secrets, {}, &Stretch::start);
   return secrets;
 }
 
@@ -56,10 +54,13 @@ std::string scheme_of(const std::string& word) {
 
 std::string without_secrets(const std::string& address) {
   if (scheme_of(address).empty()) return address;
-  std::string shown = address;
-  const std::vector<Stretch> secrets = secrets_in(address);
-  for (const auto& [start, length] : std::views::reverse(secrets)) shown.replace(start, length, kHidden);
-  return shown;
+  std::string shown;
+  size_t done = 0;
+  for (const auto& [start, length] : secrets_in(address)) {
+    if (start > done) shown.append(address, done, start - done).append(kHidden);
+    done = std::max(done, start + length);
+  }
+  return shown + address.substr(done);
 }
 
 std::string without_secrets_of(const std::string& address, std::string message) {

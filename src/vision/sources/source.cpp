@@ -35,6 +35,12 @@ Source::Kind kind_by_content(int file) {
   return size <= 0 || starts_an_image({start, static_cast<size_t>(size)}) ? image : video;
 }
 
+/// To pass over these in silence would make a folder's results look complete.
+bool has_unread_image_extension(const std::string& path) {
+  constexpr std::string_view kExtensions[] = {".avif", ".bmp", ".heic", ".tif", ".tiff"};
+  return std::ranges::count(kExtensions, extension_of(path)) > 0;
+}
+
 class Finder {
  public:
   explicit Finder(const std::string& skipped_folder) : skipped_folder_(skipped_folder) {}
@@ -125,7 +131,8 @@ class Finder {
       if (entry.is_directory(ignored)) {
         if (entry.is_symlink(ignored) || fs::equivalent(entry, skipped_folder_, ignored)) continue;
         attempt([&] { list_files(entry, paths); });
-      } else if (!entry.is_other(ignored) && (has_image_extension(entry.path()) || has_video_extension(entry.path()))) {
+      } else if (!entry.is_other(ignored) && (has_image_extension(entry.path()) || has_video_extension(entry.path()) ||
+                                              has_unread_image_extension(entry.path()))) {
         paths.push_back(entry.path());
       }
     }

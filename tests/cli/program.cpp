@@ -12,11 +12,6 @@
 namespace anyfer::testing {
 namespace {
 
-std::string program_path() {
-  const char* given = std::getenv("ANYFER_PROGRAM");
-  return given ? given : std::filesystem::read_symlink("/proc/self/exe").replace_filename("anyfer");
-}
-
 std::vector<char*> pointers_to(Words& words) {
   std::vector<char*> pointers(words.size() + 1);
   std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
@@ -24,6 +19,11 @@ std::vector<char*> pointers_to(Words& words) {
 }
 
 }  // namespace
+
+std::string program_path() {
+  const char* given = std::getenv("ANYFER_PROGRAM");
+  return given ? given : std::filesystem::read_symlink("/proc/self/exe").replace_filename("anyfer");
+}
 
 Outcome ProgramTest::run(Words arguments, Words variables) const {
   arguments.insert(arguments.begin(), program_path());

@@ -16,7 +16,10 @@ struct Outcome {
   std::string out, err;
 };
 
-/// Runs $ANYFER_PROGRAM, or else the anyfer beside this program, as a user does. Its cache is scratch/anyfer.
+/// $ANYFER_PROGRAM, or else the anyfer beside this program.
+std::string program_path();
+
+/// Runs that program as a user does. Its cache is scratch/anyfer.
 class ProgramTest : public ::testing::Test {
  protected:
   /// `variables` are NAME=VALUE, and replace those of this process.

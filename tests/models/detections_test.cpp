@@ -6,10 +6,12 @@
 #include "core/error.hpp"
 #include "support/corpus.hpp"
 #include "support/devices.hpp"
+#include "support/ffmpeg.hpp"
 #include "support/scratch.hpp"
 #include "vision/detector.hpp"
 #include "vision/hub/default_model.hpp"
 #include "vision/image_file.hpp"
+#include "vision/video/video_reader.hpp"
 
 namespace anyfer::testing {
 namespace {
@@ -76,6 +78,14 @@ std::vector<Detection> parse_detections(const nlohmann::json& list, const Labels
   return detections;
 }
 
+void expect_same(Detector& detector, const Image& image, const nlohmann::json& list, float confidence) {
+  Tolerance tolerance = tolerance_of(detector.plan());
+  tolerance.pixels *= std::max<float>(image.width(), image.height()) / detector.plan().inputs()[0].type.shape[3];
+  const std::vector<Detection> found = detector.detect(image), expected = parse_detections(list, detector.labels());
+  expect_among(expected, found, tolerance, confidence);
+  expect_among(found, expected, tolerance, confidence);
+}
+
 class CorpusDetections : public ::testing::TestWithParam<std::string> {};
 
 TEST_P(CorpusDetections, MatchBoxForBox) {
@@ -85,18 +95,30 @@ TEST_P(CorpusDetections, MatchBoxForBox) {
   for_each_detector(corpus_path(reference.at("model")), {}, [&](Detector& detector) {
     for (const auto& [source, list] : reference.at("detections").items()) {
       SCOPED_TRACE(source);
-      const Image image = read_image(corpus_path(source));
-      Tolerance tolerance = tolerance_of(detector.plan());
-      tolerance.pixels *= std::max<float>(image.width(), image.height()) / detector.plan().inputs()[0].type.shape[3];
-      const std::vector<Detection> found = detector.detect(image), expected = parse_detections(list, detector.labels());
-      expect_among(expected, found, tolerance, reference.at("conf"));
-      expect_among(found, expected, tolerance, reference.at("conf"));
+      expect_same(detector, read_image(corpus_path(source)), list, reference.at("conf"));
     }
   });
 }
 
-INSTANTIATE_TEST_SUITE_P(, CorpusDetections, ::testing::Values("yolov8n", "yolov5n_fp16", "yolox_nano"),
+INSTANTIATE_TEST_SUITE_P(, CorpusDetections, ::testing::Values("yolov8n", "yolov8n_coco", "yolov5n_fp16", "yolox_nano"),
                          [](const auto& info) { return info.param; });
+
+TEST(Detections, InAVideoMatchFrameForFrame) {
+  SKIP_WITHOUT_CORPUS();
+  SKIP_WITHOUT_FFMPEG();
+  const auto reference = nlohmann::json::parse(contents_of(corpus_path("expected/detections/yolov8n_video.json")));
+  for_each_detector(corpus_path(reference.at("model")), {}, [&](Detector& detector) {
+    const std::atomic<bool> stop = false;
+    VideoReader video({Source::Kind::video, corpus_path(reference.at("video"))}, 1, {}, stop);
+    size_t index = 0;
+    for (; const std::optional<Image> image = video.next(detector.frame_memory()); ++index) {
+      SCOPED_TRACE(index);
+      expect_same(detector, *image, reference.at("detections_by_frame").at(std::to_string(index)),
+                  reference.at("conf"));
+    }
+    EXPECT_EQ(index, reference.at("detections_by_frame").size());
+  });
+}
 
 TEST(Detections, MatchThePublishedResultForTheWolf) {
   SKIP_WITHOUT_CORPUS();

@@ -2,11 +2,14 @@
 
 #include <gmock/gmock.h>
 
-#include "graph/primitives/letterbox.hpp"
+#include <random>
+
+#include "graph/graph.hpp"
 #include "support/scratch.hpp"
 #include "support/tensors.hpp"
 #include "vision/labels.hpp"
 #include "vision/letterbox.hpp"
+#include "vision/outputs/mask_forms.hpp"
 #include "vision/paint.hpp"
 
 namespace anyfer::testing {
@@ -50,6 +53,47 @@ TEST(Labels, AreTheSameHoweverTheFileWasSaved) {
   EXPECT_THAT(error_of([&] { read_labels(wide); }), HasSubstr("UTF-16"));
 }
 
+TEST(Labels, AreRefusedInAnotherEncoding) {
+  const Scratch scratch;
+  EXPECT_THAT(error_of([&] { read_labels(scratch.write("latin.txt", "caf\xE9\n")); }),
+              HasSubstr("latin.txt: not UTF-8"));
+}
+
+TEST(Labels, AreReadFromYamlAndJson) {
+  const Scratch scratch;
+  for (const auto& [name, file] : {std::pair{"data.yaml", "nc: 2\nnames:\n  1: hot dog\n  0: cat\n"},
+                                   {"data.YML", "names: [cat, 'hot dog']"},
+                                   {"list.json", R"(["cat", "hot dog"])"},
+                                   {"config.json", R"({"x": 1, "id2label": {"0": "cat", "1": "hot dog"}})"}}) {
+    EXPECT_THAT(read_labels(scratch.write(name, file)), ElementsAre("cat", "hot dog"));
+  }
+  EXPECT_THAT(error_of([&] { read_labels(scratch.write("x.yaml", "val: images")); }),
+              HasSubstr("holds no class names"));
+}
+
+TEST(Masks, RunLengthsAreThoseOfPycocotools) {
+  EXPECT_EQ(run_lengths({1, 0, 2, 3, {true, true, false, true, true, false}}, {4, 3}), R"(31123)");
+  EXPECT_EQ(run_lengths({10, 20, 2, 40, std::vector(80, true)}, {50, 100}), R"(lo0X1l10Tf3)");
+}
+
+TEST(Masks, TheOutlineEnclosesTheLargestPart) {
+  std::mt19937 random(1);
+  for (int turn = 0; turn < 50; ++turn) {
+    // Bars of any heights that stand on one line, and a pixel apart from them.
+    Mask mask{3, 5, 10, 8, std::vector<bool>(80)};
+    mask.bits[9] = true;
+    int area = 0;
+    for (int x = 0; x < 8; ++x) {
+      for (int y = static_cast<int>(random() % 8); y < 8; ++y, ++area) mask.bits[y * 10 + x] = true;
+    }
+    const std::vector<Point> outline = outline_of(mask);
+    float enclosed = 0;
+    for (size_t i = 0; i < outline.size(); ++i)
+      enclosed += outline[i].x * (outline[(i + 1) % outline.size()].y - outline[i].y);
+    EXPECT_EQ(enclosed, area);
+  }
+}
+
 TEST(Labels, AreReadFromPythonLiterals) {
   EXPECT_THAT(parse_names(R"({1: "potter's wheel", 0: 'a, b: \'c\'', 2: 'caf\xe9'})"),
               ElementsAre("a, b: 'c'", "potter's wheel", "café"));
@@ -71,6 +115,21 @@ TEST(Paint, DrawsAnOutlineAndALetteredTag) {
   EXPECT_EQ(count_pixels(40, 120, {0, 90, 255}), 160 * 60 - 156 * 56);
   EXPECT_GT(count_pixels(0, 40, {0, 90, 255}), 500);
   EXPECT_GT(count_pixels(0, 40, {255, 255, 255}), 10);
+}
+
+TEST(Paint, ShowsMasksKeypointsAndCornersAlsoAtTheEdges) {
+  Object object{{{0, 0, 100, 100}, 0, 0.5}};
+  const auto is_painted = [&](int x, int y) {
+    Image image(100, 100);
+    paint(image, {object}, {"x"});
+    return image.pixel(x, y)[2] > 0;
+  };
+  EXPECT_FALSE(is_painted(95, 95) || is_painted(30, 60) || is_painted(50, 80));
+  object.mask = {90, 90, 10, 10, std::vector(100, true)};
+  object.keypoints = {{{30, 60}}, {{100, 100}}};
+  EXPECT_TRUE(is_painted(95, 95) && is_painted(30, 60));
+  object.corners = {{-20, 80}, {120, 80}, {120, 1e9}, {-20, 120}};
+  EXPECT_TRUE(is_painted(50, 80));
 }
 
 TEST(Paint, StaysInsideATinyImage) {

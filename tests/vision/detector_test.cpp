@@ -1,72 +1,16 @@
 // From frames to boxes on every usable device, with networks whose outputs the tests choose.
 
-#include "vision/detector.hpp"
-
-#include <gmock/gmock.h>
-
 #include <cmath>
 
-#include "core/error.hpp"
-#include "engine/networks.hpp"
+#include "fixed_outputs.hpp"
 #include "support/allocations/counter.hpp"
-#include "support/devices.hpp"
 #include "vision/image_file.hpp"
 
 namespace anyfer::testing {
 namespace {
 
 using ::testing::ElementsAre;
-using ::testing::FloatEq;
-using ::testing::HasSubstr;
 using ::testing::IsEmpty;
-using ::testing::Pointwise;
-using Metadata = std::map<std::string, std::string>;
-
-const Metadata kEndToEnd{{"end2end", "True"}};
-
-/// It gives these outputs for any image. Its input of 64x32 has 32 + 8 + 2 cells.
-Network giving(const std::vector<Tensor>& outputs, const Metadata& metadata = {}) {
-  Network network{.inputs = {{"image", {DType::f32, {outputs[0].shape()[0], 3, 32, 64}}}}, .metadata = metadata};
-  for (const Tensor& output : outputs) {
-    const std::string name = text("output{}", network.outputs.size());
-    network.constants["known " + name] = output;
-    network.layers.push_back({name, "Identity", 17, {"known " + name}, {name}});
-    network.outputs.push_back({name, output.type()});
-  }
-  return network;
-}
-
-Tensor with_row(Tensor output, int64_t first, int64_t stride, const std::vector<float>& row) {
-  for (size_t i = 0; i < row.size(); ++i) output.values<float>()[first + i * stride] = row[i];
-  return output;
-}
-
-Tensor zeros(const Shape& shape) { return Tensor({DType::f32, shape}); }
-
-void for_each_detector(const Network& network, const DetectorOptions& options,
-                       const std::function<void(Detector&)>& check) {
-  Model model = model_of(network);
-  ASSERT_FALSE(usable_devices().empty());
-  for (const std::shared_ptr<Device>& device : usable_devices()) {
-    SCOPED_TRACE(device->info().id);
-    Detector detector(model, device, {.precision = Precision::f32}, options);
-    check(detector);
-  }
-}
-
-void expect_one_box(const Network& network, const DetectionRow& expected) {
-  for_each_detector(network, {.confidence = 0.25}, [&](Detector& detector) {
-    const std::vector<Detection> found = detector.detect(Image(64, 32));
-    ASSERT_EQ(found.size(), 1);
-    EXPECT_THAT(row_of(found[0]), Pointwise(FloatEq(), expected));
-  });
-}
-
-void expect_error(const Network& network, const std::string& cause) {
-  for_each_detector(network, {}, [&](Detector& detector) {
-    EXPECT_THAT(error_of([&] { detector.detect(Image(64, 32)); }), HasSubstr("test.afe: " + cause));
-  });
-}
 
 std::vector<float> scores_in(Detector& detector, const Image& image) {
   std::vector<float> scores;
@@ -78,44 +22,6 @@ Image grey(int width, int height, uint8_t level, const PixelLender& lend = {}) {
   Image image(width, height, lend);
   std::ranges::fill(image.bytes(), level);
   return image;
-}
-
-TEST(Heads, ReadYoloV8WithTwoClassesAndOnlyTheFirstImage) {
-  Tensor output = with_row(zeros({2, 6, 42}), 7, 42, {20, 10, 8, 4, 0.3, 0.6});
-  output = with_row(output, 8, 42, {40, 10, 8, 4, 0.25, 0});
-  output = with_row(output, 6 * 42, 42, {50, 10, 8, 4, 0.9, 0});
-  expect_one_box(giving({output}), {16, 8, 24, 12, 0.6, 1});
-}
-
-TEST(Heads, ReadYoloV5) {
-  const Tensor output = with_row(zeros({1, 126, 7}), 0, 1, {20, 10, 8, 4, 0.4, 0.5, 0.6});
-  expect_one_box(giving({with_row(output, 70, 1, {20, 10, 8, 4, 0.5, 0.8, 0.6}), zeros({1, 3, 4, 8, 7})}),
-                 {16, 8, 24, 12, 0.4, 0});
-}
-
-TEST(Heads, ReadYolox) {
-  const int row = 32 + 6;  // Column 2 of row 1 at stride 16.
-  expect_one_box(giving({with_row(zeros({1, 42, 7}), row * 7, 1, {0.5, 0.25, 0, 0, 0.5, 0.1, 0.8})}),
-                 {32, 12, 48, 28, 0.4, 1});
-  expect_error(giving({with_row(zeros({1, 42, 7}), 41 * 7, 1, {48, 20, 30, 30, 0.9, 0.9})}),
-               "the output has YOLOX's shape but its boxes are already decoded");
-}
-
-TEST(Heads, ReadDetr) {
-  Tensor logits = zeros({1, 2, 92});
-  logits.values<float>()[91] = logits.values<float>()[92 + 91] = logits.values<float>()[92 + 47] = 1000;
-  const Tensor boxes = with_row(zeros({1, 2, 4}), 4, 1, {0.5, 0.5, 0.25, 0.5});
-  expect_one_box(giving({logits, boxes}), {24, 8, 40, 24, 0.5, 47});
-  expect_error(giving({with_row(logits, 3, 1, {NAN}), boxes}), "the model's output holds NaN");
-}
-
-TEST(Heads, ReadEndToEndYolo) {
-  const Tensor output = with_row(zeros({1, 300, 6}), 6, 1, {1, 2, 30, 20, 0.5, 16});
-  expect_one_box(giving({output}, kEndToEnd), {1, 2, 30, 20, 0.5, 16});
-  expect_one_box(giving({output}, {{"args", "{'batch': 1, 'nms': True}"}}), {1, 2, 30, 20, 0.5, 16});
-  expect_error(giving({with_row(output, 11, 1, {80})}, kEndToEnd),
-               "the output holds class 80, but there are 80 labels");
-  expect_error(giving({with_row(output, 11, 1, {NAN})}, kEndToEnd), "the output holds class -1");
 }
 
 TEST(Detector, ReportsNanAndImplausibleScores) {

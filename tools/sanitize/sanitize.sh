@@ -27,6 +27,7 @@ command_sanitize() {
   [[ $* != threads ]] || return 0
   (($#)) || mapfile -t suites < <(sed -n 's/^anyfer_tests(\([a-z_]*\).*/\1/p' tests/*/CMakeLists.txt | grep -Evx "$slow_suites")
   set_up_onnx_node_tests
+  set_up_ffmpeg
   configure_once build-sanitize -DANYFER_SANITIZE=ON
   compile_in build-sanitize "${suites[@]/%/_tests}"
   # The GPU's driver cannot start in AddressSanitizer's address space, and some tests ask for too much memory on purpose.

@@ -1,0 +1,196 @@
+// How each family is recognised and read. tools/compare holds the comparisons with the families' own tools.
+
+#include <cmath>
+#include <numbers>
+
+#include "fixed_outputs.hpp"
+
+namespace anyfer::testing {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::FloatNear;
+using ::testing::HasSubstr;
+
+/// In an image of twice the input's size.
+void for_each_result(const Network& network, const DetectorOptions& options,
+                     const std::function<void(const Objects&)>& check) {
+  for_each_detector(network, options, [&](Detector& detector) {
+    const Image image(128, 64);
+    Objects objects;
+    detector.find(std::array{&image}, std::array{&objects});
+    check(objects);
+  });
+}
+
+/// The head's name, or why there is none.
+std::string head_for(const std::vector<Shape>& shapes, const Metadata& metadata = {},
+                     const DetectorOptions& options = {}) {
+  Signature signature{{64, 32}, {}, metadata, options, std::vector<bool>(shapes.size())};
+  for (const Shape& shape : shapes) signature.outputs.push_back({"output", {DType::f32, shape}});
+  try {
+    return recognise_head(signature).name;
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+TEST(Heads, GoByMetadataBeforeShapes) {
+  EXPECT_EQ(head_for({{1, 126, 6}}), "yolov5");
+  EXPECT_EQ(head_for({{1, 126, 6}}, kEndToEnd), "end-to-end");
+  EXPECT_EQ(head_for({{1, 126, 6}}, {{"end2end", "True"}, {"head", "RTDETRDecoder"}}), "ultralytics-rt-detr");
+  EXPECT_EQ(head_for({{1, 7}}, {{"task", "classify"}}), "classifier");
+  EXPECT_EQ(head_for({{0, 7}}), "yolov7-nms");
+  EXPECT_EQ(head_for({{1, 300, 80}, {1, 300, 4}}), "rt-detr");
+  EXPECT_EQ(head_for({{1, 300, 4}, {1, 300, 91}}), "rf-detr");
+  EXPECT_EQ(head_for({{1, 100, 3}, {1, 100, 4}}, {}, {.labels = Labels{"a", "b"}}), "detr");
+}
+
+TEST(Heads, NameTheOptionThatSettlesADoubt) {
+  EXPECT_THAT(head_for({{1, 1000}}), HasSubstr("--head classifier"));
+  EXPECT_THAT(head_for({{1, 300, 6}}), HasSubstr("--head names one of"));
+  EXPECT_THAT(head_for({{1, 56, 42}}, {{"task", "pose"}}), HasSubstr("--keypoints"));
+  EXPECT_THAT(head_for({{1, 300, 5}, {1, 300, 4}}), HasSubstr("--head detr, rt-detr"));
+  EXPECT_THAT(head_for({{1, 8732, 21}, {1, 8732, 4}}), HasSubstr("--head ssd or ssd-tf"));
+  EXPECT_THAT(head_for({{1, 8732, 21}, {1, 8732, 4}}, {}, {.head = "ssd"}),
+              HasSubstr("8732 anchors: give them with --anchors"));
+}
+
+TEST(Heads, ReadYoloV8WithTwoClassesAndOnlyTheFirstImage) {
+  Tensor output = with_row(zeros({2, 6, 42}), 7, 42, {20, 10, 8, 4, 0.3, 0.6});
+  output = with_row(output, 8, 42, {40, 10, 8, 4, 0.25, 0});
+  output = with_row(output, 6 * 42, 42, {50, 10, 8, 4, 0.9, 0});
+  expect_one_box(giving({output}), {16, 8, 24, 12, 0.6, 1});
+}
+
+TEST(Heads, ReadYoloV5) {
+  const Tensor output = with_row(zeros({1, 126, 7}), 0, 1, {20, 10, 8, 4, 0.4, 0.5, 0.6});
+  expect_one_box(giving({with_row(output, 70, 1, {20, 10, 8, 4, 0.5, 0.8, 0.6}), zeros({1, 3, 4, 8, 7})}),
+                 {16, 8, 24, 12, 0.4, 0});
+}
+
+TEST(Heads, ReadYolox) {
+  const int row = 32 + 6;  // Column 2 of row 1 at stride 16.
+  expect_one_box(giving({with_row(zeros({1, 42, 7}), row * 7, 1, {0.5, 0.25, 0, 0, 0.5, 0.1, 0.8})}),
+                 {32, 12, 48, 28, 0.4, 1});
+  expect_error(giving({with_row(zeros({1, 42, 7}), 41 * 7, 1, {48, 20, 30, 30, 0.9, 0.9})}),
+               "the output has YOLOX's shape but its boxes are already decoded");
+}
+
+TEST(Heads, ReadDetr) {
+  Tensor logits = zeros({1, 2, 92});
+  logits.values<float>()[91] = logits.values<float>()[92 + 91] = logits.values<float>()[92 + 47] = 1000;
+  const Tensor boxes = with_row(zeros({1, 2, 4}), 4, 1, {0.5, 0.5, 0.25, 0.5});
+  expect_one_box(giving({logits, boxes}), {24, 8, 40, 24, 0.5, 47});
+  expect_error(giving({with_row(logits, 3, 1, {NAN}), boxes}), "the model's output holds NaN");
+}
+
+TEST(Heads, ReadEndToEndYolo) {
+  const Tensor output = with_row(zeros({1, 300, 6}), 6, 1, {1, 2, 30, 20, 0.5, 16});
+  expect_one_box(giving({output}, kEndToEnd), {1, 2, 30, 20, 0.5, 16});
+  expect_one_box(giving({output}, {{"args", "{'batch': 1, 'nms': True}"}}), {1, 2, 30, 20, 0.5, 16});
+  expect_error(giving({with_row(output, 11, 1, {80})}, kEndToEnd),
+               "the output holds class 80, but there are 80 labels");
+  expect_error(giving({with_row(output, 11, 1, {NAN})}, kEndToEnd), "the output holds class -1");
+}
+
+TEST(Heads, ReadYoloV7WithItsNms) {
+  expect_one_box(giving({Tensor::from_floats({1, 7}, {0, 1, 2, 30, 20, 16, 0.5})}), {1, 2, 30, 20, 0.5, 16},
+                 {.head = "yolov7-nms"});
+  Network nothing = giving({zeros({0, 7})});
+  nothing.inputs[0].type.shape[0] = 1;
+  for_each_result(nothing, {}, [](const Objects& objects) { EXPECT_TRUE(objects.empty()); });
+}
+
+TEST(Heads, ReadRtDetrInEachOfItsExports) {
+  const Tensor box = Tensor::from_floats({1, 1, 4}, {0.5, 0.5, 0.25, 0.5});
+  expect_one_box(giving({Tensor::from_floats({1, 1, 2}, {-9, 0}), box}), {24, 8, 40, 24, 0.5, 1}, {.head = "rt-detr"});
+  expect_one_box(
+      giving({Tensor::from_floats({1, 1, 7}, {0.5, 0.5, 0.25, 0.5, 0.1, 0.1, 0.5})}, {{"description", "RT-DETR-l"}}),
+      {24, 8, 40, 24, 0.5, 2});
+
+  // Its authors' export multiplies the boxes by a size that it is given.
+  const Network own{.inputs = {{"images", {DType::f32, {1, 3, 32, 64}}}, {"orig_target_sizes", {DType::i64, {1, 2}}}},
+                    .outputs = {{"labels", {DType::i64, {1, 1}}},
+                                {"boxes", {DType::f32, {1, 1, 4}}},
+                                {"scores", {DType::f32, {1, 1}}}},
+                    .constants = {{"box", Tensor::from_floats({1, 1, 4}, {0.25, 0.25, 0.5, 0.75})},
+                                  {"class", Tensor::from_ints({1, 1}, {3})},
+                                  {"score", Tensor::from_floats({1, 1}, {0.5})}},
+                    .layers = {{"a", "Cast", 17, {"orig_target_sizes"}, {"size"}, {{"to", int64_t{1}}}},
+                               {"b", "Concat", 17, {"size", "size"}, {"sizes"}, {{"axis", int64_t{1}}}},
+                               {"c", "Mul", 17, {"box", "sizes"}, {"boxes"}},
+                               {"d", "Identity", 17, {"class"}, {"labels"}},
+                               {"e", "Identity", 17, {"score"}, {"scores"}}}};
+  expect_one_box(own, {16, 8, 32, 24, 0.5, 3});
+}
+
+TEST(Heads, ReadSsdWithItsAnchors) {
+  const Network network = giving({Tensor::from_floats({1, 1, 4}, {5, 0, 0, 5 * std::numbers::ln2_v<float>}),
+                                  Tensor::from_floats({1, 1, 3}, {0, -99, 0})});
+  const std::vector<float> anchors{0.5, 0.5, 0.25, 0.25};
+  expect_one_box(network, {32, 8, 48, 24, 0.5, 1}, {.head = "ssd", .anchors = anchors});
+  expect_one_box(network, {16, 16, 48, 24, 0.5, 1}, {.head = "ssd-tf", .anchors = anchors});
+}
+
+TEST(Heads, ReadMasks) {
+  // The second map is positive in the left half, and the box straddles the middle.
+  Tensor maps = zeros({1, 2, 8, 16});
+  for (int i = 0; i < 8 * 16; ++i) maps.values<float>()[8 * 16 + i] = i % 16 < 8 ? 1 : -1;
+  const Tensor raw = with_row(zeros({1, 7, 42}), 3, 42, {30, 10, 20, 4, 0.9, 0, 1});
+  const Tensor chosen = Tensor::from_floats({1, 1, 8}, {20, 8, 40, 12, 0.9, 0, 0, 1});
+  for (const Network& network : {giving({raw, maps}), giving({chosen, maps}, kEndToEnd)}) {
+    for_each_result(network, {}, [](const Objects& objects) {
+      ASSERT_EQ(objects.size(), 1);
+      for (int i = 0; i < 128 * 64; ++i) {
+        const int x = i % 128, y = i / 128;
+        ASSERT_EQ(objects[0].mask.covers(x, y), x >= 40 && x < 64 && y >= 16 && y < 24) << x << " " << y;
+      }
+    });
+  }
+}
+
+TEST(Heads, ReadKeypoints) {
+  Tensor output = with_row(zeros({1, 11, 42}), 3, 42, {30, 10, 20, 4, 0.9, 21, 9, 0.5, 70, 11, 0.25});
+  output = with_row(output, 4, 42, {31, 10, 20, 4, 0.8});
+  for_each_result(giving({output}, {{"task", "pose"}, {"kpt_shape", "[2, 3]"}}), {}, [](const Objects& objects) {
+    ASSERT_EQ(objects.size(), 1);
+    std::vector<float> numbers;
+    for (const Keypoint& point : objects[0].keypoints) numbers.insert(numbers.end(), {point.x, point.y, point.score});
+    EXPECT_THAT(numbers, ElementsAre(42, 18, 0.5, 128, 22, 0.25));
+  });
+  expect_error(giving({output}), "the output holds a score of 70; --task");
+}
+
+TEST(Heads, ReadOrientedBoxesAndSuppressThemByTheirAngles) {
+  constexpr float kQuarter = std::numbers::pi_v<float> / 2;
+  Tensor output = with_row(zeros({1, 6, 42}), 0, 42, {30, 16, 20, 4, 0.9, kQuarter});
+  output = with_row(output, 1, 42, {30, 16, 4, 20, 0.8, 0});  // The same box.
+  output = with_row(output, 2, 42, {30, 16, 20, 4, 0.7, 0});  // Across it.
+  for_each_result(giving({output}, {{"task", "obb"}}), {}, [](const Objects& objects) {
+    ASSERT_EQ(objects.size(), 2);
+    EXPECT_EQ(objects[1].score, 0.7F);
+    EXPECT_THAT(row_of(objects[0]), ::testing::Pointwise(FloatNear(1e-4), DetectionRow{56, 12, 64, 52, 0.9, 0}));
+    EXPECT_NEAR(objects[0].corners.at(0).x, 56, 1e-4);
+    EXPECT_NEAR(objects[0].corners.at(0).y, 52, 1e-4);
+  });
+}
+
+TEST(Heads, GiveAClassifiersBestClasses) {
+  const Tensor logits = Tensor::from_floats({1, 4}, {std::log(2.F), 0, std::log(4.F), std::log(3.F)});
+  for_each_result(giving({logits}), {.head = "classifier", .max_results = 2}, [](const Objects& objects) {
+    ASSERT_EQ(objects.size(), 2);
+    EXPECT_THAT(row_of(objects[0]), ::testing::Pointwise(FloatNear(1e-6), DetectionRow{0, 0, 128, 64, 0.4, 2}));
+    EXPECT_EQ(objects[1].class_index, 3);
+  });
+}
+
+TEST(Heads, AddTheScoresOfClassesThatShareAName) {
+  const Network network = giving({with_row(zeros({1, 8, 42}), 7, 42, {20, 10, 8, 4, 0.9, 0.3, 0.2, 0.25})});
+  const Labels labels{"other", "cat", "car", "car"};
+  expect_one_box(network, {16, 8, 24, 12, 0.9, 0}, {.labels = labels});
+  expect_one_box(network, {16, 8, 24, 12, 0.45, 2}, {.labels = labels, .aggregate_labels = true});
+}
+
+}  // namespace
+}  // namespace anyfer::testing

@@ -1,0 +1,159 @@
+// Frames on their way from sources to results.
+
+#include "vision/pipeline/pipeline.hpp"
+
+#include <gmock/gmock.h>
+
+#include "core/error.hpp"
+#include "engine/networks.hpp"
+#include "support/colour_finder.hpp"
+#include "support/devices.hpp"
+#include "support/ffmpeg.hpp"
+#include "support/loopback.hpp"
+#include "support/scratch.hpp"
+#include "vision/image_file.hpp"
+#include "vision/pipeline/conveyor.hpp"
+#include "vision/sources/address.hpp"
+#include "vision/video/video_reader.hpp"
+#include "vision/video/video_writer.hpp"
+
+namespace anyfer::testing {
+namespace {
+
+using namespace std::chrono_literals;
+using ::testing::HasSubstr;
+
+TEST(Address, ShowsNoSecret) {
+  for (const auto& [address, shown] :
+       {std::pair{"rtsp://me:a@b/c:d@camera:554/live", "rtsp://me:***@camera:554/live"},
+        {"http://camera:80/x?user=me&PWD=a=b&n=1", "http://camera:80/x?user=me&PWD=***&n=1"},
+        {"http://camera/x?password=a@b", "http://camera/x?password=***"},
+        {"http://camera:80/x?password=a@b", "http://camera:***"},
+        {"rtsp://camera/user=me_password=abc", "rtsp://camera/user=me_password=***"},
+        {"rtsp://me@camera:554/", "rtsp://me@camera:554/"},
+        {"me:a@b.jpg", "me:a@b.jpg"}}) {
+    EXPECT_EQ(without_secrets(address), shown);
+  }
+  EXPECT_EQ(without_secrets_of("rtsp://me:abc/def@camera", "no port abc in me:abc/def"), "no port *** in me:***/***");
+}
+
+TEST(Conveyor, HoldsOnlyTheNewestFrameOfALiveSourceThatIsAhead) {
+  const Source source{Source::Kind::stream};
+  Conveyor conveyor(8, 1, 1);
+  for (int index = 0; index < 100; ++index) {
+    Conveyor::Owned parcel = conveyor.blank(source);
+    parcel->frame.index = index;
+    conveyor.offer(std::move(parcel));
+  }
+  for (const auto& [index, dropped] : {std::pair{0, 0}, {99, 98}}) {
+    const std::vector<Conveyor::Parcel*> batch = conveyor.take_batch(8);
+    ASSERT_EQ(batch.size(), 1);
+    EXPECT_EQ(batch[0]->frame.index, index);
+    EXPECT_EQ(batch[0]->frame.dropped, dropped);
+    conveyor.pass(*batch[0], Conveyor::Stage::delivery);
+    conveyor.release_oldest();
+  }
+}
+
+class Pipeline : public ::testing::Test {
+ protected:
+  /// Three detectors race for the frames.
+  void run(const std::vector<std::string>& words, const PipelineOptions& options, int batch = 1) {
+    Model model = model_of(colour_finder());
+    Detectors detectors;
+    for (int i = 0; i < 3; ++i) {
+      detectors.push_back(std::make_unique<Detector>(model, usable_devices()[i % usable_devices().size()],
+                                                     PlanOptions{.batch = batch}));
+    }
+    run_pipeline(find_sources(words).sources, detectors, options);
+  }
+
+  void save_images(int count) const {
+    for (int i = 0; i < count; ++i) write_image(scratch.path(text("{:03}.png", i)), with_square(kRed, i % 40, 0));
+  }
+
+  Scratch scratch;
+};
+
+TEST_F(Pipeline, DeliversInOrderWhateverTheThreadsDo) {
+  save_images(120);
+  int delivered = 0;
+  std::atomic<int> finished = 0;
+  run({scratch.path("")},
+      {.threads = 5,
+       .deliver = [&](Frame& frame) { EXPECT_EQ(frame.objects.at(0).box.x1, delivered++ % 40); },
+       .finish_image = [&](Frame&) { std::this_thread::sleep_for(++finished % 7 * 300us); }},
+      3);
+  EXPECT_EQ(delivered, 120);
+  EXPECT_EQ(finished, 120);
+}
+
+TEST_F(Pipeline, RunsOnlySoFarAheadOfItsOutputAndEndsOnItsError) {
+  save_images(120);
+  std::atomic<int> finished = 0;
+  const auto deliver = [](Frame&) {
+    std::this_thread::sleep_for(100ms);
+    fail("the disk is full");
+  };
+  const PipelineOptions options{.threads = 2, .deliver = deliver, .finish_image = [&](Frame&) { ++finished; }};
+  EXPECT_EQ(error_of([&] { run({scratch.path("")}, options); }), "the disk is full");
+  EXPECT_LE(finished, 14);
+}
+
+TEST_F(Pipeline, SkipsWhatALiveSourceSendsWhileItIsBusy) {
+  SKIP_WITHOUT_FFMPEG();
+  constexpr int kBurst = 500;
+  const auto part = [&](Colour colour) {
+    write_image(scratch.path("part.jpg"), with_square(colour, 8, 8));
+    return mjpeg_part(contents_of(scratch.path("part.jpg")));
+  };
+  const LoopbackServer server([red = part(kRed), green = part(kGreen)](const Connection& client) {
+    client.request();
+    client.send(kMjpegStart);
+    for (int sent = 0; client.send(sent < kBurst ? red : green); ++sent)
+      std::this_thread::sleep_for(sent < kBurst ? 0ms : 10ms);
+  });
+  std::atomic<bool> has_caught_up = false;
+  int delivered = 0;
+  const auto deliver = [&](Frame& frame) {
+    EXPECT_EQ(frame.index, delivered++ + frame.dropped.value());
+    has_caught_up = frame.objects.at(0).class_index == kGreen;
+    EXPECT_EQ(has_caught_up, frame.index >= kBurst);
+    std::this_thread::sleep_for(100ms);
+  };
+  run({"http://" + server.host()}, {.interrupt = &has_caught_up, .deliver = deliver});
+  EXPECT_LT(delivered, kBurst / 2);
+}
+
+TEST(Video, ComesBackWithItsTimesItsAspectAndEvenSides) {
+  SKIP_WITHOUT_FFMPEG();
+  const Scratch scratch;
+  const Source source{Source::Kind::video, scratch.path("a.mkv")};
+  const std::vector<double> times{0, 0.04, 0.041, 2, 700, 700.5};
+  const Image image = with_square(kGreen, 0, 0, 200, Image(33, 17));
+  VideoWriter writer(source.location, {image.size(), 1.5});
+  for (const double time : times) writer.write(image, time);
+  writer.finish();
+
+  const std::atomic<bool> stop = false;
+  VideoReader reader(source, 1, {}, stop);
+  for (const double time : times) {
+    const Image frame = reader.next({}).value();
+    EXPECT_EQ(frame.size(), (Size{34, 18}));
+    EXPECT_NEAR(frame.pixel(6, 6)[kGreen], 200, 8);
+    EXPECT_NEAR(reader.stream().time(), time, 1e-6);
+    EXPECT_EQ(reader.stream().pixel_aspect(), 1.5);
+  }
+  EXPECT_FALSE(reader.next({}));
+}
+
+TEST(Video, ACameraIsAskedThroughV4l2) {
+  SKIP_WITHOUT_FFMPEG();
+  const Scratch scratch;
+  const std::atomic<bool> stop = false;
+  VideoReader reader({Source::Kind::camera, scratch.write("video0", "a plain file")}, 1, {}, stop);
+  EXPECT_THAT(error_of([&] { reader.next({}); }), HasSubstr("VIDIOC_QUERYCAP"));
+}
+
+}  // namespace
+}  // namespace anyfer::testing

@@ -6,7 +6,7 @@
  *   may add fields at the end of such a struct. A function that takes an index returns NULL past the end.
  * - Lists of names and of options end with NULL, and an empty one may be NULL. An option is "key=value"; an unknown one
  *   is refused.
- * - Any threads may use a handle at once, except a builder and a request, which serve one thread at a time. */
+ * - Any threads may use a handle at once, except a builder, a request and frames: those serve one at a time. */
 
 #ifndef ANYFER_ANYFER_H
 #define ANYFER_ANYFER_H
@@ -135,14 +135,18 @@ typedef struct anyfer_entry {
 typedef int32_t anyfer_format;
 enum { ANYFER_ENGINE = 1, ANYFER_ONNX = 2 };
 
-/* Both tell the format from the content. The memory may be freed afterwards. */
+/* Both tell the format from the content. A path of the form hf:OWNER/REPO/FILE is downloaded to the user's cache once.
+ * The memory may be freed afterwards. */
 anyfer_status anyfer_model_load(const char* path, anyfer_model** model);
 anyfer_status anyfer_model_load_memory(const void* data, size_t bytes, anyfer_model** model);
+/* The detector that `anyfer detect` takes when it is given none, downloaded likewise. */
+anyfer_status anyfer_model_load_default(anyfer_model** model);
 const anyfer_port* anyfer_model_input(const anyfer_model* model, size_t index);
 const anyfer_port* anyfer_model_output(const anyfer_model* model, size_t index);
 const anyfer_entry* anyfer_model_metadata(const anyfer_model* model, size_t index);
 /* Gives a file's content, to be released with anyfer_bytes_free. An engine holds the timings of every plan that was
- * tuned, and keeps these options as its defaults: shape, batch, precision, keep_f32. ONNX takes none. */
+ * tuned, and keeps these options as its defaults: shape, batch, precision, keep_f32 and a detector's settings. ONNX
+ * takes none. */
 anyfer_status anyfer_model_serialise(const anyfer_model* model, anyfer_format format, const char* const* options,
                                      void** data, size_t* bytes);
 void anyfer_bytes_free(void* data);
@@ -221,8 +225,9 @@ anyfer_status anyfer_request_run(anyfer_request* request);
 /* Returns at once. A plan's submissions end one at a time, in the order in which they were made, on threads of the
  * library. `callback` may be NULL. */
 anyfer_status anyfer_request_submit(anyfer_request* request, anyfer_callback callback, void* context);
-/* Runs after what is on a CUDA stream (a CUstream or cudaStream_t) and before what is put there next, without making
- * the host wait. Every input and output must be bound to device memory. */
+/* Runs after what is on a CUDA stream (a CUstream or cudaStream_t) and before what is put there next. It returns at
+ * once if every input and output is bound to device memory, the plan has one device and no auto_batch, and no shape
+ * depends on the data. Otherwise it waits for the stream, and is then like anyfer_request_run. */
 anyfer_status anyfer_request_enqueue(anyfer_request* request, void* stream);
 /* Returns the status of the last submission, once nothing is running and its callback has returned. */
 anyfer_status anyfer_request_wait(anyfer_request* request);
@@ -233,16 +238,57 @@ const char* anyfer_request_device(const anyfer_request* request);
 /* Waits for what is running. */
 void anyfer_request_free(anyfer_request* request);
 
-/* Detection */
+/* Images and video */
+
+typedef struct anyfer_frames anyfer_frames;
+
+/* Red, green and blue bytes for each pixel; a row begins every `row_bytes`. It never gets more fields. */
+typedef struct anyfer_image {
+  const uint8_t* pixels;
+  int32_t width, height;
+  size_t row_bytes;
+} anyfer_image;
+
+typedef struct anyfer_frame {
+  anyfer_image image;
+  int64_t index;
+  double seconds;
+} anyfer_frame;
+
+/* Replaces the file, in the format that its extension names: .jpg, .png or .webp. */
+anyfer_status anyfer_image_write(anyfer_image image, const char* path);
+
+/* An image file, which has one frame; or through the ffmpeg program a video, a camera or a stream. Options: stride. */
+anyfer_status anyfer_frames_open(const char* source, const char* const* options, anyfer_frames** frames);
+/* The frame lasts until the next call. It is NULL after the last one, and after a failure. */
+anyfer_status anyfer_frames_next(anyfer_frames* frames, const anyfer_frame** frame);
+void anyfer_frames_free(anyfer_frames* frames);
+
+/* Detection. All places are in the image's pixels. */
 
 typedef struct anyfer_detector anyfer_detector;
 typedef struct anyfer_detections anyfer_detections;
 
+/* These two never get more fields. */
+typedef struct anyfer_point {
+  float x, y, score;
+} anyfer_point;
+
+typedef struct anyfer_mask {
+  int32_t left, top, width, height;
+  const uint8_t* covers; /* 1 or 0 for each pixel of that rectangle, row after row; NULL if it is empty. */
+} anyfer_mask;
+
+/* What a model does not tell is zero. A classifier's box is the whole image. */
 typedef struct anyfer_detection {
-  float x1, y1, x2, y2; /* In the image's pixels. */
+  float x1, y1, x2, y2;
   float score;
   int32_t class_index;
   const char* label;
+  const anyfer_point* keypoints;
+  size_t keypoint_count;
+  const anyfer_point* corners; /* The four of an oriented box. */
+  anyfer_mask mask;
 } anyfer_detection;
 
 typedef struct anyfer_detections_info {
@@ -250,12 +296,13 @@ typedef struct anyfer_detections_info {
   const char* device;
 } anyfer_detections_info;
 
-/* Options: shape, precision, keep_f32, tune, conf, iou, agnostic_nms, labels. */
+/* Options: shape, precision, keep_f32, tune, and the settings that `anyfer detect --help` lists under DETECTOR, with
+ * underscores for hyphens: "conf=0.5", "classes=person,car", "agnostic_nms=true". */
 anyfer_status anyfer_detector_create(const anyfer_model* model, const anyfer_device* device, const char* const* options,
                                      anyfer_detector** detector);
-/* `pixels` has red, green and blue bytes for each pixel, and a row begins every `row_bytes`. */
-anyfer_status anyfer_detector_run(anyfer_detector* detector, const uint8_t* pixels, int32_t width, int32_t height,
-                                  size_t row_bytes, anyfer_detections** detections);
+/* The name of a class. */
+const char* anyfer_detector_label(const anyfer_detector* detector, size_t index);
+anyfer_status anyfer_detector_run(anyfer_detector* detector, anyfer_image image, anyfer_detections** detections);
 /* On an image file. */
 anyfer_status anyfer_detector_run_file(anyfer_detector* detector, const char* path, anyfer_detections** detections);
 void anyfer_detector_free(anyfer_detector* detector);
@@ -263,7 +310,13 @@ void anyfer_detector_free(anyfer_detector* detector);
 /* The best score comes first. */
 const anyfer_detection* anyfer_detections_get(const anyfer_detections* detections, size_t index);
 const anyfer_detections_info* anyfer_detections_describe(const anyfer_detections* detections);
+/* Writes the image with the objects drawn on it to `painted`, which has the image's layout and may be its pixels. */
+anyfer_status anyfer_detections_paint(const anyfer_detections* detections, anyfer_image image, uint8_t* painted);
 void anyfer_detections_free(anyfer_detections* detections);
+
+/* The anyfer program, whose main() calls only this. It takes the process for its own: it handles signals, and may start
+ * the executable again with other arguments. */
+int anyfer_main(int argc, char** argv);
 
 #ifdef __cplusplus
 }

@@ -56,16 +56,21 @@ struct Share {
   bool is_lost = false;
 };
 
+using Image = anyfer_image;
+using Frame = anyfer_frame;
+using Point = anyfer_point;
+
+struct Mask {
+  int left = 0, top = 0, width = 0, height = 0;
+  std::vector<uint8_t> covers;
+};
+
 struct Detection {
   float x1 = 0, y1 = 0, x2 = 0, y2 = 0, score = 0;
   int class_index = 0;
   std::string label;
-};
-
-struct Detections {
-  std::vector<Detection> objects;
-  int width = 0, height = 0;
-  std::string device;
+  std::vector<Point> keypoints, corners;
+  Mask mask;
 };
 
 namespace detail {
@@ -106,8 +111,13 @@ inline Port from_c(const anyfer_port& port) { return {port.name, from_c(port.typ
 inline DeviceInfo from_c(const anyfer_device_info& it) { return {it.id, it.name, it.problem ? it.problem : ""}; }
 inline Placement from_c(const anyfer_placement& it) { return {it.layer, it.device, it.kernel}; }
 inline std::pair<std::string, std::string> from_c(const anyfer_entry& entry) { return {entry.key, entry.value}; }
+inline Mask from_c(const anyfer_mask& it) {
+  return {it.left, it.top, it.width, it.height, {it.covers, it.covers + it.width * it.height}};
+}
 inline Detection from_c(const anyfer_detection& it) {
-  return {it.x1, it.y1, it.x2, it.y2, it.score, it.class_index, it.label};
+  const std::vector<Point> keypoints(it.keypoints, it.keypoints + it.keypoint_count);
+  const std::vector<Point> corners(it.corners, it.corners + (it.corners ? 4 : 0));
+  return {it.x1, it.y1, it.x2, it.y2, it.score, it.class_index, it.label, keypoints, corners, from_c(it.mask)};
 }
 
 template <class Item, class Raw>
@@ -175,6 +185,7 @@ class Model : public detail::Handle<anyfer_model, anyfer_model_free> {
   using Handle::Handle;
   explicit Model(const std::string& path) : Handle(anyfer_model_load, path.c_str()) {}
   static Model from_memory(const void* data, size_t bytes) { return Model(anyfer_model_load_memory, data, bytes); }
+  static Model default_detector() { return Model(anyfer_model_load_default); }
 
   std::vector<Port> inputs() const { return detail::list_of(anyfer_model_input, get()); }
   std::vector<Port> outputs() const { return detail::list_of(anyfer_model_output, get()); }
@@ -302,25 +313,49 @@ class Request : public detail::Handle<anyfer_request, anyfer_request_free> {
   }
 };
 
+inline void write_image(const Image& image, const std::string& path) {
+  detail::check(anyfer_image_write(image, path.c_str()));
+}
+
+class Frames : public detail::Handle<anyfer_frames, anyfer_frames_free> {
+ public:
+  explicit Frames(const std::string& source, const Options& options = {})
+      : Handle(anyfer_frames_open, source.c_str(), detail::c_list(options).data()) {}
+
+  /// It lasts until the next call, and is null after the last.
+  const Frame* next() {
+    const Frame* frame = nullptr;
+    detail::check(anyfer_frames_next(get(), &frame));
+    return frame;
+  }
+};
+
+class Detections : public detail::Handle<anyfer_detections, anyfer_detections_free> {
+ public:
+  using Handle::Handle;
+
+  std::vector<Detection> objects() const { return detail::list_of(anyfer_detections_get, get()); }
+  int width() const { return anyfer_detections_describe(get())->width; }
+  int height() const { return anyfer_detections_describe(get())->height; }
+  std::string device() const { return anyfer_detections_describe(get())->device; }
+  void paint(const Image& image, uint8_t* painted) const {
+    detail::check(anyfer_detections_paint(get(), image, painted));
+  }
+};
+
 class Detector : public detail::Handle<anyfer_detector, anyfer_detector_free> {
  public:
   Detector(const Model& model, const Device& device, const Options& options = {})
       : Handle(anyfer_detector_create, model.get(), device.get(), detail::c_list(options).data()) {}
 
-  Detections detect(const std::string& path) const {
-    return copy_of(Found(anyfer_detector_run_file, get(), path.c_str()));
-  }
-  Detections detect(const uint8_t* pixels, int width, int height, size_t row_bytes) const {
-    return copy_of(Found(anyfer_detector_run, get(), pixels, width, height, row_bytes));
+  Names labels() const {
+    Names all;
+    while (const char* label = anyfer_detector_label(get(), all.size())) all.emplace_back(label);
+    return all;
   }
 
- private:
-  using Found = detail::Handle<anyfer_detections, anyfer_detections_free>;
-
-  static Detections copy_of(const Found& found) {
-    const anyfer_detections_info& info = *anyfer_detections_describe(found.get());
-    return {detail::list_of(anyfer_detections_get, found.get()), info.width, info.height, info.device};
-  }
+  Detections detect(const std::string& path) const { return Detections(anyfer_detector_run_file, get(), path.c_str()); }
+  Detections detect(const Image& image) const { return Detections(anyfer_detector_run, get(), image); }
 };
 
 }  // namespace v1

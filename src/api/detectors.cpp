@@ -1,6 +1,6 @@
-#include <algorithm>
-
+#include "api/detections.hpp"
 #include "api/handles.hpp"
+#include "api/images.hpp"
 #include "api/options.hpp"
 #include "vision/detector.hpp"
 #include "vision/image_file.hpp"
@@ -8,45 +8,39 @@
 using namespace anyfer;
 using namespace anyfer::api;
 
-// NOLINTBEGIN(readability-identifier-naming): the names are C's.
-
-struct anyfer_detections {
-  std::deque<std::string> strings;
-  std::vector<anyfer_detection> objects;
-  anyfer_detections_info info{};
-};
-
 /// A Detector on each device, which the calling threads take in turns.
-struct anyfer_detector {
-  /// Gives the image, in the memory that it is lent if it can.
-  using Source = std::function<Image(const PixelLender& lend)>;
-
-  anyfer_detector(Model& model, const DeviceGroup& group, const PlanOptions& planning, const DetectorOptions& options)
-      : scheduler_(
-            add_detectors(model, group, planning, options), {},
+struct anyfer_detector {  // NOLINT(readability-identifier-naming)
+  anyfer_detector(std::shared_ptr<Model> model, const DeviceGroup& group, const PlanOptions& planning,
+                  const DetectorOptions& options)
+      : model_(std::move(model)),
+        scheduler_(
+            add_detectors(group, planning, options), {},
             [this](size_t device, int, std::span<void* const> calls) { run(device, *static_cast<Call*>(calls[0])); },
-            tell_user) {}
+            tell_user),
+        labels_(std::make_shared<const Labels>(detectors_[0].labels())) {}
 
-  anyfer_detections* detect(const Source& source) {
-    Call call{source};
+  anyfer_detections* detect(const anyfer_image& image) {
+    Call call{image};
     Scheduler::Ticket ticket(&call);
     scheduler_.enter(ticket);
-    scheduler_.serve(ticket);
-    return call.found.release();
+    const Device& device = detectors_[scheduler_.serve(ticket)].plan().device();
+    return new anyfer_detections(std::move(call.objects), labels_, {image.width, image.height}, device.info().id);
   }
+
+  const Labels& labels() const { return *labels_; }
 
  private:
   struct Call {
-    const Source& source;
-    std::unique_ptr<anyfer_detections> found;
+    anyfer_image image;
+    Objects objects;
   };
 
-  std::vector<Scheduler::Target> add_detectors(Model& model, const DeviceGroup& group, const PlanOptions& planning,
+  std::vector<Scheduler::Target> add_detectors(const DeviceGroup& group, const PlanOptions& planning,
                                                const DetectorOptions& options) {
     const Image blank(640, 480);
     std::vector<Scheduler::Target> targets;
     for (const std::shared_ptr<Device>& device : group.devices) {
-      Detector& detector = detectors_.emplace_back(model, device, planning, options);
+      Detector& detector = detectors_.emplace_back(*model_, device, planning, options);
       targets.push_back({device->info().id});
       if (group.devices.size() > 1) targets.back().pace.item_ms = time_a_run([&] { detector.detect(blank); });
     }
@@ -55,23 +49,15 @@ struct anyfer_detector {
 
   void run(size_t device, Call& call) {
     Detector& detector = detectors_[device];
-    const Image image = call.source(detector.frame_memory());
-    auto found = std::make_unique<anyfer_detections>();
-    const auto keep = [&](const std::string& string) { return found->strings.emplace_back(string).c_str(); };
-    found->info = {image.width(), image.height(), keep(detector.plan().device().info().id)};
-    for (const Detection& object : detector.detect(image)) {
-      const auto [x1, y1, x2, y2] = object.box;
-      found->objects.push_back(
-          {x1, y1, x2, y2, object.score, object.class_index, keep(detector.labels()[object.class_index])});
-    }
-    call.found = std::move(found);
+    const Image image = copy_of(call.image, detector.frame_memory());
+    detector.find(std::array{&image}, std::array{&call.objects});
   }
 
+  const std::shared_ptr<Model> model_;
   std::deque<Detector> detectors_;
   Scheduler scheduler_;
+  const std::shared_ptr<const Labels> labels_;  ///< The results share them, and may outlive the detector.
 };
-
-// NOLINTEND(readability-identifier-naming)
 
 anyfer_status anyfer_detector_create(const anyfer_model* model, const anyfer_device* device, const char* const* options,
                                      anyfer_detector** detector) {
@@ -79,29 +65,21 @@ anyfer_status anyfer_detector_create(const anyfer_model* model, const anyfer_dev
     Options given(options);
     PlanOptions planning = given.take_defaults();
     planning.tune = given.take_tuning();
-    DetectorOptions detecting;
-    detecting.confidence = given.take_number("conf", 0, 1);
-    detecting.iou = given.take_number("iou", 0, 1);
-    detecting.agnostic_nms = given.take_integer("agnostic_nms", 0, 1) == 1;
-    detecting.labels_path = given.take("labels");
+    const DetectorOptions detecting = given.take_detector_settings();
     given.refuse_the_rest();
-    return new anyfer_detector(*required(model, "model")->model, required(device, "device")->group, planning,
-                               detecting);
+    return new anyfer_detector(required(model, "model")->model, required(device, "device")->group, planning, detecting);
   });
 }
 
-anyfer_status anyfer_detector_run(anyfer_detector* detector, const uint8_t* pixels, int32_t width, int32_t height,
-                                  size_t row_bytes, anyfer_detections** detections) {
+const char* anyfer_detector_label(const anyfer_detector* detector, size_t index) {
+  const std::string* label = detector ? item_at(detector->labels(), index) : nullptr;
+  return label ? label->c_str() : nullptr;
+}
+
+anyfer_status anyfer_detector_run(anyfer_detector* detector, anyfer_image image, anyfer_detections** detections) {
   return create(detections, ANYFER_FAILED, [&] {
-    required(pixels, "pixels");
-    if (width < 1 || height < 1 || row_bytes / Image::kChannels < width) {
-      refuse("an image of {} by {} pixels cannot have rows of {} bytes", width, height, row_bytes);
-    }
-    return required(detector, "detector")->detect([&](const PixelLender& lend) {
-      Image image(width, height, lend);
-      for (int y = 0; y < height; ++y) std::copy_n(pixels + y * row_bytes, image.row_bytes(), image.row(y));
-      return image;
-    });
+    check_image(image);
+    return required(detector, "detector")->detect(image);
   });
 }
 
@@ -109,18 +87,8 @@ anyfer_status anyfer_detector_run_file(anyfer_detector* detector, const char* pa
   return create(detections, ANYFER_FAILED, [&] {
     required(detector, "detector");
     const Image image = read_image(required(path, "path"));  // Before its turn, so that threads decode side by side.
-    return detector->detect([&](const PixelLender& lend) { return image.copy(lend); });
+    return detector->detect(view_of(image));
   });
 }
 
 void anyfer_detector_free(anyfer_detector* detector) { delete detector; }
-
-const anyfer_detection* anyfer_detections_get(const anyfer_detections* detections, size_t index) {
-  return detections ? item_at(detections->objects, index) : nullptr;
-}
-
-const anyfer_detections_info* anyfer_detections_describe(const anyfer_detections* detections) {
-  return detections ? &detections->info : nullptr;
-}
-
-void anyfer_detections_free(anyfer_detections* detections) { delete detections; }

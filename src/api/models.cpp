@@ -5,6 +5,8 @@
 #include "engine/container.hpp"
 #include "import/import.hpp"
 #include "import/onnx/writer.hpp"
+#include "vision/hub/default_model.hpp"
+#include "vision/settings.hpp"
 
 using namespace anyfer;
 using namespace anyfer::api;
@@ -19,8 +21,15 @@ std::vector<std::byte> serialise(const Model& model, anyfer_format format, Optio
   if (format != ANYFER_ENGINE) refuse("{} is not a format", format);
   PlanOptions defaults = options.take_defaults();
   defaults.batch = options.take_batch();
+  const DetectorOptions settings = options.take_detector_settings();
   options.refuse_the_rest();
-  return model.serialise(defaults);
+  return model.serialise(defaults, as_metadata(with_stored_settings(settings, {})));
+}
+
+DownloadProgress announce_once(const std::string& name) {
+  return [name, is_announced = false](int64_t, int64_t total) mutable {
+    if (!std::exchange(is_announced, true)) tell_user(text("downloading {} ({:.1f} MB)", name, total / 1e6));
+  };
 }
 
 }  // namespace
@@ -31,8 +40,17 @@ anyfer_model::anyfer_model(std::shared_ptr<Model> loaded)
 }
 
 anyfer_status anyfer_model_load(const char* path, anyfer_model** model) {
-  return create(model, ANYFER_INVALID_MODEL,
-                [&] { return new anyfer_model(std::make_shared<Model>(required(path, "path"))); });
+  return create(model, ANYFER_INVALID_MODEL, [&] {
+    const std::string name = required(path, "path");
+    return new anyfer_model(
+        std::make_shared<Model>(is_hub_name(name) ? fetch_from_hub(name, announce_once(name)) : name));
+  });
+}
+
+anyfer_status anyfer_model_load_default(anyfer_model** model) {
+  return create(model, ANYFER_INVALID_MODEL, [] {
+    return new anyfer_model(std::make_shared<Model>(fetch_default_model(announce_once(kDefaultCheckpoint))));
+  });
 }
 
 anyfer_status anyfer_model_load_memory(const void* data, size_t bytes, anyfer_model** model) {

@@ -1,9 +1,11 @@
 #include "api/options.hpp"
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 
 #include "api/calls.hpp"
+#include "vision/settings.hpp"
 
 namespace anyfer::api {
 
@@ -59,6 +61,22 @@ PlanOptions Options::take_defaults() {
 std::optional<TuneOptions> Options::take_tuning() {
   const std::optional<double> seconds = take_number("tune", 0, 86400);
   return seconds ? std::optional(TuneOptions{*seconds}) : std::nullopt;
+}
+
+DetectorOptions Options::take_detector_settings() {
+  DetectorOptions options;
+  options.labels_path = take("labels");
+  options.anchors_path = take("anchors");
+  for (const Setting& setting : all_settings()) {
+    std::string key = setting.name;
+    std::ranges::replace(key, '-', '_');
+    try {
+      if (const std::optional<std::string> word = take(key)) setting.parse(options, *word);
+    } catch (const Error& error) {
+      refuse("the option {}: {}", key, error.what());
+    }
+  }
+  return options;
 }
 
 void Options::refuse_the_rest() const {

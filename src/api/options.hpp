@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/model.hpp"
+#include "vision/detector_options.hpp"
 
 namespace anyfer::api {
 
@@ -19,6 +20,8 @@ class Options {
   PlanOptions take_defaults();
   int64_t take_batch() { return take_integer("batch", 1, 1 << 20).value_or(0); }
   std::optional<TuneOptions> take_tuning();
+  /// Those of `anyfer detect`, with underscores for hyphens.
+  DetectorOptions take_detector_settings();
 
   void refuse_the_rest() const;
 

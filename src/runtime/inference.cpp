@@ -9,6 +9,15 @@ void refuse_in_callback() {
   if (InOrder::is_delivering()) refuse("a callback may submit a request, but not run one or wait for one");
 }
 
+/// Pinning only speeds the copy, so a request does not need the device that does it, which may be lost.
+SharedTensor allocate_output(const TensorType& type, const DeviceGroup& group) {
+  try {
+    return allocate_tensor(type, Memory::pinned, group.devices[0]);
+  } catch (const Error&) {
+    return allocate_tensor(type, Memory::host, nullptr);
+  }
+}
+
 }  // namespace
 
 Inference::Inference(std::shared_ptr<CompiledModel> compiled) : compiled_(std::move(compiled)) {
@@ -80,7 +89,7 @@ void Inference::prepare() {
   for (size_t i = 0; i < outputs.size(); ++i) {
     SharedTensor& output = job_.outputs[i];
     if (!output && compiled_->is_segmented()) continue;
-    if (!output) output = allocate_tensor(outputs[i].type, Memory::pinned, compiled_->group().devices[0]);
+    if (!output) output = allocate_output(outputs[i].type, compiled_->group());
     const auto overlaps = [&](const SharedTensor& other) { return other && other->overlaps(*output); };
     if (std::ranges::none_of(job_.inputs, overlaps) &&
         std::ranges::none_of(std::span(job_.outputs).first(i), overlaps)) {
@@ -122,11 +131,12 @@ void Inference::run_on_samples() {
 }
 
 void Inference::enqueue(void* stream) {
-  if (!lane_) refuse("a request on the caller's stream cannot be shared among devices or gathered");
-  if (compiled_->is_segmented()) refuse("a model whose shapes depend on the data cannot run on the caller's stream");
   const auto is_on_device = [](const SharedTensor& tensor) { return tensor && tensor->device; };
-  if (!std::ranges::all_of(job_.inputs, is_on_device) || !std::ranges::all_of(job_.outputs, is_on_device)) {
-    refuse("on the caller's stream, every input and output must be bound to device memory");
+  if (!lane_ || !std::ranges::all_of(job_.inputs, is_on_device) || !std::ranges::all_of(job_.outputs, is_on_device)) {
+    const std::unique_ptr<Stream> waiter = compiled_->group().devices[0]->create_stream();
+    waiter->follow(stream);
+    waiter->synchronise();
+    return run();
   }
   prepare();
   Job* job = &job_;

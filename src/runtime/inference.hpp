@@ -47,7 +47,8 @@ class Inference {
   void run_on_samples();
   /// Runs on a thread of its own. The callbacks of a compiled model come one at a time, in the order of submission.
   void submit(Callback callback = {});
-  /// Runs after the work on another library's stream, and before what is put there next. The host does not wait.
+  /// Runs after the work on another library's stream, and before what is put there next. The host waits for both,
+  /// unless the request has a lane of its own and all its tensors are on the device.
   void enqueue(void* stream);
   /// Returns when nothing is running and the callback has returned. Throws if the last run was a submission that
   /// failed.

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # installed.sh BUILD_FOLDER CXX_COMPILER
-# Installs the library, moves the tree, and builds and runs the examples against it as another project would.
+# Installs anyfer, moves the tree, and builds and runs the examples against it as another project would.
 set -euo pipefail
 build=$1 cxx=$2 cc=${2%g++}gcc
 scratch=$(mktemp -d)
@@ -18,7 +18,7 @@ expect() {
   [[ $output == *"$1"* ]] || fail "${*:2} printed no '$1' in: $output"
 }
 
-cmake --install "$build" --component library --prefix "$scratch/first"
+cmake --install "$build" --prefix "$scratch/first"
 prefix=$scratch/moved
 mv "$scratch/first" "$prefix"
 library=$(find "$prefix" -name libanyfer.so)
@@ -43,7 +43,7 @@ examples=$scratch/examples
 
 expect $'called back\nthe request ran on cpu\nlayer add: on cpu' "$examples/one_layer" cpu "$scratch/add.onnx"
 expect 'the result is right' "$examples/one_layer" multi:cpu,cpu
-expect 'cpu agrees with the reference' "$build/bin/anyfer" verify -d cpu "$scratch/add.onnx"
+expect 'cpu agrees with the reference' "$prefix/bin/anyfer" verify -d cpu "$scratch/add.onnx"
 "$examples/cuda_stream" || (($? == 77)) || fail cuda_stream # 77: there is no GPU.
 
 model=${ANYFER_SHARED:-../shared}/corpus/models/onnx/yolox_nano.onnx
@@ -51,7 +51,7 @@ if [[ ! -f $model ]]; then
   [[ -z ${CI:-} ]] || fail "no corpus: set ANYFER_SHARED"
   exit 77
 fi
-boxes=$("$build/bin/anyfer" detect -m "$model" samples/coffee.png -d cpu --conf 0.5)
+boxes=$("$prefix/bin/anyfer" detect -m "$model" samples/coffee.png -d cpu --conf 0.5)
 [[ $boxes == *cup* ]] || fail "no cup in: $boxes"
 for program in detect detect_c detect_by_pkg_config; do
   expect "$boxes"$'\nfound on cpu' "$examples/$program" "$model" samples/coffee.png cpu

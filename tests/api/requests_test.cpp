@@ -2,7 +2,6 @@
 #include <thread>
 
 #include "api/networks.hpp"
-#include "support/corpus.hpp"
 
 namespace anyfer::testing {
 namespace {
@@ -56,7 +55,7 @@ TEST(Requests, TypeShapeSizeAndDeviceAreCheckedAtBinding) {
   request.bind_input("x", Tensor::wrap(kRow, memory.data(), 12));
   request.bind_output("y", Tensor::wrap(kRow, &memory[2], 12));
   EXPECT_THAT([&] { request.run(); }, refusal("\"y\" shares memory"));
-  EXPECT_THAT([&] { request.enqueue(nullptr); }, refusal("must be bound to device memory"));
+  EXPECT_THAT([&] { request.enqueue(nullptr); }, fails(ANYFER_FAILED, "only a CUDA device"));
 }
 
 TEST(Requests, CudaMemoryOfAnotherOwnerIsCheckedAndRunsOnItsStream) {
@@ -84,6 +83,15 @@ TEST(Requests, CudaMemoryOfAnotherOwnerIsCheckedAndRunsOnItsStream) {
   }
   request.wait();
   EXPECT_THAT(at(0, kRow).read<float>(), ElementsAre(24, 24, 24));
+
+  // These cannot be queued, and so wait for what is.
+  for (const Options& options : {Options(), Options{"auto_batch=2"}}) {
+    Request reader(Plan(doubler(), *gpu, options));
+    reader.bind_input("x", at(0, kRow));
+    request.enqueue(nullptr);
+    reader.enqueue(nullptr);
+    EXPECT_THAT(reader.output("y").read<float>(), ElementsAre(48, 48, 48));
+  }
 }
 
 TEST(Requests, ManyThreadsShareAPlan) {
@@ -135,26 +143,6 @@ TEST(Requests, AShapeMayDependOnTheDataAndAFailureIsCalledBack) {
   request.submit([&](const std::optional<Error>& error) { message = error ? error->what() : "none"; });
   EXPECT_THAT([&] { request.wait(); }, fails(ANYFER_FAILED, "node \"fold\""));
   EXPECT_THAT(message, HasSubstr("node \"fold\""));
-}
-
-TEST(Detectors, TakeFilesAndPixelsFromManyThreads) {
-  SKIP_WITHOUT_CORPUS();
-  const Model model(corpus_path("models/onnx/yolox_nano.onnx"));
-  const Detector detector(model, Device("multi:cpu,cpu", {"threads=1"}), {"conf=0.5"});
-  std::vector<std::future<Detections>> results(3);
-  for (auto& result : results)
-    result = std::async(std::launch::async, [&] { return detector.detect("samples/coffee.png"); });
-  for (auto& result : results) {
-    const Detections found = result.get();
-    EXPECT_THAT(found, FieldsAre(::testing::Not(::testing::IsEmpty()), 600, 400, "cpu"));
-    EXPECT_EQ(found.objects.at(0).label, "cup");
-  }
-
-  const std::vector<uint8_t> grey(9 * 40 + 30, 128);  // The last row has no padding.
-  EXPECT_THAT(detector.detect(grey.data(), 10, 10, 40), FieldsAre(::testing::IsEmpty(), 10, 10, "cpu"));
-  EXPECT_THAT([&] { detector.detect(grey.data(), 10, 10, 29); }, fails(ANYFER_INVALID_CALL, "rows of 29 bytes"));
-  EXPECT_THAT([&] { detector.detect("none.jpg"); }, fails(ANYFER_FAILED, "none.jpg"));
-  EXPECT_THAT([&] { Detector(doubler(), cpu()); }, fails(ANYFER_INVALID_MODEL, "input"));
 }
 
 }  // namespace

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "scheduling/serving.hpp"
-#include "support/devices.hpp"
 
 namespace anyfer::testing {
 namespace {
@@ -33,8 +32,7 @@ class Multi : public Serving {
   }
 
   /// Makes `total` requests, each from the callback of an earlier one, and expects the callbacks in that order.
-  /// Returns the requests per second.
-  double stream(int in_flight, int total) {
+  void stream(int in_flight, int total) {
     std::vector<std::unique_ptr<Inference>> requests(in_flight);
     for (int seed = 0; seed < in_flight; ++seed) requests[seed] = request(seed);
     std::mutex submitting;
@@ -48,58 +46,44 @@ class Multi : public Serving {
         submit(inference);
       });
     };
-    const Stopwatch stopwatch;
     for (const auto& inference : requests) submit(*inference);
     for (const auto& inference : requests) inference->wait();
-    const double per_second = 1000 * total / stopwatch.elapsed();
     EXPECT_EQ(delivered, total);
     for (int seed = 0; seed < in_flight; ++seed) EXPECT_TRUE(answers(*requests[seed], seed));
-    return per_second;
-  }
-
-  /// Of a device by itself, measured as stream() does.
-  double rate_alone(int ms) {
-    compile({std::make_shared<ScriptedDevice>("alone", ms)});
-    return stream(1, 10);
   }
 
   std::shared_ptr<ScriptedDevice> a = std::make_shared<ScriptedDevice>("a", 0);
   std::shared_ptr<ScriptedDevice> b = std::make_shared<ScriptedDevice>("b", 0);
 };
 
-/// These measure real time, on a machine that may be busy with other things for a while.
-bool holds_in_some_try(const std::function<bool()>& condition) {
-  return std::ranges::any_of(std::array<int, 8>(), [&](int) { return condition(); });
+// The rates are tested in simulated time, in balancer_test.cpp, where a busy machine cannot change them.
+TEST_F(Multi, SimilarDevicesWorkAtTheSameTimeAndResultsStayInOrder) {
+  script(25, 20);
+  stream(compiled->best_request_count(), 72);
+  for (const Share& share : compiled->shares()) EXPECT_GT(share.requests, 72 / 4) << share.device;
+  EXPECT_GT(a->overlapped_runs + b->overlapped_runs, 72 / 4);
 }
 
-TEST_F(Multi, SimilarDevicesReachNinetyPercentOfTheirSum) {
-  EXPECT_TRUE(holds_in_some_try([&] {
-    const double sum = rate_alone(20) + rate_alone(25);
-    script(25, 20);
-    return stream(compiled->best_request_count(), 72) > 0.9 * sum;
-  }));
+TEST_F(Multi, ASlowDeviceGetsNothingThatTheFastOneWouldFinishFirst) {
+  script(300, 1);
+  for (const int in_flight : {1, 4}) stream(in_flight, 20);
+  EXPECT_EQ(compiled->shares()[0].requests, 0);
 }
 
-TEST_F(Multi, ASlowDeviceCostsAtMostThreePercent) {
-  for (const int in_flight : {1, 4}) {
-    EXPECT_TRUE(holds_in_some_try([&] {
-      const double best = rate_alone(20);
-      script(200, 20);
-      return stream(in_flight, 20) > 0.97 * best && compiled->shares()[0].requests == 0;
-    }));
+TEST_F(Multi, EachRealDeviceAndTheCpuGetAShareOfALongRun) {
+  int tested = 0;
+  for (const DeviceReport& report : survey_devices()) {
+    if (report.info.id == "cpu" || !report.problem.empty()) continue;
+    compile(open_devices("multi:" + report.info.id + ",cpu", 1).devices);
+    const auto has_idler = [&] { return std::ranges::count(compiled->shares(), 0, &Share::requests) > 0; };
+    for (const Stopwatch stopwatch; has_idler() && stopwatch.elapsed() < 30'000;) {
+      stream(compiled->best_request_count(), 1000);
+    }
+    EXPECT_FALSE(has_idler()) << report.info.id;
+    ++tested;
   }
-}
-
-TEST_F(Multi, EveryRealDeviceGetsAShareOfALongRun) {
-  const std::vector<std::shared_ptr<Device>>& devices = usable_devices();
-  if (devices.size() < 2) GTEST_SKIP() << "only one device is usable";
-  compile(devices);
-  const auto has_idler = [&] { return std::ranges::count(compiled->shares(), 0, &Share::requests) > 0; };
-  for (const Stopwatch stopwatch; has_idler() && stopwatch.elapsed() < 30'000;) {
-    stream(compiled->best_request_count(), 1000);
-  }
-  EXPECT_FALSE(has_idler());
   EXPECT_THAT(notices, IsEmpty());
+  if (tested == 0) GTEST_SKIP() << "only the CPU is usable";
 }
 
 TEST_F(Multi, ALostDevicesRequestsGoToTheOther) {
@@ -115,6 +99,17 @@ TEST_F(Multi, ALostDevicesRequestsGoToTheOther) {
 
   b->runs_left = 0;
   EXPECT_EQ(error_of([&] { request(1)->run(); }), "b fell off the bus");
+}
+
+TEST_F(Multi, ANewRequestNeedsNothingOfALostDevice) {
+  script(0, 5);
+  a->runs_left = 0;
+  Inference inference(compiled);
+  const SharedTensor input = allocate_tensor(compiled->inputs()[0].type, Memory::host, nullptr);
+  input->write(random_tensor(input->type, 1).bytes());
+  inference.bind_input(0, input);
+  inference.run();
+  EXPECT_TRUE(answers(inference, 1));
 }
 
 TEST_F(Multi, ARequestThatFailsEverywhereLosesNoDevice) {

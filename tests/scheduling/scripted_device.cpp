@@ -17,7 +17,10 @@ class ScriptedStream final : public Stream {
 
   void synchronise() override {
     if (device_.runs_left-- <= 0) fail("{} fell off the bus", device_.info().id);
+    static std::atomic<int> running = 0;
+    device_.overlapped_runs += running++ > 0;
     std::this_thread::sleep_for(std::chrono::milliseconds(device_.run_ms));
+    --running;
   }
 
  private:
@@ -36,6 +39,11 @@ ScriptedDevice::ScriptedDevice(std::string id, int run_ms)
 std::unique_ptr<Buffer> ScriptedDevice::allocate(size_t bytes) {
   allocated_bytes += bytes;
   return real_->allocate(bytes);
+}
+
+std::shared_ptr<std::byte> ScriptedDevice::allocate_pinned(size_t bytes) {
+  if (runs_left <= 0) fail("{} fell off the bus", info_.id);
+  return real_->allocate_pinned(bytes);
 }
 
 std::unique_ptr<Stream> ScriptedDevice::create_stream() {

@@ -12,6 +12,13 @@ from pathlib import Path
 SIZE_LIMIT_MB = 40
 OLDEST_GLIBC = (2, 28)
 GLIBC_LIBRARY = re.compile(r"ld-linux|lib(c|dl|m|pthread|resolv|rt|util)\.so")
+FOR_BUILDS = [
+    "include/anyfer/anyfer.h",
+    "include/anyfer/anyfer.hpp",
+    "lib/libanyfer.so",
+    "lib/cmake/anyfer/anyferConfig.cmake",
+    "lib/pkgconfig/anyfer.pc",
+]
 
 
 def regular_files(folder: Path) -> list[Path]:
@@ -56,8 +63,10 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
 
-    problems = list(start_problems(folder))
-    for binary in regular_files(folder / "bin") + regular_files(folder / "lib"):
+    problems = [f"{name} is missing" for name in FOR_BUILDS if not (folder / name).exists()]
+    problems += start_problems(folder)
+    libraries = [path for path in regular_files(folder / "lib") if ".so" in path.suffixes]
+    for binary in regular_files(folder / "bin") + libraries:
         problems += binary_problems(binary, folder)
     size_mb = sum(path.stat().st_size for path in regular_files(folder)) / 1e6
     if size_mb >= SIZE_LIMIT_MB:

@@ -55,7 +55,8 @@ def read_packages(toolchain: Path) -> dict[str, Package]:
 
 def bundled_packages(packages: dict[str, Package], toolchain: Path, release: Path) -> set[str]:
     owners = {file: package.name for package in packages.values() for file in package.files}
-    originals = [toolchain / "lib" / path.name for path in (release / "lib").iterdir() if not path.is_symlink()]
+    libraries = [path for path in (release / "lib").glob("*.so*") if not path.name.startswith("libanyfer.")]
+    originals = [toolchain / "lib" / path.name for path in libraries if not path.is_symlink()]
     for original in originals:
         if original not in owners:
             sys.exit(f"error: lib/{original.name} does not come from the tool chain, so its licence is unknown")

@@ -1,0 +1,90 @@
+#include "api/images.hpp"
+
+#include <algorithm>
+
+#include "api/calls.hpp"
+#include "api/options.hpp"
+#include "vision/image_file.hpp"
+#include "vision/video/video_reader.hpp"
+
+namespace anyfer::api {
+
+void check_image(const anyfer_image& image) {
+  const auto [pixels, width, height, row_bytes] = image;
+  required(pixels, "pixels");
+  if (width < 1 || height < 1 || row_bytes / Image::kChannels < width) {
+    refuse("an image of {} by {} pixels cannot have rows of {} bytes", width, height, row_bytes);
+  }
+  if (width > kMaxPixels / height) refuse("an image of {} by {} has more than {} pixels", width, height, kMaxPixels);
+}
+
+Image copy_of(const anyfer_image& image, const PixelLender& lend) {
+  Image copy(image.width, image.height, lend);
+  for (int y = 0; y < image.height; ++y) std::copy_n(image.pixels + y * image.row_bytes, copy.row_bytes(), copy.row(y));
+  return copy;
+}
+
+anyfer_image view_of(const Image& image) {
+  return {image.row(0), image.width(), image.height(), static_cast<size_t>(image.row_bytes())};
+}
+
+}  // namespace anyfer::api
+
+using namespace anyfer;
+using namespace anyfer::api;
+
+struct anyfer_frames {  // NOLINT(readability-identifier-naming)
+  anyfer_frames(Source source, int stride) : source_(std::move(source)), stride_(stride) {
+    if (source_.kind == Source::Kind::image) return;
+    in_context(source_.shown, [&] { video_.emplace(source_, stride, std::nullopt, never_stops_); });
+  }
+
+  const anyfer_frame* next() {
+    if (std::exchange(has_ended_, true)) return nullptr;  // So it stays after a failure.
+    if (!video_) {
+      image_ = read_image(source_.location);
+      frame_ = {view_of(*image_), 0, 0};
+      return &frame_;
+    }
+    image_ = in_context(source_.shown, [&] { return video_->next({}); });
+    if (!image_) return nullptr;
+    has_ended_ = false;
+    frame_ = {view_of(*image_), stride_ * count_++, video_->stream().time()};
+    return &frame_;
+  }
+
+ private:
+  const Source source_;
+  const int stride_;
+  const std::atomic<bool> never_stops_ = false;
+  std::optional<VideoReader> video_;
+  std::optional<Image> image_;
+  anyfer_frame frame_{};
+  int64_t count_ = 0;
+  bool has_ended_ = false;
+};
+
+anyfer_status anyfer_image_write(anyfer_image image, const char* path) {
+  return guarded(ANYFER_FAILED, [&] {
+    check_image(image);
+    write_image(required(path, "path"), copy_of(image));
+  });
+}
+
+anyfer_status anyfer_frames_open(const char* source, const char* const* options, anyfer_frames** frames) {
+  return create(frames, ANYFER_FAILED, [&] {
+    Options given(options);
+    const int stride = given.take_integer("stride", 1, 1 << 20).value_or(1);
+    given.refuse_the_rest();
+    SourceList found = find_sources({required(source, "source")});
+    if (!found.problems.empty()) throw Error(found.problems[0]);
+    if (!found.is_one_word) refuse("{}: it is a folder or a list; open its files one by one", source);
+    return new anyfer_frames(std::move(found.sources.at(0)), stride);
+  });
+}
+
+anyfer_status anyfer_frames_next(anyfer_frames* frames, const anyfer_frame** frame) {
+  return create(frame, ANYFER_FAILED, [&] { return required(frames, "frames")->next(); });
+}
+
+void anyfer_frames_free(anyfer_frames* frames) { delete frames; }

@@ -48,12 +48,11 @@ anyfer_status anyfer_detections_paint(const anyfer_detections* detections, anyfe
   return guarded(ANYFER_FAILED, [&] {
     const anyfer_detections_info& info = required(detections, "detections")->info;
     required(painted, "painted");
-    check_image(image);
+    Image canvas = to_read(image).copy();
     if (image.width != info.width || image.height != info.height) {
       refuse("the objects are those of an image of {} by {}, not {} by {}", info.width, info.height, image.width,
              image.height);
     }
-    Image canvas = copy_of(image);
     paint(canvas, detections->objects, *detections->labels);
     for (int y = 0; y < image.height; ++y) {
       std::copy_n(canvas.row(y), canvas.row_bytes(), painted + y * image.row_bytes);

@@ -9,29 +9,33 @@
 
 namespace anyfer::api {
 
-void check_image(const anyfer_image& image) {
+Image to_read(const anyfer_image& image) {
   const auto [pixels, width, height, row_bytes] = image;
   required(pixels, "pixels");
   if (width < 1 || height < 1 || row_bytes / Image::kChannels < width) {
     refuse("an image of {} by {} pixels cannot have rows of {} bytes", width, height, row_bytes);
   }
   if (width > kMaxPixels / height) refuse("an image of {} by {} has more than {} pixels", width, height, kMaxPixels);
-}
-
-Image copy_of(const anyfer_image& image, const PixelLender& lend) {
-  Image copy(image.width, image.height, lend);
-  for (int y = 0; y < image.height; ++y) std::copy_n(image.pixels + y * image.row_bytes, copy.row_bytes(), copy.row(y));
+  if (row_bytes == Image::kChannels * width) {
+    return Image(width, height, [&](size_t) { return const_cast<uint8_t*>(image.pixels); });
+  }
+  Image copy(width, height);
+  for (int y = 0; y < height; ++y) std::copy_n(pixels + y * row_bytes, copy.row_bytes(), copy.row(y));
   return copy;
-}
-
-anyfer_image view_of(const Image& image) {
-  return {image.row(0), image.width(), image.height(), static_cast<size_t>(image.row_bytes())};
 }
 
 }  // namespace anyfer::api
 
 using namespace anyfer;
 using namespace anyfer::api;
+
+namespace {
+
+anyfer_image view_of(const Image& image) {
+  return {image.row(0), image.width(), image.height(), static_cast<size_t>(image.row_bytes())};
+}
+
+}  // namespace
 
 struct anyfer_frames {  // NOLINT(readability-identifier-naming)
   anyfer_frames(Source source, int stride) : source_(std::move(source)), stride_(stride) {
@@ -65,10 +69,7 @@ struct anyfer_frames {  // NOLINT(readability-identifier-naming)
 };
 
 anyfer_status anyfer_image_write(anyfer_image image, const char* path) {
-  return guarded(ANYFER_FAILED, [&] {
-    check_image(image);
-    write_image(required(path, "path"), copy_of(image));
-  });
+  return guarded(ANYFER_FAILED, [&] { write_image(required(path, "path"), to_read(image)); });
 }
 
 anyfer_status anyfer_frames_open(const char* source, const char* const* options, anyfer_frames** frames) {

@@ -5,6 +5,7 @@
 
 #include "core/error.hpp"
 #include "core/stopwatch.hpp"
+#include "vision/dispatcher.hpp"
 #include "vision/image_file.hpp"
 #include "vision/pipeline/feeds.hpp"
 #include "vision/tracking/tracker.hpp"
@@ -20,8 +21,8 @@ class Run {
  public:
   Run(std::span<const Source> sources, const Detectors& detectors, const PipelineOptions& options)
       : sources_(sources),
-        detectors_(detectors),
         options_(options),
+        dispatcher_(detectors, options.note),
         conveyor_(capacity(), static_cast<int>(detectors.size()), feed_count()) {}
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
@@ -42,7 +43,7 @@ class Run {
       });
     }
     for (size_t thread = 0; thread < chore_threads(); ++thread) spawn([this] { do_chores(); });
-    for (const std::unique_ptr<Detector>& detector : detectors_) spawn([this, &detector] { detect_with(*detector); });
+    for (int caller = 0; caller < dispatcher_.callers(); ++caller) spawn([this] { detect(); });
   }
 
   void deliver_all() {
@@ -56,6 +57,7 @@ class Run {
     conveyor_.stop();
     threads_.clear();
     if (failure_) std::rethrow_exception(failure_);
+    note_shares();
   }
 
  private:
@@ -71,9 +73,7 @@ class Run {
 
   /// Enough that no thread runs dry while the oldest frame is slow. Times are of one frame alone.
   size_t capacity() const {
-    size_t frames = 2 + 3 * chore_threads();
-    for (const std::unique_ptr<Detector>& detector : detectors_) frames += 2 * detector->batch();
-    return options_.with_times ? 1 : frames;
+    return options_.with_times ? 1 : 2 + 3 * chore_threads() + 2 * dispatcher_.callers() * dispatcher_.batch();
   }
 
   void spawn(std::function<void()> work) {
@@ -106,9 +106,9 @@ class Run {
     }
   }
 
-  void detect_with(Detector& detector) {
+  void detect() {
     for (bool is_first = true;; is_first = false) {
-      const std::vector<Conveyor::Parcel*> batch = conveyor_.take_batch(detector.batch());
+      const std::vector<Conveyor::Parcel*> batch = conveyor_.take_batch(dispatcher_.batch());
       if (batch.empty()) return;
       std::vector<const Image*> images;
       std::vector<Objects*> results;
@@ -118,8 +118,8 @@ class Run {
       }
       std::optional<StageTimes> times;
       if (options_.with_times && is_first)
-        detector.find(images, results);  // It also pays for recording and page faults.
-      detector.find(images, results, options_.with_times ? &times.emplace() : nullptr);
+        dispatcher_.find(images, results);  // It also pays for recording and page faults.
+      const Detector& detector = dispatcher_.find(images, results, options_.with_times ? &times.emplace() : nullptr);
 
       for (Conveyor::Parcel* parcel : batch) {
         Frame& frame = parcel->frame;
@@ -133,6 +133,16 @@ class Run {
     }
   }
 
+  void note_shares() const {
+    const std::vector<Share> shares = dispatcher_.shares();
+    uint64_t total = 0;
+    for (const Share& share : shares) total += share.requests;
+    if (shares.size() == 1 || total == 0 || !options_.note) return;
+    for (const Share& share : shares) {
+      options_.note(text("{} ran {:.1f}% of the batches", share.device, 100.0 * share.requests / total));
+    }
+  }
+
   void track(Frame& frame) {
     if (frame.is_last) {
       trackers_.erase(frame.source);
@@ -142,8 +152,8 @@ class Run {
   }
 
   std::span<const Source> sources_;
-  const Detectors& detectors_;
   const PipelineOptions& options_;
+  Dispatcher dispatcher_;
   Conveyor conveyor_;
   std::map<const Source*, Tracker> trackers_;
   std::once_flag has_failed_;

@@ -1,6 +1,6 @@
 """Measures automatic batching, multi: and device memory, each against what it should reach, as a Markdown table.
 
-    python3 benchmarks/serving.py yolov8n.onnx
+python3 benchmarks/serving.py yolov8n.onnx
 """
 
 import json

@@ -29,7 +29,8 @@ Model one_object(const Floats& extras = {}, bool has_prototypes = false) {
 
   Builder builder(17);
   builder.input("images", {ANYFER_F32, {1, 3, kSide, kSide}}).metadata("names", "{0: 'cat', 1: 'dog'}");
-  builder.constant("zero", floats({}, {0})).layer("mean", "ReduceMean", {"images"}, {"mean"}, {{"keepdims", int64_t{0}}});
+  builder.constant("zero", floats({}, {0}))
+      .layer("mean", "ReduceMean", {"images"}, {"mean"}, {{"keepdims", int64_t{0}}});
   builder.layer("forget", "Mul", {"mean", "zero"}, {"nothing"});
   const auto add_output = [&](const std::string& name, const Shape& shape, const Floats& values) {
     builder.constant(name + " values", floats(shape, values)).output(name, {ANYFER_F32, shape});
@@ -88,7 +89,8 @@ TEST_F(Detectors, ResultsOutliveTheDetectorAndPaintThemselves) {
   found.paint(grey, painted.data());
   EXPECT_THAT(pixels, Each(kGrey));
   EXPECT_NE(painted, pixels);
-  for (int y = 0; y < kSide - 1; ++y) EXPECT_THAT(std::span(painted).subspan(y * kRowBytes + 3 * kSide, 5), Each(kGrey));
+  for (int y = 0; y < kSide - 1; ++y)
+    EXPECT_THAT(std::span(painted).subspan(y * kRowBytes + 3 * kSide, 5), Each(kGrey));
   found.paint(grey, pixels.data());
   EXPECT_EQ(pixels, painted);
 

@@ -17,6 +17,23 @@ bool contains(Balancer::DeviceSet set, size_t device) { return (set >> device & 
 
 }  // namespace
 
+int requests_to_fill(std::vector<Pace> paces, int batch) {
+  // A request that queues must be woken, which costs runs this short more than a device this much slower adds.
+  constexpr double kShortRunMs = 0.5, kFarSlower = 32;
+  constexpr double kMostRequests = 256;
+  const double fastest_ms = std::ranges::min(paces, {}, &Pace::item_ms).item_ms;
+  if (fastest_ms * batch < kShortRunMs) {
+    std::erase_if(paces, [&](const Pace& pace) { return pace.item_ms > kFarSlower * fastest_ms; });
+  }
+  const double slowest_ms = std::ranges::max(paces, {}, &Pace::item_ms).item_ms;
+  double batches = 0;
+  for (const auto& [item_ms, lanes] : paces) {
+    batches += lanes + (paces.size() > 1 ? std::ceil(2 * slowest_ms / item_ms) : 0);
+  }
+  if (batch > 1) batches = std::max(batches, 2.0);  // One gathers while another runs.
+  return static_cast<int>(std::min(batches * batch, std::max(kMostRequests, 2.0 * batch)));
+}
+
 Balancer::Balancer(const std::vector<Pace>& paces) {
   for (const Pace& pace : paces) states_.push_back({pace, pace.item_ms, pace.item_ms});
 }

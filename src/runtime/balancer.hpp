@@ -13,6 +13,10 @@ struct Pace {
   int lanes = 1;
 };
 
+/// How many requests in flight give the most throughput, if `batch` of them run together: enough for every lane, and
+/// for a queue so long that the slowest device which is worth that is the first to finish one of them.
+int requests_to_fill(std::vector<Pace> paces, int batch);
+
 /// Learns the devices' speeds, and says which would finish a piece of work first. It has no clock and no lock: times
 /// are the caller's, in milliseconds.
 ///

@@ -1,7 +1,6 @@
 #include "runtime/compiled_model.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "core/error.hpp"
 #include "runtime/step_runner.hpp"
@@ -14,17 +13,6 @@ int useful_lanes(const Plan& plan, int batch) {
   constexpr size_t kBytesOfLanes = size_t{256} << 20, kMostLanes = 8;
   const size_t lanes = std::clamp<size_t>(kBytesOfLanes / (plan.schedule().arena_bytes * batch + 1), 2, kMostLanes);
   return std::min<int>(lanes, plan.device().concurrency());
-}
-
-/// Enough for every lane, and for a queue so long that the slowest device is the first to finish one of its requests.
-int requests_to_fill(const std::vector<Scheduler::Target>& targets, int batch) {
-  constexpr double kMostRequests = 256;
-  double slowest_ms = 0, batches = 0;
-  for (const auto& [id, pace] : targets) slowest_ms = std::max(slowest_ms, pace.item_ms);
-  for (const auto& [id, pace] : targets) {
-    batches += pace.lanes + (targets.size() > 1 ? std::ceil(2 * slowest_ms / pace.item_ms) : 0);
-  }
-  return static_cast<int>(std::min(batches * batch, std::max(kMostRequests, 2.0 * batch)));
 }
 
 void require_stacked(const std::vector<Port>& single, const std::vector<Port>& batched, int size) {
@@ -58,7 +46,7 @@ void CompiledModel::share_lanes(ServingOptions serving) {
   for (const std::shared_ptr<Device>& device : group_.devices) {
     targets.push_back({device->info().id, add_ladders(targets.size(), serving)});
   }
-  best_request_count_ = requests_to_fill(targets, serving.gathering.size);
+  best_request_count_ = requests_to_fill(paces_of(targets), serving.gathering.size);
   const auto run = [this](size_t device, int lane, std::span<void* const> requests) {
     ladders_[device][lane].run(requests);
   };

@@ -6,15 +6,11 @@
 #include "core/error.hpp"
 
 namespace anyfer {
-namespace {
-
 std::vector<Pace> paces_of(const std::vector<Scheduler::Target>& targets) {
   std::vector<Pace> paces(targets.size());
   std::ranges::transform(targets, paces.begin(), &Scheduler::Target::pace);
   return paces;
 }
-
-}  // namespace
 
 Scheduler::Scheduler(const std::vector<Target>& targets, Gathering gathering, Run run, Notify notify)
     : gathering_(gathering), run_(std::move(run)), notify_(std::move(notify)), balancer_(paces_of(targets)) {

@@ -103,6 +103,8 @@ class Scheduler {
   std::deque<Ticket*> queue_;
 };
 
+std::vector<Pace> paces_of(const std::vector<Scheduler::Target>& targets);
+
 /// The least milliseconds that `run` takes, once it has warmed up, of a few tries.
 double time_a_run(const std::function<void()>& run);
 

@@ -115,7 +115,7 @@ TEST_F(Benchmarks, TheAppTakesEveryFlag) {
               AllOf(HasSubstr("with 1 inference requests"), ::testing::Not(HasSubstr("EXECUTED"))));
   EXPECT_THAT(summary({"-d", "MULTI:CPU,CPU"}), HasSubstr("Execution Devices: [ CPU CPU ]"));
   EXPECT_THAT(summary({"-d", "HETERO:CPU,CPU"}), HasSubstr("Execution Devices: [ CPU CPU ]"));
-  EXPECT_THAT(summary({"-d", "BATCH:CPU(4)"}), HasSubstr("with 4 inference requests"));
+  EXPECT_THAT(summary({"-d", "BATCH:CPU(4)"}), HasSubstr("with 8 inference requests"));
   EXPECT_THAT(summary({"-d", "AUTO", "-hint", "ctput"}), HasSubstr("CPU ]"));
   EXPECT_THAT(run({"benchmark_app", "-h"}).out, HasSubstr("-use_device_mem"));
 }

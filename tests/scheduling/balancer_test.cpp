@@ -113,12 +113,8 @@ TEST(Balancer, SimilarDevicesReachNinetyPercentOfTheirSum) {
       {{1, 1}, {1, 1}}, {{1, 1}, {1.4, 1}}, {{1, 8}, {1.1, 8}}, {{2, 1}, {1, 8}}, {{1, 2}, {1.2, 2}, {1.3, 1}, {2, 1}}};
   for (const std::vector<Pace>& paces : machines) {
     double sum = 0;
-    int in_flight = 0;
-    for (const auto& [item_ms, lanes] : paces) {
-      sum += 1 / item_ms;
-      in_flight += lanes + 3;
-    }
-    EXPECT_GT(Simulation({paces, in_flight}).run_for(2000), 0.9 * sum) << &paces - machines.data();
+    for (const Pace& pace : paces) sum += 1 / pace.item_ms;
+    EXPECT_GT(Simulation({paces, requests_to_fill(paces, 1)}).run_for(2000), 0.9 * sum) << &paces - machines.data();
   }
 }
 
@@ -127,6 +123,15 @@ TEST(Balancer, ASlowDeviceGetsOnlyWhatItWouldFinishFirst) {
   few.run_for(2000);
   EXPECT_EQ(few.shares[1], 0);
   EXPECT_GT(many.run_for(2000), 1.07);
+}
+
+TEST(Balancer, AsksForAQueueOnlyWhereAHelperRepaysIt) {
+  EXPECT_EQ(requests_to_fill({{0.15, 8}, {10, 1}}, 1), 8);
+  EXPECT_EQ(requests_to_fill({{1, 1}}, 16), 32);
+  const std::vector<Pace> slow_runs{{5, 1}, {400, 2}};
+  Simulation simulation({slow_runs, requests_to_fill(slow_runs, 1)});
+  EXPECT_GT(simulation.run_for(5000), 0.97 / 5);
+  EXPECT_GT(simulation.shares[1], 0);
 }
 
 TEST(Balancer, AHelperThatSlowsTheBestDeviceMostlyRests) {

@@ -74,10 +74,11 @@ TEST_F(Multi, EachRealDeviceAndTheCpuGetAShareOfALongRun) {
   int tested = 0;
   for (const DeviceReport& report : survey_devices()) {
     if (report.info.id == "cpu" || !report.problem.empty()) continue;
-    compile(open_devices("multi:" + report.info.id + ",cpu", 1).devices);
+    // The model is tiny, so the CPU is slowed to where a queue of 64 is long enough for either device.
+    compile({open_device(report.info.id).device, std::make_shared<ScriptedDevice>("cpu", 1)});
     const auto has_idler = [&] { return std::ranges::count(compiled->shares(), 0, &Share::requests) > 0; };
     for (const Stopwatch stopwatch; has_idler() && stopwatch.elapsed() < 30'000;) {
-      stream(compiled->best_request_count(), 1000);
+      stream(64, 500);
     }
     EXPECT_FALSE(has_idler()) << report.info.id;
     ++tested;

@@ -41,6 +41,9 @@ Balancer::Balancer(const std::vector<Pace>& paces) {
 /// A device that was slow for a while would otherwise never get the work that shows that it has recovered.
 bool Balancer::State::deserves_trial(double now) const { return running == 0 && now - since > kPatience * round_ms(); }
 
+/// Until it has shown a gain it gets one run at a time, so that a loss is small and the rest after it short.
+bool Balancer::State::may_help(double now) const { return now >= rests_until && (gain_ms > 0 || !has_work); }
+
 void Balancer::start(size_t device, int items, double now) {
   State& state = states_[device];
   if (state.running == 0) {
@@ -109,7 +112,10 @@ size_t Balancer::best_outside(DeviceSet excluded) const {
 
 void Balancer::forecast(double now) {
   forecast_time_ = now;
-  for (State& state : states_) state.free_at = std::max(now, state.since + state.running * state.pace.item_ms);
+  for (State& state : states_) {
+    state.free_at = std::max(now, state.since + state.running * state.pace.item_ms);
+    state.has_work = state.running > 0;
+  }
 }
 
 std::optional<size_t> Balancer::place(int items, DeviceSet excluded) {
@@ -119,14 +125,17 @@ std::optional<size_t> Balancer::place(int items, DeviceSet excluded) {
   double earliest = INFINITY;
   for (size_t device = 0; device < states_.size(); ++device) {
     const State& state = states_[device];
-    if (contains(excluded, device) || (device != best && forecast_time_ < state.rests_until)) continue;
+    if (contains(excluded, device) || (device != best && !state.may_help(forecast_time_))) continue;
     const double end =
         state.free_at + items * (state.deserves_trial(forecast_time_) ? state.fastest_ms : state.pace.item_ms);
     if (end >= earliest) continue;
     earliest = end;
     chosen = device;
   }
-  if (chosen) states_[*chosen].free_at = earliest;
+  if (chosen) {
+    states_[*chosen].free_at = earliest;
+    states_[*chosen].has_work = true;
+  }
   return chosen;
 }
 

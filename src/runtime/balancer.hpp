@@ -55,11 +55,13 @@ class Balancer {
     bool is_on_trial = false;   ///< Whether it got its work in the hope that it is back at its fastest.
 
     double gain_ms = 0, worked_ms = 0, rests_until = 0;
-    double free_at = 0;  ///< In the forecast.
+    double free_at = 0;     ///< In the forecast.
+    bool has_work = false;  ///< Likewise.
 
     /// The time of one run on each lane.
     double round_ms() const { return pace.item_ms * run_items * pace.lanes; }
     bool deserves_trial(double now) const;
+    bool may_help(double now) const;
   };
 
   void begin_interval(State& state, double now);

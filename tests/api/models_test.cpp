@@ -53,13 +53,20 @@ TEST(Builder, EveryKindOfAttributeSurvivesBothFormats) {
   builder.layer("leak", "LeakyRelu", {"same"}, {"leaky"}, {{"alpha", 0.5F}});
   builder.layer("list", "Constant", {}, {"listed"}, {{"value_floats", Floats{10, 20}}});
   builder.layer("give", "Constant", {}, {"given"}, {{"value", floats({2}, {100, 200})}});
-  builder.constant("identity", floats({1, 2, 2}, {1, 0, 0, 1}));
-  builder.layer("recur", "RNN", {"x", "identity", "identity"}, {"", "state"},
-                {{"hidden_size", int64_t{2}}, {"activations", Names{"Relu"}}});
+  builder.constant("zeros", floats({1, 2, 2}, {0, 0, 0, 0}));
+  builder.layer("recur", "RNN", {"x", "zeros", "zeros"}, {"", "state"},
+                {{"hidden_size", int64_t{2}}, {"activations", Names{"Tanh"}}});
   const Model built = builder.build();
   for (const Model& model : {built, reloaded(built, ANYFER_ENGINE), reloaded(built, ANYFER_ONNX)}) {
-    EXPECT_THAT(run(Plan(model, cpu()), floats({1, 1, 2}, {-2, 3})).read<float>(), ElementsAre(109, 226));
+    EXPECT_THAT(run(Plan(model, cpu()), floats({1, 1, 2}, {-2, 3})).read<float>(), ElementsAre(109, 223));
     EXPECT_THAT(model.metadata(), ElementsAre(Pair("task", "test")));
+  }
+
+  builder.layer("other", "RNN", {"x", "zeros", "zeros"}, {"", "z"},
+                {{"hidden_size", int64_t{2}}, {"activations", Names{"Unheard"}}});
+  const Model refused = builder.output("z", type).build();
+  for (const anyfer_format format : {ANYFER_ENGINE, ANYFER_ONNX}) {
+    EXPECT_THAT([&] { Plan(reloaded(refused, format), cpu()); }, fails(ANYFER_INVALID_MODEL, "Unheard"));
   }
 }
 

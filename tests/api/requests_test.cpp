@@ -51,7 +51,7 @@ TEST(Requests, TypeShapeSizeAndDeviceAreCheckedAtBinding) {
   EXPECT_THAT([&] { Tensor::wrap(kRow, memory.data(), 11); }, refusal("takes 12 bytes, but has 11"));
   EXPECT_THAT([&] { Tensor::wrap(cpu(), ANYFER_DEVICE, kRow, memory.data(), 12); }, refusal("only a CUDA device"));
   EXPECT_THAT([&] { flat.write(memory); }, refusal("takes 12 bytes, not 20"));
-  EXPECT_THAT([&] { Tensor::allocate({ANYFER_F32, {-1}}); }, refusal("-1"));
+  EXPECT_THAT([&] { Tensor::allocate({ANYFER_F32, {-1}}); }, refusal("unknown or negative dimension"));
   request.bind_input("x", Tensor::wrap(kRow, memory.data(), 12));
   request.bind_output("y", Tensor::wrap(kRow, &memory[2], 12));
   EXPECT_THAT([&] { request.run(); }, refusal("\"y\" shares memory"));

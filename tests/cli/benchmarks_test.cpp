@@ -124,11 +124,14 @@ TEST_F(Benchmarks, TheAppShapesAndFillsTheInputs) {
   summary({"-b", "2", "-i", tensor});
   summary({"-i", "x:samples," + scratch.write("raw.BIN", std::string(768, '\0')), "-inference_only=false"});
   summary({"-shape", "[?,3,4..16,4]", "-data_shape", "x[1,3,4,4][2,3,16,4]"});
-  expect_refusal(app({"-shape", "x[1,3,5,5]", "-i", tensor}), 1,
-                 "it holds f32[2, 3, 8, 8], but the input 'x' takes f32[1, 3, 5, 5]");
   expect_refusal(app({"-shape", "[1,3,?,8]"}), 1, "-data_shape");
+  const auto fails_with = [](const std::string& cause) {
+    return ::testing::FieldsAre(1, ::testing::_, HasSubstr(cause));
+  };
+  EXPECT_THAT(run(app({"-shape", "x[1,3,5,5]", "-i", tensor})),
+              fails_with("it holds f32[2, 3, 8, 8], but the input 'x' takes f32[1, 3, 5, 5]"));
   std::filesystem::create_directory(scratch.path("empty"));
-  expect_refusal(app({"-i", scratch.path("empty")}), 1, "the folder has no images");
+  EXPECT_THAT(run(app({"-i", scratch.path("empty")})), fails_with("the folder has no images"));
 }
 
 TEST_F(Benchmarks, TheAppRefusesAnyOtherFlagByName) {

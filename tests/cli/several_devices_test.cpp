@@ -1,4 +1,5 @@
 #include "cli/program.hpp"
+#include "support/lavapipe.hpp"
 
 namespace anyfer::testing {
 namespace {
@@ -20,6 +21,14 @@ TEST_F(SeveralDevices, DetectKeepsItsOrderAndTellsEachShare) {
   EXPECT_THAT(alone.out, ContainsRegex("cup.*bus.*tie"));
   EXPECT_EQ(shared.out, alone.out);
   EXPECT_THAT(shared.err, ContainsRegex("cpu ran [0-9.]+% of the batches\n.*cpu ran [0-9.]+% of the batches"));
+}
+
+TEST_F(SeveralDevices, LavapipeAndTheCpuBothGetAShare) {
+  const Lavapipe lavapipe;
+  const Outcome outcome = run({"benchmark_app", "-m", model("ppocr_mobile_v2_cls"), "-shape", "[1,3,48,192]", "-d",
+                               "MULTI:vulkan,CPU", "-nthreads", "1", "-nireq", "512", "-niter", "1024"});
+  EXPECT_EQ(outcome.exit_code, 0) << outcome.err;
+  EXPECT_THAT(outcome.out, ContainsRegex("vulkan:0 ran [1-9].*cpu ran [1-9].*Execution Devices: \\[ vulkan:0 CPU ]"));
 }
 
 }  // namespace

@@ -136,7 +136,7 @@ TEST(Balancer, AsksForAQueueOnlyWhereAHelperRepaysIt) {
 
 TEST(Balancer, AHelperThatSlowsTheBestDeviceMostlyRests) {
   for (const int lanes : {1, 8}) {
-    Simulation simulation({{{1, lanes}, {10, 1}}, 48, [](size_t, double, int busy) { return busy; }});
+    Simulation simulation({{{1, lanes}, {10, 9 - lanes}}, 48, [](size_t, double, int busy) { return busy; }});
     EXPECT_GT(simulation.run_for(20'000), 0.97);
     EXPECT_GT(simulation.shares[1], 0);
   }

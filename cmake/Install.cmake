@@ -23,6 +23,6 @@ Name: anyfer
 Description: Runs vision models on the GPU or the CPU, with nothing installed but the driver
 Version: @PROJECT_VERSION@
 Cflags: -I${includedir}
-Libs: -L${libdir} -lanyfer
+Libs: -L${libdir} -lanyfer -Wl,--allow-shlib-undefined
 ]])
 install(FILES ${PROJECT_BINARY_DIR}/anyfer.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT anyfer)

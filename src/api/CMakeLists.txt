@@ -12,6 +12,8 @@ target_link_options(anyfer_library PRIVATE LINKER:--version-script=${exports} LI
 set_target_properties(anyfer_library PROPERTIES OUTPUT_NAME anyfer EXPORT_NAME anyfer SOVERSION 1 LINK_DEPENDS ${exports}
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
+# An application's linker may have an older libstdc++ than the one that is loaded with the library.
+target_link_options(anyfer_library INTERFACE $<INSTALL_INTERFACE:LINKER:--allow-shlib-undefined>)
 # A linker that has a sysroot, as conda's has, does not follow the run path to the library's own dependencies.
 foreach(prefix ${CMAKE_PREFIX_PATH})
   target_link_options(anyfer_library INTERFACE $<BUILD_INTERFACE:LINKER:-rpath-link=${prefix}/lib>)

@@ -31,8 +31,6 @@ if grep -h '#include' "$prefix"/include/anyfer/* | grep -vE '<([a-z_]+|std[a-z]+
   fail "a public header includes a third party's"
 fi
 
-# The tool chain's linker has a sysroot, and so must be told where the library's dependencies are.
-export LDFLAGS=-Wl,-rpath-link,${cxx%/bin/*}/lib
 warnings='-Wall -Wextra -Wpedantic -Werror'
 cmake -S examples -B "$scratch/examples" -G Ninja -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_NO_SYSTEM_FROM_IMPORTED=ON \
   -DCMAKE_CXX_COMPILER="$cxx" -DCMAKE_C_COMPILER="$cc" -DCMAKE_CXX_FLAGS="$warnings" -DCMAKE_C_FLAGS="$warnings"
@@ -40,7 +38,7 @@ cmake --build "$scratch/examples"
 examples=$scratch/examples
 
 # shellcheck disable=SC2046,SC2086
-"$cc" -std=c99 $warnings $LDFLAGS examples/detect.c -o "$examples/detect_by_pkg_config" -Wl,-rpath,"${library%/*}" \
+"$cc" -std=c99 $warnings examples/detect.c -o "$examples/detect_by_pkg_config" -Wl,-rpath,"${library%/*}" \
   $(PKG_CONFIG_PATH=${library%/*}/pkgconfig pkg-config --cflags --libs anyfer)
 
 expect $'called back\nthe request ran on cpu\nlayer add: on cpu' "$examples/one_layer" cpu "$scratch/add.onnx"

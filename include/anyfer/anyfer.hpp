@@ -15,7 +15,7 @@
 #include <variant>
 #include <vector>
 
-namespace anyfer {
+namespace anyfer {  // NOLINT(modernize-concat-nested-namespaces): that needs C++20.
 inline namespace v1 {
 
 class Error : public std::runtime_error {

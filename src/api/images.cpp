@@ -1,6 +1,7 @@
 #include "api/images.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "api/calls.hpp"
 #include "api/options.hpp"
@@ -16,7 +17,7 @@ Image to_read(const anyfer_image& image) {
     refuse("an image of {} by {} pixels cannot have rows of {} bytes", width, height, row_bytes);
   }
   if (width > kMaxPixels / height) refuse("an image of {} by {} has more than {} pixels", width, height, kMaxPixels);
-  if (row_bytes == Image::kChannels * width) {
+  if (std::cmp_equal(row_bytes, Image::kChannels * width)) {
     return Image(width, height, [&](size_t) { return const_cast<uint8_t*>(image.pixels); });
   }
   Image copy(width, height);

@@ -1,6 +1,7 @@
 #include "runtime/compiled_model.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "core/error.hpp"
 #include "runtime/step_runner.hpp"
@@ -43,6 +44,7 @@ CompiledModel::CompiledModel(std::shared_ptr<Model> model, DeviceGroup group, Pl
 void CompiledModel::share_lanes(ServingOptions serving) {
   if (serving.samples.empty()) serving.samples = random_inputs(plan());
   std::vector<Scheduler::Target> targets;
+  targets.reserve(plans_.size());
   for (const std::shared_ptr<Device>& device : group_.devices) {
     targets.push_back({device->info().id, add_ladders(targets.size(), serving)});
   }
@@ -100,7 +102,7 @@ void CompiledModel::Ladder::run(std::span<void* const> requests) {
   jobs.clear();
   for (void* request : requests) jobs.push_back(static_cast<Job*>(request));
   const auto fits = [&](const auto& rung) { return rung.first >= jobs.size(); };
-  std::find_if(rungs.rbegin(), rungs.rend(), fits)->second->run(jobs);
+  std::ranges::find_if(std::views::reverse(rungs), fits)->second->run(jobs);
 }
 
 std::vector<Share> CompiledModel::shares() const {

@@ -71,7 +71,8 @@ void Scheduler::dispatch() {
     const std::vector<Batch>& lanes = lanes_[*device];
     const auto is_free = [](const Batch& batch) { return batch.tickets.empty(); };
     const auto lane = std::ranges::find_if(lanes, is_free);
-    const bool is_ready = count == gathering_.size || (head.is_due_ && std::ranges::all_of(lanes, is_free));
+    const bool is_ready =
+        std::cmp_equal(count, gathering_.size) || (head.is_due_ && std::ranges::all_of(lanes, is_free));
     if (is_ready && lane != lanes.end()) {
       board(*device, lane - lanes.begin(), first, count);
     } else {
@@ -82,7 +83,7 @@ void Scheduler::dispatch() {
 
 size_t Scheduler::batch_size_at(size_t first) const {
   size_t count = 1;
-  while (count < gathering_.size && first + count < queue_.size() &&
+  while (std::cmp_less(count, gathering_.size) && first + count < queue_.size() &&
          queue_[first + count]->failed_on_ == queue_[first]->failed_on_) {
     ++count;
   }

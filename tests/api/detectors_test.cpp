@@ -4,6 +4,7 @@
 
 #include "api/networks.hpp"
 #include "support/corpus.hpp"
+#include "support/ffmpeg.hpp"
 #include "support/scratch.hpp"
 
 namespace anyfer::testing {
@@ -139,6 +140,7 @@ TEST_F(Detectors, ServeManyThreadsOnSeveralDevices) {
 
 TEST_F(Detectors, AVideoGivesItsFramesInTurn) {
   SKIP_WITHOUT_CORPUS();
+  SKIP_WITHOUT_FFMPEG();
   Frames frames(corpus_path("video/people.mp4"), {"stride=10"});
   int count = 0;
   for (double before = -1; const Frame* frame = frames.next(); ++count) {

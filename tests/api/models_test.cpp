@@ -36,8 +36,8 @@ TEST(Options, MistakesAreRefusedByName) {
                                                           {"tune=nan", "tune: \"nan\""},
                                                           {"shape=1x3", "not an input and its shape"},
                                                           {"precision=f8", "\"f8\" is none of"}};
-  for (const auto& [word, cause] : mistakes) {
-    EXPECT_THAT([&] { Plan(doubler(), cpu(), Options(1, word)); }, fails(ANYFER_INVALID_CALL, cause));
+  for (const auto& mistake : mistakes) {
+    EXPECT_THAT([&] { Plan(doubler(), cpu(), {mistake.first}); }, fails(ANYFER_INVALID_CALL, mistake.second));
   }
   EXPECT_THAT([] { Plan(doubler(), cpu(), {"precision=f16"}); }, fails(ANYFER_INVALID_MODEL, "cpu cannot run in f16"));
   EXPECT_THAT([] { doubler().serialise(ANYFER_ONNX, {"batch=2"}); }, fails(ANYFER_INVALID_CALL, "batch=2"));

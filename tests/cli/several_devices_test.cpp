@@ -19,7 +19,11 @@ TEST_F(SeveralDevices, DetectKeepsItsOrderAndTellsEachShare) {
   const Outcome shared = run(command);
   EXPECT_EQ(shared.exit_code, 0) << shared.err;
   EXPECT_THAT(alone.out, ContainsRegex("cup.*bus.*tie"));
-  EXPECT_EQ(shared.out, alone.out);
+  std::string expected = alone.out;  // With several devices, each heading names one.
+  for (size_t end = expected.find(":\n"); end != std::string::npos; end = expected.find(":\n", end + 8)) {
+    expected.insert(end, " on cpu");
+  }
+  EXPECT_EQ(shared.out, expected);
   EXPECT_THAT(shared.err, ContainsRegex("cpu ran [0-9.]+% of the batches\n.*cpu ran [0-9.]+% of the batches"));
 }
 

@@ -48,8 +48,8 @@ TEST(SnapshotFile, RefusesAnythingElse) {
       {R"({"anyfer_snapshot": 1, "kfd": {"access": "shut"}})", "\"shut\" is none of"},
       {R"({"anyfer_snapshot": 1, "accelerators": [)" + many + "]}", "more than 1024 devices"},
       {std::string(100'000, '['), "nests"}};
-  for (const auto& [contents, cause] : cases) {
-    EXPECT_THAT([&] { parse_snapshot(contents); }, ThrowsMessage<Error>(HasSubstr(cause)));
+  for (const auto& next : cases) {
+    EXPECT_THAT([&] { parse_snapshot(next.first); }, ThrowsMessage<Error>(HasSubstr(next.second)));
   }
 }
 

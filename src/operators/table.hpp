@@ -35,6 +35,7 @@ std::span<const OperatorFamily* const> operator_families();
 const Operator* find_operator(std::string_view type);
 
 extern const OperatorFamily kArithmetic, kActivations, kConvolutions, kPools, kMatrices, kAttention, kNormalisations,
-    kReductions, kResizes, kSamplers, kShapes, kSlices, kIndexing, kRecurrences, kQuantised, kConstants, kSelections;
+    kReductions, kResizes, kSamplers, kShapes, kSlices, kIndexing, kRecurrences, kQuantised, kConstants, kPriors,
+    kDetections, kSelections;
 
 }  // namespace anyfer

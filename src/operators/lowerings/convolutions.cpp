@@ -9,6 +9,14 @@ Results convolution(Call& call) {
   return convolve(call, call.float_input(0), call.float_input(1), call.optional_input(2));
 }
 
+/// Conv, with as many groups as the shapes imply.
+Results grouped_convolution(Call& call) {
+  const Value x = call.float_input(0, 2), weights = call.float_input(1);
+  const Windows windows = read_windows(call, x, read_kernel_shape(call, weights));
+  const int64_t groups = std::max<int64_t>(x.shape()[1] / std::max<int64_t>(weights.shape()[1], 1), 1);
+  return convolve(x, weights, call.optional_input(2), windows, groups);
+}
+
 // A transposed convolution adds tap k of input i to output i * stride + k * dilation. The outputs of one phase, which
 // are `stride` apart, are an ordinary convolution with every `stride`th tap. So one convolution computes the phases as
 // channels, and a shuffle interleaves them: no zeros are put between the input's pixels.
@@ -92,6 +100,7 @@ Results transposed_convolution(Call& call) {
 constexpr Operator kOperators[] = {
     {"Conv", convolution},
     {"ConvTranspose", transposed_convolution, "Up to three spatial axes."},
+    {"anyfer.GroupedConv", grouped_convolution},
 };
 
 }  // namespace

@@ -166,6 +166,26 @@ Results linear_concat(Call& call) {
   return quantised(call, concat(parts, call.attribute<int64_t>("axis")), 0, call.input(2).dtype());
 }
 
+bool holds_everywhere(const Value& condition) {
+  return condition.constant() && std::ranges::count(condition.constant()->values<bool>(), false) == 0;
+}
+
+/// Rounds to the nearest of `levels` even steps between inputs 2 and 3, and spreads those between inputs 4 and 5.
+Results fake_quantise(Call& call) {
+  const Value x = call.float_input(0), low = call.float_input(1), high = call.float_input(2);
+  const Value least = call.float_input(3), most = call.float_input(4);
+  const float top = in_range(call.attribute<int64_t>("levels"), 2, int64_t{1} << 32, "levels") - 1;
+  if (holds_everywhere(equal(low, high))) return select(less(high, x), most, least);
+
+  const Value step = (most - least) / scalar(top);
+  if (holds_everywhere(less(low, high))) {  // In this form, all before the rounding can join a convolution.
+    const Value scale = scalar(top) / (high - low);
+    return unary(ScalarOp::round, activate(x * scale - low * scale, {Activation::Kind::clamp, 0, top})) * step + least;
+  }
+  const Value inside = unary(ScalarOp::round, (x - low) / (high - low) * scalar(top)) * step + least;
+  return select(less_equal(x, minimum(low, high)), least, select(less(maximum(low, high), x), most, inside));
+}
+
 constexpr std::string_view kSumLimits = "Sums are computed in f32, so those beyond 2^24 are rounded.";
 
 constexpr Operator kOperators[] = {
@@ -176,6 +196,7 @@ constexpr Operator kOperators[] = {
     {"QLinearConv", linear_convolution},
     {"QLinearMatMul", linear_product},
     {"QuantizeLinear", quantise},
+    {"anyfer.FakeQuantize", fake_quantise},
     {"com.microsoft.QGemm", linear_gemm},
     {"com.microsoft.QLinearAdd", linear_arithmetic<ScalarOp::add>},
     {"com.microsoft.QLinearConcat", linear_concat},

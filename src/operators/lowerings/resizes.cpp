@@ -187,7 +187,8 @@ Method read_method(Call& call) {
           .coordinates = call.choice("coordinate_transformation_mode",
                                      {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
                                       "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}),
-          .rounding = call.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}),
+          .rounding = call.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil",
+                                                   "ceil_if_shrinking"}),  // The last is for OpenVINO's "simple".
           .cubic_a = call.real("cubic_coeff_a", -0.75F),
           .extrapolation = call.real("extrapolation_value", 0),
           .antialias = call.flag("antialias"),

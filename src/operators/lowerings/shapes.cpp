@@ -112,6 +112,45 @@ Results space_to_depth(Call& call) {
   return merge_axes(channels_outermost ? blocks : move_axis(blocks, 1, 3), 1, 4);
 }
 
+/// A block size and two margins for each axis from 1 on, as far as there are any.
+struct Tiling {
+  Ints sizes, margins;
+};
+
+Tiling read_tiling(Call& call) {
+  Tiling tiling{call.known_ints(1), call.known_ints(2)};
+  if (std::ssize(tiling.sizes) >= call.input(0).rank() || tiling.margins.size() != 2 * tiling.sizes.size()) {
+    fail("the blocks {} and the margins {} do not suit {}", to_string(tiling.sizes), to_string(tiling.margins),
+         to_string(call.input(0).type()));
+  }
+  for (const int64_t size : tiling.sizes) in_range(size, 1, kMaxRepeats, "a block's size");
+  for (const int64_t margin : tiling.margins) in_range(margin, 0, kMaxElements, "a margin");
+  return tiling;
+}
+
+/// Pads, then makes each place within a block a batch of its own. The first axis's places end up outermost.
+Results space_to_batch(Call& call) {
+  const auto [sizes, margins] = read_tiling(call);
+  Value x = call.input(0);
+  for (int axis = std::ssize(sizes); axis > 0; --axis) {
+    x = pad_axis(x, axis, margins[2 * axis - 2], margins[2 * axis - 1], zero_like(x));
+    x = split_axis(x, axis, {x.shape()[axis] / sizes[axis - 1], sizes[axis - 1]});
+    x = merge_axes(move_axis(x, axis + 1, 0), 0, 2);
+  }
+  return x;
+}
+
+Results batch_to_space(Call& call) {
+  const auto [sizes, margins] = read_tiling(call);
+  Value x = call.input(0);
+  for (int axis = 1; axis <= std::ssize(sizes); ++axis) {
+    x = split_axis(x, 0, {sizes[axis - 1], x.shape()[0] / sizes[axis - 1]});
+    x = merge_axes(move_axis(x, 0, axis + 1), axis, axis + 2);
+    x = pad_axis(x, axis, -margins[2 * axis - 2], -margins[2 * axis - 1], {});
+  }
+  return x;
+}
+
 constexpr Operator kOperators[] = {
     {"DepthToSpace", depth_to_space},
     {"Expand", expand, "The shape is known."},
@@ -122,6 +161,8 @@ constexpr Operator kOperators[] = {
     {"Tile", tile, "The repeats are known."},
     {"Transpose", permute},
     {"Unsqueeze", insert_axes, "The axes are known."},
+    {"anyfer.BatchToSpace", batch_to_space, "The blocks and margins are known."},
+    {"anyfer.SpaceToBatch", space_to_batch, "The blocks and margins are known."},
 };
 
 }  // namespace

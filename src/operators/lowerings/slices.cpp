@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bitset>
 
 #include "operators/compose.hpp"
 #include "operators/table.hpp"
@@ -57,6 +58,34 @@ Results slice_axes(Call& call) {
   const Ints steps = call.optional_input(4) ? call.known_ints(4) : Ints(starts.size(), 1);
   if (ends.size() != starts.size() || steps.size() != starts.size()) fail("starts, ends and steps differ in length");
   for (size_t i = 0; i < axes.size(); ++i) x = slice_between(x, axes[i], starts[i], ends[i], steps[i]);
+  return x;
+}
+
+/// NumPy's indexing. Bit i of each mask says what entry i of the bounds and steps stands for.
+Results strided_slice(Call& call) {
+  Value x = call.input(0);
+  const Ints starts = call.known_ints(1), ends = call.known_ints(2);
+  const Ints steps = call.optional_input(3) ? call.known_ints(3) : Ints(starts.size(), 1);
+  if (ends.size() != starts.size() || steps.size() != starts.size()) fail("the bounds and steps differ in length");
+  const int count = in_range(std::ssize(starts), 0, 2 * kMaxRank, "the number of bounds");
+  using Mask = std::bitset<2 * kMaxRank>;
+  const Mask open_start = call.integer("begin_mask", 0), open_end = call.integer("end_mask", 0),
+             is_ellipsis = call.integer("ellipsis_mask", 0), is_new = call.integer("new_axis_mask", 0),
+             is_index = call.integer("shrink_axis_mask", 0);
+  for (int i = 0, axis = 0; i < count; ++i) {
+    if (is_ellipsis[i]) {
+      int later = 0;
+      for (int j = i + 1; j < count; ++j) later += !is_new[j];
+      axis = std::max(axis, x.rank() - later);
+    } else if (is_new[i]) {
+      x = unsqueeze(x, axis++);
+    } else if (const int64_t length = x.shape()[normalise_axis(axis, x.rank())]; is_index[i]) {
+      x = squeeze(take(x, axis, {starts[i] < 0 ? starts[i] + length : starts[i]}), axis);
+    } else {
+      const int64_t first = steps[i] > 0 ? INT64_MIN : INT64_MAX, last = ~first;
+      x = slice_between(x, axis++, open_start[i] ? first : starts[i], open_end[i] ? last : ends[i], steps[i]);
+    }
+  }
   return x;
 }
 
@@ -121,6 +150,7 @@ constexpr Operator kOperators[] = {
     {"Slice", slice_axes, "The bounds, axes and steps are known."},
     {"Split", split, "The sizes are known."},
     {"Trilu", triangle},
+    {"anyfer.StridedSlice", strided_slice, "The bounds and steps are known."},
 };
 
 }  // namespace

@@ -60,6 +60,17 @@ Value rebatch_node(const Value& value, std::vector<Value> inputs) {
     }
     return reshape(make_node(value->op, inputs), shape);
   }
+  if (value.as<Nms>() || value.as<BestClass>()) {  // These take one image.
+    std::vector<Value> items;
+    for (int64_t item = 0; item < batch; ++item) {
+      std::vector<Value> own = value->inputs;
+      for (size_t i = 0; i < own.size(); ++i) {
+        own[i] = reshape(slice(with_batch(inputs[i], batch), 0, item, 1), own[i].shape());
+      }
+      items.push_back(reshape(make_node(value->op, own), prefixed(1, value.shape())));
+    }
+    return concat(items, 0);
+  }
   const bool broadcasts = !value.as<Concat>() && !value.as<Scatter>();
   for (Value& input : inputs) input = broadcasts ? with_item_rank(input, value.rank()) : with_batch(input, batch);
   Primitive op = value->op;

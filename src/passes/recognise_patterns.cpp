@@ -56,7 +56,9 @@ Value gated_activation(const Value& value, const Uses&) {
     const Value& operand = product->inputs[side];
     for (const auto& [x, x_factor] : {ScalarOperation{operand, 1}, without_factors(operand)}) {
       const float factor = outer_factor * gate_factor * x_factor;
-      if (factor == 1 && is_op(gate, ScalarOp::sigmoid) && gate->inputs[0] == x) return pointwise(ScalarOp::silu, {x});
+      if (factor == 1 && is_op(gate, ScalarOp::sigmoid) && is_scaled(gate->inputs[0], x, 1)) {
+        return pointwise(ScalarOp::silu, {x});
+      }
       if (is_gelu_gate(gate, factor, x)) return pointwise(ScalarOp::gelu, {x});
       if (is_hard_sigmoid_gate(gate, factor, x)) return pointwise(ScalarOp::hard_swish, {x});
     }
@@ -110,14 +112,19 @@ bool is_zeros(const Value& value) {
   return tensor && std::ranges::all_of(tensor->values<float>(), [](float x) { return x == 0; });
 }
 
-// conv(concat(zeros, x, zeros)) along the height or the width -> conv(x) with more padding
+// conv(concat(zeros, x, zeros)) along the height or the width -> conv(x) with more padding. In a channels-last model,
+// a transpose lies between the two.
 Value fold_padding(const Value& value, const Uses&) {
-  const auto* join = value.as<Conv>() ? value->inputs[0].as<Concat>() : nullptr;
-  if (!join || join->axis < 2) return {};
+  if (!value.as<Conv>()) return {};
+  const auto* turn = value->inputs[0].as<Transpose>();
+  const Value& padded = turn ? value->inputs[0]->inputs[0] : value->inputs[0];
+  const auto* join = padded.as<Concat>();
+  const int axis = !join ? 0 : turn ? turn->inverse().permutation[join->axis] : join->axis;
+  if (axis < 2) return {};
   Conv conv = *value.as<Conv>();
-  Window& window = join->axis == 2 ? conv.y : conv.x;
+  Window& window = axis == 2 ? conv.y : conv.x;
   std::vector<Value> inputs = value->inputs, rest;
-  for (const Value& part : inputs[0]->inputs) {
+  for (const Value& part : padded->inputs) {
     if (is_zeros(part)) {
       (rest.empty() ? window.pad_begin : window.pad_end) += part.shape()[join->axis];
     } else {
@@ -125,7 +132,7 @@ Value fold_padding(const Value& value, const Uses&) {
     }
   }
   if (rest.size() != 1 || std::max(window.pad_begin, window.pad_end) > window.extent()) return {};
-  inputs[0] = rest[0];
+  inputs[0] = turn ? transpose(rest[0], turn->permutation) : rest[0];
   return make_node(conv, inputs);
 }
 

@@ -24,6 +24,7 @@ struct SharedArguments {
   bool tune = false;
   double tune_seconds = 20;
   bool json = false, quiet = false;
+  std::vector<std::string> cut_inputs, cut_outputs;
 };
 
 /// Those of the commands that run a detector.

@@ -55,7 +55,8 @@ Setup set_up(const std::string& model_path, const SharedArguments& arguments) {
   PlanOptions options{arguments.shapes, arguments.batch, precision_named(arguments.precision), arguments.f32_layers};
   if (arguments.tune) options.tune = {arguments.tune_seconds, report_tuning};
   auto group = std::async(std::launch::async, [&] { return open_devices(arguments.device, arguments.threads); });
-  auto model = std::make_shared<Model>(local_path(model_path, arguments.quiet));
+  auto model = std::make_shared<Model>(local_path(model_path, arguments.quiet),
+                                       Cut{arguments.cut_inputs, arguments.cut_outputs, arguments.shapes});
   return {std::move(model), group.get(), std::move(options)};
 }
 

@@ -1,9 +1,21 @@
+find_package(miniz REQUIRED)
 find_package(protobuf CONFIG REQUIRED)
+find_package(pugixml REQUIRED)
+find_package(yaml-cpp REQUIRED)
 
 # The generated code is a library of its own, so that its header counts as a system header and our checks skip it.
-add_library(anyfer_onnx_schema STATIC onnx/schema.proto)
-protobuf_generate(TARGET anyfer_onnx_schema IMPORT_DIRS ${CMAKE_CURRENT_SOURCE_DIR})
-target_include_directories(anyfer_onnx_schema SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(anyfer_onnx_schema PUBLIC protobuf::libprotobuf-lite)
+foreach(format onnx tensorflow)
+  add_library(anyfer_${format}_schema STATIC ${format}/schema.proto)
+  protobuf_generate(TARGET anyfer_${format}_schema IMPORT_DIRS ${CMAKE_CURRENT_SOURCE_DIR})
+  target_include_directories(anyfer_${format}_schema SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(anyfer_${format}_schema PUBLIC protobuf::libprotobuf-lite)
+endforeach()
 
-anyfer_module(import PUBLIC anyfer_graph PRIVATE anyfer_onnx_schema FOLDERS onnx)
+anyfer_module(import FOLDERS onnx openvino tensorflow tflite
+              PUBLIC anyfer_graph
+              PRIVATE anyfer_onnx_schema anyfer_tensorflow_schema miniz::miniz pugixml::pugixml yaml-cpp::yaml-cpp)
+
+# These only build layers, so optimising them would cost compile time and size for nothing.
+file(GLOB translators compositions.cpp openvino/*.cpp tensorflow/*.cpp tflite/*.cpp)
+set_source_files_properties(${translators} PROPERTIES COMPILE_OPTIONS -Og)
+target_compile_options(anyfer_tensorflow_schema PRIVATE -O1)

@@ -23,14 +23,15 @@ constexpr Signature kSignatures[] = {
     {8, "WEBP", kImage},
     {0, "PK\x03\x04",
      "this is a zip archive, such as a PyTorch checkpoint; export ONNX with torch.onnx.export or "
-     "`yolo export format=onnx`, or unpack it if it holds an ONNX file"},
+     "`yolo export format=onnx`, or a .keras file with model.export(); or unpack it if it holds a model, as a .task "
+     "does"},
     {0, "\x80\x02", "this is a Python pickle, such as a PyTorch checkpoint; export ONNX with torch.onnx.export"},
-    {0, "\x1f\x8b", "this is a gzip archive; unpack it and give the ONNX file inside"},
+    {0, "\x1f\x8b", "this is a gzip archive; unpack it and give the model inside"},
     {0, "ftrt", kTensorRt},
     {0, "ptrt", kTensorRt},
     {2, "\0\0{\""sv, kTensorRt},  // Ultralytics puts its metadata first, as JSON after a 32-bit length.
-    {4, "TFL3", "this is a TFLite model; convert it to ONNX with `python -m tf2onnx.convert --tflite`"},
-    {0, "\x89HDF", "this is an HDF5 file, such as a Keras model; convert it to ONNX with tf2onnx"},
+    {0, "\x89HDF",
+     "this is an HDF5 file, such as a Keras model; load it in Keras, and make a SavedModel with model.export()"},
     {4, "\0\0\0\0{\""sv, kWeights},  // safetensors
     {0, "GGUF", kWeights},
 };
@@ -42,7 +43,7 @@ bool is_text(std::string_view head) {
 std::string_view explain_text(std::string_view head) {
   const auto has = [&](std::string_view part) { return head.find(part) != std::string_view::npos; };
   if (has("git-lfs")) return "this is a Git LFS pointer, not the model itself; fetch the model with `git lfs pull`";
-  if (has("<net ")) return "this is an OpenVINO IR model; use the ONNX file that it was converted from";
+  if (has("node {") || has("meta_graphs {")) return "this is a TensorFlow graph as text; give the binary .pb file";
   if (has("<html") || has("<HTML")) return "this is a web page, not a model; download the raw ONNX file instead";
   return "this is a text file, not a model; give an ONNX file";
 }
@@ -60,9 +61,11 @@ std::string_view explain_foreign_file(std::string_view content) {
   }
   if (is_text(head)) return explain_text(head);
   // ONNX writers begin with field 1 as a number, the IR version. In a TensorFlow graph, that field is a node.
+  // In a SavedModel it is 1, which no ONNX file that we could read has.
+  if (head.starts_with("\x08\x01\x12")) return "this SavedModel is truncated or damaged; download or export it again";
   if (head.starts_with('\x08')) return "this ONNX file is truncated or damaged; download or export it again";
-  if (head.starts_with('\x0a')) return "this seems to be a TensorFlow graph; convert it to ONNX with tf2onnx";
-  return "this is not an ONNX model; export the model as ONNX";
+  if (head.starts_with('\x0a')) return "this seems to be a truncated or damaged TensorFlow graph";
+  return "this is not an ONNX, OpenVINO IR, TFLite or TensorFlow model; for OpenVINO give the .xml file";
 }
 
 }  // namespace anyfer

@@ -7,26 +7,58 @@
 #include "core/files.hpp"
 #include "import/foreign.hpp"
 #include "import/onnx/model.hpp"
+#include "import/openvino/model.hpp"
+#include "import/tensorflow/model.hpp"
+#include "import/tflite/model.hpp"
 
 namespace anyfer {
 namespace {
 
-Network read_network(std::span<const std::byte> bytes, const std::string& folder) {
-  if (bytes.size() > INT_MAX) fail("the file is larger than the 2 GiB that ONNX allows");
+namespace fs = std::filesystem;
+
+Network read_network(std::span<const std::byte> bytes, const std::string& folder, const Companions& companions,
+                     const Cut& cut) {
+  if (bytes.size() > INT_MAX) fail("the file is larger than the limit of 2 GiB");
   const std::string_view content(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  std::optional<Network> network = onnx::read_model(content, folder);
+  std::optional<Network> network = tflite::is_model(content)     ? tflite::read_model(content)
+                                   : openvino::is_model(content) ? openvino::read_model(content, companions)
+                                                                 : onnx::read_model(content, folder);
+  if (network) {
+    cut.require_none();
+  } else {
+    network = tensorflow::read_model(content, companions, cut);
+  }
   if (!network) fail("{}", explain_foreign_file(content));
   return std::move(*network);
 }
 
 }  // namespace
 
-Network import_network(const std::string& path) { return import_network(path, read_file(path, INT_MAX)); }
-
-Network import_network(const std::string& path, std::span<const std::byte> bytes) {
-  return in_context(path, [&] { return read_network(bytes, std::filesystem::absolute(path).parent_path()); });
+std::string model_file_at(const std::string& path) {
+  std::error_code error;
+  if (!fs::is_directory(path, error)) return path;
+  if (const fs::path saved = fs::path(path) / "saved_model.pb"; fs::exists(saved, error)) return saved;
+  std::vector<std::string> found;
+  for (const fs::directory_entry& entry : fs::directory_iterator(path, error)) {
+    if (entry.path().extension() == ".xml" || entry.path().extension() == ".XML") found.push_back(entry.path());
+  }
+  if (found.size() != 1)
+    fail("{}: this folder has no saved_model.pb, and {} .xml files; name the model's file", path, found.size());
+  return found[0];
 }
 
-Network import_from_memory(std::span<const std::byte> bytes) { return read_network(bytes, ""); }
+Network import_network(const std::string& path, const Cut& cut) {
+  const std::string file = model_file_at(path);
+  return import_network(file, read_file(file, INT_MAX), cut);
+}
+
+Network import_network(const std::string& path, std::span<const std::byte> bytes, const Cut& cut) {
+  return in_context(path,
+                    [&] { return read_network(bytes, fs::absolute(path).parent_path(), companions_of(path), cut); });
+}
+
+Network import_from_memory(std::span<const std::byte> bytes, const Companions& companions) {
+  return read_network(bytes, "", companions, {});
+}
 
 }  // namespace anyfer

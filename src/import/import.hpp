@@ -3,14 +3,19 @@
 #include <string>
 
 #include "graph/network.hpp"
+#include "import/companions.hpp"
+#include "import/cut.hpp"
 
 namespace anyfer {
 
-/// Reads a model file, telling its format from its content. Errors name the file.
-Network import_network(const std::string& path);
+/// The path itself, or for a folder the model in it: its saved_model.pb, or its only .xml file.
+std::string model_file_at(const std::string& path);
+
+/// Reads a model, telling its format from its content. Errors name the file.
+Network import_network(const std::string& path, const Cut& cut = {});
 /// The same for a file that has been read already.
-Network import_network(const std::string& path, std::span<const std::byte> bytes);
-/// For a file that lies in no folder, so that it cannot have external data. Errors name nothing.
-Network import_from_memory(std::span<const std::byte> bytes);
+Network import_network(const std::string& path, std::span<const std::byte> bytes, const Cut& cut = {});
+/// For a file that lies in no folder, so that it has no other files but `companions`. Errors name nothing.
+Network import_from_memory(std::span<const std::byte> bytes, const Companions& companions = companions_of(""));
 
 }  // namespace anyfer

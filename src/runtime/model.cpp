@@ -18,10 +18,11 @@ namespace {
 
 constexpr size_t kMaxFileBytes = size_t{16} << 30;
 
-Engine load(const std::string& path) {
+Engine load(const std::string& path, const Cut& cut) {
   const std::vector<std::byte> file = read_file(path, kMaxFileBytes);
-  if (has_engine_magic(file)) return in_context(path, [&] { return decode_engine(file); });
-  return {import_network(path, file)};
+  if (!has_engine_magic(file)) return {import_network(path, file, cut)};
+  in_context(path, [&] { cut.require_none(); });
+  return in_context(path, [&] { return decode_engine(file); });
 }
 
 void check_names(const Network& network, const PlanOptions& options) {
@@ -94,7 +95,7 @@ Shape parse_dimensions(std::string_view dimensions) {
   }
 }
 
-Model::Model(const std::string& path) : path_(path), engine_(load(path)) {
+Model::Model(const std::string& path, const Cut& cut) : path_(path), engine_(load(model_file_at(path), cut)) {
   in_context(path_, [&] { check_operators(network()); });
 }
 
@@ -110,7 +111,7 @@ Model::Model(std::string name, Network network) : path_(std::move(name)), engine
 size_t Model::quantised_layers() const {
   return std::ranges::count_if(network().layers, [](const Layer& layer) {
     return name_matches("*uantizeLinear", layer.type) || name_matches("*QLinear*", layer.type) ||
-           layer.type.ends_with("Integer");
+           layer.type.ends_with("Integer") || layer.type == "anyfer.FakeQuantize";
   });
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 
+#include "import/cut.hpp"
 #include "runtime/planner.hpp"
 
 namespace anyfer {
@@ -34,7 +35,7 @@ class Model {
   static constexpr size_t kCachedPlans = 8;
 
   /// From an engine file, or any format that can be imported.
-  explicit Model(const std::string& path);
+  explicit Model(const std::string& path, const Cut& cut = {});
   /// From an engine file in memory, which may be freed afterwards. `name` stands for the path.
   Model(std::string name, Bytes engine_file);
   Model(std::string name, Network network);

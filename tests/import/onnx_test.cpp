@@ -163,7 +163,7 @@ TEST_F(Import, SaysWhatAForeignFileIs) {
       {"\x89PNG\r\n\x1a\n", "image"},
       {"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"},
       {"<!DOCTYPE html>\n<html>", "web page"},
-      {"\xfe\x01\x02", "not an ONNX model"},
+      {"\xfe\x01\x02", "not an ONNX, OpenVINO IR, TFLite or TensorFlow model"},
   };
   for (const auto& [content, advice] : files) {
     EXPECT_THAT(refusal(content), AllOf(StartsWith(scratch_.path("model.onnx")), HasSubstr(advice)));

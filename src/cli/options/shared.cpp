@@ -61,6 +61,11 @@ void add_shared_options(CLI::App& app, SharedArguments& arguments) {
          "An input's shape, as in images=1x3x640x640; once per input")
       ->option_text("NAME=SHAPE")
       ->allow_extra_args(false);
+  for (const auto& [name, tensors, help] :
+       {std::tuple{"--inputs", &arguments.cut_inputs, "Start a TensorFlow graph at these tensors"},
+        std::tuple{"--outputs", &arguments.cut_outputs, "End a TensorFlow graph at these tensors"}}) {
+    app.add_option(name, *tensors, help)->option_text("NAME,...")->delimiter(',')->allow_extra_args(false);
+  }
   app.add_option("--threads", arguments.threads, "CPU threads (default: all that the process may use)")
       ->option_text("N")
       ->check(between(1, 1024));
@@ -76,7 +81,9 @@ void add_shared_options(CLI::App& app, SharedArguments& arguments) {
 }
 
 void add_model(CLI::App& app, std::string& model) {
-  app.add_option("MODEL", model, "An ONNX file, an engine file or hf:OWNER/REPO/FILE")->option_text(" ")->required();
+  app.add_option("MODEL", model, "An ONNX, OpenVINO, TFLite, TensorFlow or engine file, or hf:OWNER/REPO/FILE")
+      ->option_text(" ")
+      ->required();
 }
 
 CLI::Option* add_batch(CLI::App& app, int& batch) {

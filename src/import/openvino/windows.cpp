@@ -1,0 +1,225 @@
+// Convolutions, pools, resizing and sampling.
+
+#include <algorithm>
+
+#include "import/compositions.hpp"
+#include "import/openvino/node.hpp"
+
+namespace anyfer::openvino {
+namespace {
+
+Ints both_pads(const Node& n) {
+  Ints pads = n.ints("pads_begin");
+  for (const int64_t pad : n.ints("pads_end")) pads.push_back(pad);
+  return pads;
+}
+
+bool is_explicit(const Node& n) {
+  const std::string mode = n.word("auto_pad", "explicit");
+  return mode == "explicit" || mode == "notset";
+}
+
+Attributes window_attributes(const Node& n) {
+  Attributes attributes{{"strides", n.ints("strides")}, {"dilations", n.ints("dilations")}};
+  const std::string mode = n.word("auto_pad", "");
+  if (is_explicit(n)) {
+    attributes["pads"] = both_pads(n);
+  } else if (mode == "valid" || mode == "same_upper" || mode == "same_lower") {
+    attributes["auto_pad"] = mode == "valid" ? "VALID" : mode == "same_upper" ? "SAME_UPPER" : "SAME_LOWER";
+  } else {
+    n.refuse("auto_pad");
+  }
+  return attributes;
+}
+
+/// The weights with their first axis, the groups, merged into the second.
+Name without_group_axis(const Node& n) {
+  const Name rest = lengths_of(n.net, n.input(1), 2, INT64_MAX);
+  return n.net.apply("Reshape", n.input(1), concatenate(n.net, {n.net.ints({-1}), rest}, 0));
+}
+
+Outputs convolution(const Node& n) { return n.net.add("Conv", n.inputs, window_attributes(n)); }
+
+Outputs grouped_convolution(const Node& n) {
+  return n.net.add("anyfer.GroupedConv", {n.input(0), without_group_axis(n)}, window_attributes(n));
+}
+
+/// Bits stand for -1 and 1, in the input and in the weights. The padding is -1, 0 or 1 itself.
+Outputs binary_convolution(const Node& n) {
+  NetworkBuilder& net = n.net;
+  if (n.word("mode", "xnor-popcount") != "xnor-popcount") n.refuse("mode");
+  const float pad = n.real("pad_value", 0);
+  const auto signs = [&](const Name& bits, float shift) {
+    const Name is_set = net.apply("Greater", net.cast(bits, DType::f32), net.real(0));
+    return net.add("Where", {is_set, net.real(1 - shift), net.real(-1 - shift)});
+  };
+  // conv(x padded with p) = conv(x - p padded with 0) + p * the sum of each filter
+  const Name weights = signs(n.input(1), 0);
+  const Name sums = net.add("ReduceSum", {weights, net.ints({1, 2, 3})}, {{"keepdims", 0}});
+  return net.add("Conv", {signs(n.input(0), pad), weights, net.apply("Mul", sums, net.real(pad))},
+                 window_attributes(n));
+}
+
+Name transposed(const Node& n, const Name& weights, int64_t groups) {
+  NetworkBuilder& net = n.net;
+  Attributes attributes = window_attributes(n);
+  attributes["group"] = groups;
+  if (!n.ints("output_padding").empty()) attributes["output_padding"] = n.ints("output_padding");
+  if (n.inputs.size() < 3) {
+    attributes.erase("auto_pad");  // Without an output shape, every automatic mode cuts nothing.
+    return net.add("ConvTranspose", {n.input(0), weights}, attributes);
+  }
+  const Ints lengths = net.known(n.input(2), "the output's shape").to_ints();
+  if (attributes.contains("auto_pad") && n.word("auto_pad", "") != "valid") {
+    attributes["output_shape"] = lengths;
+    // The odd pixel is cut from the other side than in ONNX.
+    attributes["auto_pad"] = n.word("auto_pad", "") == "same_upper" ? "SAME_LOWER" : "SAME_UPPER";
+    return net.add("ConvTranspose", {n.input(0), weights}, attributes);
+  }
+  // The near margins are given, and the far ones are what the shape leaves.
+  const Name full = net.add("ConvTranspose", {n.input(0), weights},
+                            {{"strides", n.ints("strides")}, {"dilations", n.ints("dilations")}, {"group", groups}});
+  const Name near = net.ints(is_explicit(n) ? n.ints("pads_begin") : Ints(lengths.size()));
+  const Name far = net.apply("Sub", net.apply("Add", net.ints(lengths), near), lengths_of(net, full, 2, INT64_MAX));
+  const Name none = net.ints({0, 0});
+  return net.apply("Pad", full, concatenate(net, {none, net.apply("Neg", near), none, far}, 0));
+}
+
+Attributes pool_attributes(const Node& n) {
+  Attributes attributes = window_attributes(n);
+  attributes["kernel_shape"] = n.ints("kernel");
+  const std::string rounding = n.word("rounding_type", "floor");
+  attributes["ceil_mode"] = rounding != "floor" && !n.word("auto_pad", "").starts_with("same");
+  // Unlike ceil_torch and ONNX, "ceil" keeps a last window that has no pixel in it.
+  const Ints strides = n.ints("strides"), pads = n.ints("pads_begin");
+  const Shape &from = n.input_shape(0), &to = n.output().shape;
+  const size_t axes = std::min({strides.size() + 2, pads.size() + 2, from.size(), to.size()});
+  for (size_t axis = 2; axis < axes && rounding == "ceil" && is_explicit(n); ++axis) {
+    const double last_start = (to[axis] - 1.0) * strides[axis - 2] - pads[axis - 2];
+    if (from[axis] > 0 && last_start >= from[axis]) fail("a window that lies outside the image is not supported");
+  }
+  return attributes;
+}
+
+Outputs max_pool(const Node& n) {
+  const Names results = n.net.add_with_outputs(2, "MaxPool", n.inputs, pool_attributes(n));
+  const bool has_flat_indices = n.outputs.size() > 1 && n.integer("axis", 0) == 0;
+  return Names{results[0], has_flat_indices ? n.net.cast(results[1], n.output(1).dtype) : ""};
+}
+
+Outputs average_pool(const Node& n) {
+  Attributes attributes = pool_attributes(n);
+  const bool counts_padding = !n.flag(n.has("exclude_pad") ? "exclude_pad" : "exclude-pad");
+  attributes["count_include_pad"] = counts_padding;
+  Ints pads = is_explicit(n) ? both_pads(n) : Ints();
+  if (counts_padding && n.word("rounding_type", "") == "ceil" && pads != Ints(pads.size())) {
+    // If there is any padding, what a last window overhangs counts too. So it is written as more of it.
+    const Ints strides = n.ints("strides");
+    pads.resize(2 * strides.size());
+    for (size_t i = 0; i < strides.size(); ++i) {
+      pads[strides.size() + i] =
+          std::min<int64_t>(pads[strides.size() + i], INT32_MAX) + std::clamp<int64_t>(strides[i], 1, INT32_MAX) - 1;
+    }
+    attributes["pads"] = pads;
+    attributes.erase("ceil_mode");
+  }
+  return n.net.add("AveragePool", n.inputs, attributes);
+}
+
+Name adaptive_pool(const Node& n, const std::string& type) {
+  Ints sizes = n.net.known(n.input(1), "the output's shape").to_ints();
+  if (std::ranges::count(sizes, 1) == std::ssize(sizes)) return n.net.apply("Global" + type, n.input(0));
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    const int64_t length = n.input_length(0, 2 + i);
+    if (sizes[i] < 1 || length % sizes[i] != 0) fail("uneven windows, {} over {}, are not supported", sizes[i], length);
+    sizes[i] = length / sizes[i];
+  }
+  return n.net.add(type, {n.input(0)}, {{"kernel_shape", sizes}, {"strides", sizes}});
+}
+
+Name padded_for_resizing(const Node& n) {
+  Ints before = n.ints("pads_begin"), after = n.ints("pads_end");
+  if (std::ranges::count(both_pads(n), 0) == before.size() + after.size()) return n.input(0);
+  before.resize(n.input_rank(0));
+  after.resize(n.input_rank(0));
+  return n.net.apply("Pad", n.input(0), concatenate(n.net, {n.net.ints(before), n.net.ints(after)}, 0));
+}
+
+Attributes resize_method(const Node& n) {
+  const std::string mode = n.word("mode", ""),
+                    rounding = n.word("nearest_mode", n.version < 4 ? "simple" : "round_prefer_floor");
+  const bool is_pillow = mode.ends_with("_pillow");
+  if (mode == "linear" && n.flag("antialias")) n.refuse("antialias");  // The CPU plugin and the specification disagree.
+  std::string coordinates = n.word("coordinate_transformation_mode", "half_pixel");
+  if (n.version < 4) coordinates = n.flag("align_corners", true) ? "align_corners" : "asymmetric";
+  const bool is_linear = mode == "linear" || mode == "linear_onnx" || mode == "bilinear_pillow";
+  return {{"mode", is_linear                  ? "linear"
+                   : mode == "bicubic_pillow" ? "cubic"
+                                              : mode},
+          {"coordinate_transformation_mode", is_pillow ? "half_pixel" : coordinates},
+          {"nearest_mode", rounding == "simple" ? "ceil_if_shrinking" : rounding},
+          {"cubic_coeff_a", n.real("cube_coeff", -0.75F)},
+          {"antialias", is_pillow},
+          {"exclude_outside", is_pillow}};
+}
+
+/// After the image, version 1 takes sizes; version 4 sizes, scales and axes; and version 11 either, and axes.
+Outputs interpolate(const Node& n) {
+  Attributes attributes = resize_method(n);
+  const bool has_both = n.version >= 4 && n.version < 11;
+  if (const Name axes = n.optional_input(has_both ? 3 : 2); !axes.empty()) {
+    attributes["axes"] = n.net.known(axes, "the axes").to_ints();
+  } else if (n.version < 4) {
+    attributes["axes"] = n.ints("axes");
+  }
+  const bool by_scales = n.word("shape_calculation_mode", "sizes") == "scales";
+  const Names inputs{padded_for_resizing(n), "", by_scales ? n.input(has_both ? 2 : 1) : "",
+                     by_scales ? "" : n.input(1)};
+  constexpr int kAlignsWholeLengths = 18;  // Later operator sets align the corners of the unrounded length.
+  return n.net.add_with_outputs(1, "Resize", inputs, attributes, kAlignsWholeLengths);
+}
+
+Outputs grid_sample(const Node& n) {
+  const std::string mode = n.word("mode", "bilinear");
+  return n.net.add("GridSample", n.inputs,
+                   {{"mode", mode.starts_with("bi") ? mode.substr(2) : mode},
+                    {"padding_mode", n.word("padding_mode", "zeros")},
+                    {"align_corners", n.flag("align_corners")}});
+}
+
+Outputs roi_align(const Node& n) {
+  const std::string alignment = n.word("aligned_mode", "asymmetric");
+  if (n.word("mode", "avg") != "avg") n.refuse("mode");
+  if (alignment != "asymmetric" && alignment != "half_pixel_for_nn") n.refuse("aligned_mode");
+  return n.net.add(
+      "RoiAlign", n.inputs,
+      {{"output_height", n.integer("pooled_h")},
+       {"output_width", n.integer("pooled_w")},
+       {"sampling_ratio", n.integer("sampling_ratio")},
+       {"spatial_scale", n.real("spatial_scale")},
+       {"coordinate_transformation_mode", alignment == "asymmetric" ? "output_half_pixel" : "half_pixel"}});
+}
+
+using N = const Node&;
+
+constexpr Operation kOperations[] = {
+    {"AdaptiveAvgPool", [](N n) -> Outputs { return adaptive_pool(n, "AveragePool"); }},
+    {"AdaptiveMaxPool", [](N n) -> Outputs { return adaptive_pool(n, "MaxPool"); }},
+    {"AvgPool", average_pool},
+    {"BinaryConvolution", binary_convolution},
+    {"Convolution", convolution},
+    {"ConvolutionBackpropData", [](N n) -> Outputs { return transposed(n, n.input(1), 1); }},
+    {"GridSample", grid_sample},
+    {"GroupConvolution", grouped_convolution},
+    {"GroupConvolutionBackpropData",
+     [](N n) -> Outputs { return transposed(n, without_group_axis(n), n.input_length(1, 0)); }},
+    {"Interpolate", interpolate},
+    {"MaxPool", max_pool},
+    {"ROIAlign", roi_align},
+};
+
+}  // namespace
+
+const std::span<const Operation> kWindows = kOperations;
+
+}  // namespace anyfer::openvino

@@ -1,0 +1,133 @@
+// The files around an IR model, and what is refused. tools/formats compares the operations with OpenVINO.
+
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "core/error.hpp"
+#include "import/import.hpp"
+#include "support/corpus.hpp"
+#include "support/scratch.hpp"
+#include "support/tensors.hpp"
+
+namespace anyfer::testing {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::Contains;
+using ::testing::HasSubstr;
+using ::testing::Pair;
+
+constexpr std::string_view kModel = R"(<?xml version="1.0"?>
+<net name="small" version="11">
+<layers>
+<layer id="3" name="result" type="Result"><input><port id="0"/></input></layer>
+<layer id="2" name="sum" type="Add" version="opset1"><input><port id="0"/><port id="1"/></input>
+  <output><port id="2" precision="FP16" names="y,b\,c"><dim>-1</dim><dim>2</dim></port></output></layer>
+<layer id="0" name="x" type="Parameter"><data element_type="f16" shape="?,2"/>
+  <output><port id="0" precision="FP16"><dim>-1</dim><dim>2</dim></port></output></layer>
+<layer id="1" name="w" type="Const"><data element_type="f16" shape="2" offset="4" size="4"/>
+  <output><port id="0" precision="FP16"><dim>2</dim></port></output></layer>
+</layers>
+<edges>
+<edge from-layer="0" from-port="0" to-layer="2" to-port="0"/>
+<edge from-layer="1" from-port="0" to-layer="2" to-port="1"/>
+<edge from-layer="2" from-port="2" to-layer="3" to-port="0"/>
+</edges>
+<rt_info><model_info><labels value="cat big_dog"/><scale_values value="255"/><reverse_input_channels value="YES"/>
+<resize_type value="fit_to_window_letterbox"/><pad_value value="114"/></model_info></rt_info>
+</net>
+)";
+
+class OpenVino : public ::testing::Test {
+ protected:
+  OpenVino() { scratch_.write("model.bin", std::string_view("skip\x00\x3c\x00\xc0", 8)); }
+
+  Network read(std::string_view from = "small", std::string_view to = "small") {
+    std::string xml(kModel);
+    return import_network(scratch_.write("model.xml", xml.replace(xml.find(from), from.size(), to)));
+  }
+  std::string refusal(std::string_view from = "small", std::string_view to = "small") {
+    return error_of([&] { read(from, to); });
+  }
+
+  Scratch scratch_;
+};
+
+TEST_F(OpenVino, ReadsPortsAndWeightsInAnyOrderOfLayers) {
+  const Network network = read();
+  EXPECT_EQ(network.inputs.at(0).type, (TensorType{DType::f16, {kUnknownDim, 2}}));
+  EXPECT_EQ(network.outputs.at(0).name, "b,c");
+  EXPECT_EQ(network.constants.begin()->second.to_floats(), (std::vector<float>{1, -2}));
+  EXPECT_EQ(import_network(scratch_.path("")).layers.size(), network.layers.size()) << "by its folder";
+}
+
+TEST_F(OpenVino, Version10TakesAndGivesF32) {
+  const Network network = read("\"11\"", "\"10\"");
+  EXPECT_EQ(network.inputs.at(0).type.dtype, DType::f32);
+  EXPECT_EQ(network.outputs.at(0).type.dtype, DType::f32);
+}
+
+TEST_F(OpenVino, TakesTheFileAsEditorsSaveIt) {
+  std::string windows = "\xef\xbb\xbf", wide = "\xff\xfe";
+  for (const char c : kModel) {
+    windows += c == '\n' ? "\r\n" : std::string{c};
+    wide += {c, '\0'};
+  }
+  for (const std::string& xml : {windows, wide})
+    EXPECT_EQ(import_network(scratch_.write("model.XML", xml)).outputs.size(), 1);
+}
+
+TEST_F(OpenVino, SettingsComeFromRtInfoUnlessThereIsAMetadataYaml) {
+  EXPECT_THAT(read().metadata,
+              AllOf(Contains(Pair("anyfer.labels", "cat\nbig_dog")), Contains(Pair("anyfer.std", "255")),
+                    Contains(Pair("anyfer.channels", "rgb")), Contains(Pair("anyfer.pad", "center"))));
+  scratch_.write("metadata.yaml",
+                 "\xef\xbb\xbftask: pose\r\nkpt_shape:\r\n- 17\r\n- 3\r\nargs: {nms: true}\r\nnames:\r\n  0: it's\r\n  "
+                 "1: '7'\r\n");
+  EXPECT_EQ(read().metadata, (std::map<std::string, std::string>{{"task", "pose"},
+                                                                 {"kpt_shape", "[17, 3]"},
+                                                                 {"args", "{'nms': True}"},
+                                                                 {"names", R"({0: 'it\'s', 1: '7'})"}}));
+  scratch_.write("metadata.yaml", "names: [a");
+  EXPECT_THAT(refusal(), HasSubstr("metadata.yaml: line 1"));
+}
+
+TEST_F(OpenVino, NamesAShortOrMissingBin) {
+  for (const char* contents : {"", "skip123"}) {
+    scratch_.write("model.bin", contents);
+    EXPECT_THAT(refusal(), AllOf(HasSubstr("model.bin has"), HasSubstr("cut short")));
+  }
+  EXPECT_THAT(error_of([&] { import_network(scratch_.write("other.xml", kModel)); }),
+              HasSubstr("other.bin is missing"));
+  EXPECT_THAT(error_of([] { import_from_memory(std::as_bytes(std::span(kModel))); }), HasSubstr("from its path"));
+}
+
+TEST_F(OpenVino, SaysWhatIsWrong) {
+  EXPECT_THAT(refusal("\"11\"", "\"7\""), AllOf(HasSubstr("version 7"), HasSubstr("ovc")));
+  EXPECT_THAT(refusal("\"Add\"", "\"Proposal\""), HasSubstr("unsupported operator: Proposal"));
+  EXPECT_THAT(refusal("from-layer=\"1\" from-port=\"0\"", "from-layer=\"2\" from-port=\"2\""), HasSubstr("cycle"));
+  EXPECT_THAT(refusal("from-layer=\"1\"", "from-layer=\"9\""), HasSubstr("input 2 of node \"sum\" is not connected"));
+  EXPECT_THAT(refusal("offset=\"4\"", "offset=\"four\""), HasSubstr("node \"w\" (Const): the attribute offset"));
+  EXPECT_THAT(refusal("</net>", ""), HasSubstr("truncated"));
+  EXPECT_THAT(error_of([&] { import_network(scratch_.write("model.xml", kModel), Cut{.outputs = {"y"}}); }),
+              HasSubstr("only TensorFlow"));
+}
+
+TEST_F(OpenVino, RefusesTheCorpussVersion4) {
+  SKIP_WITHOUT_CORPUS();
+  EXPECT_THAT(error_of([] { import_network(corpus_path("models/openvino/face-detection-adas-binary-0001.xml")); }),
+              HasSubstr("version 4"));
+}
+
+TEST_F(OpenVino, DamageGivesOneLineOrAModel) {
+  std::mt19937 random(1);
+  for (int round = 0; round < 500; ++round) {
+    std::string damaged(kModel);
+    damaged[random() % damaged.size()] = "019-,\"< a\n"[random() % 10];
+    EXPECT_EQ(error_of([&] { import_network(scratch_.write("model.xml", damaged)); }).find('\n'), std::string::npos);
+  }
+}
+
+}  // namespace
+}  // namespace anyfer::testing

@@ -45,9 +45,9 @@ ImageInput find_image_input(const std::vector<Port>& inputs) {
   const auto image = std::ranges::find_if(inputs, is_image);
   const auto& [dtype, shape] = image->type;
   const bool is_last = shape.size() == 4 && shape[3] == Image::kChannels && shape[1] != Image::kChannels;
-  if ((dtype != DType::f32 && dtype != DType::f16 && dtype != DType::u8) || shape.size() != 4 ||
+  if ((dtype != DType::f32 && dtype != DType::f16 && dtype != DType::u8 && dtype != DType::i8) || shape.size() != 4 ||
       std::ranges::count(shape, 0) > 0 || (!is_last && shape[1] != Image::kChannels && shape[1] != kUnknownDim)) {
-    fail("a detector's input is f32, f16 or u8, and [N, 3, H, W] or [N, H, W, 3], but '{}' is {}", image->name,
+    fail("a detector's input is f32, f16, u8 or i8, and [N, 3, H, W] or [N, H, W, 3], but '{}' is {}", image->name,
          to_string(image->type));
   }
   const Size size{static_cast<int>(shape[is_last ? 2 : 3]), static_cast<int>(shape[is_last ? 1 : 2])};

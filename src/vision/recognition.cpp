@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/error.hpp"
+#include "vision/heads/mobile_export.hpp"
 #include "vision/image_input.hpp"
 #include "vision/scoring.hpp"
 #include "vision/settings.hpp"
@@ -73,10 +74,10 @@ void reconcile(Head& head, DetectorOptions& options) {
   settle(convention.mean, options.mean);
   settle(convention.deviation, options.deviation);
   if (head.task == Task::pose) settle(head.keypoint_shape, options.keypoint_shape);
-  options.agnostic_nms = options.agnostic_nms.value_or(false);
+  settle(head.is_agnostic, options.agnostic_nms);
   options.aggregate_labels = options.aggregate_labels.value_or(false);
 
-  if (!options.labels) options.labels = default_labels(head.class_count);
+  if (!options.labels) options.labels = head.labels.empty() ? default_labels(head.class_count) : head.labels;
   Labels& labels = *options.labels;
   // A list of labels often starts with one for the background.
   if (head.first_class > 0 && labels.size() == head.first_class + head.class_count) labels.erase(labels.begin());
@@ -92,10 +93,10 @@ Recognition recognise(const Model& model, Runner& runner, const DetectorOptions&
   const DetectorOptions given = with_stored_settings(options, model.network().metadata);
   return in_context(model.path(), [&] {
     const Signature signature = signature_of(model, runner, given);
-    Recognition recognition{recognise_head(signature), signature.options};
+    Recognition recognition{for_exported_form(recognise_head(in_usual_form(signature)), signature), signature.options};
     const std::vector<Port>& inputs = runner.plan().inputs();
-    if (inputs[find_image_input(inputs).index].type.dtype == DType::u8) {
-      recognition.head.convention.mean = {0, 0, 0};
+    if (const DType dtype = inputs[find_image_input(inputs).index].type.dtype; !is_float(dtype)) {
+      recognition.head.convention.mean.fill(dtype == DType::i8 ? 128 : 0);
       recognition.head.convention.deviation = {1, 1, 1};
     }
     reconcile(recognition.head, recognition.settings);

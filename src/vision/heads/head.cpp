@@ -15,11 +15,20 @@ struct Family {
 
 /// Those that go by the metadata come before those that go by shapes.
 const Family kFamilies[] = {
-    {{"classifier"}, recognise_classifier}, {{"ultralytics-rt-detr"}, recognise_ultralytics_detr},
-    {{"end-to-end"}, recognise_end_to_end}, {{"yolov7-nms"}, recognise_yolo_v7_nms},
-    {{"yolov8"}, recognise_yolo_v8},        {{"yolov5"}, recognise_yolo_v5},
-    {{"yolox"}, recognise_yolox},           {{"labelled-boxes"}, recognise_labelled_boxes},
-    {{"ssd", "ssd-tf"}, recognise_ssd},     {{"detr", "rt-detr", "rf-detr"}, recognise_detr},
+    {{"mediapipe"}, recognise_mediapipe},
+    {{"detection-lists"}, recognise_detection_lists},
+    {{"detection-output"}, recognise_detection_output},
+    {{"blazeface"}, recognise_blazeface},
+    {{"classifier"}, recognise_classifier},
+    {{"ultralytics-rt-detr"}, recognise_ultralytics_detr},
+    {{"end-to-end"}, recognise_end_to_end},
+    {{"yolov7-nms"}, recognise_yolo_v7_nms},
+    {{"yolov8"}, recognise_yolo_v8},
+    {{"yolov5"}, recognise_yolo_v5},
+    {{"yolox"}, recognise_yolox},
+    {{"labelled-boxes"}, recognise_labelled_boxes},
+    {{"ssd", "ssd-tf"}, recognise_ssd},
+    {{"detr", "rt-detr", "rf-detr"}, recognise_detr},
 };
 
 }  // namespace
@@ -36,6 +45,14 @@ std::vector<std::string> head_names() {
   std::vector<std::string> names;
   for (const Family& family : kFamilies) names.insert(names.end(), family.names.begin(), family.names.end());
   return names;
+}
+
+std::optional<size_t> Signature::output_for(const std::string& role) const {
+  for (const std::string& name : {value_of("detection." + role), "detection_" + role, "detection_" + role + ":0"}) {
+    const auto found = std::ranges::find(outputs, name, &Port::name);
+    if (found != outputs.end()) return found - outputs.begin();
+  }
+  return {};
 }
 
 Head recognise_head(const Signature& signature) {

@@ -23,6 +23,8 @@ struct Signature {
   int label_count() const { return options.labels ? static_cast<int>(options.labels->size()) : 0; }
   /// For outputs whose shapes do not tell: as many as the model names, or else the user.
   int class_count_or(int usual) const;
+  /// The output that holds the "boxes", "classes" or "scores": as the metadata says, or else by TensorFlow's name.
+  std::optional<size_t> output_for(const std::string& role) const;
   /// `usual`, unless the model has applied one to that output itself.
   ScoreFunction function_for(size_t output, ScoreFunction usual) const {
     return are_probabilities.at(output) ? ScoreFunction::none : usual;
@@ -34,6 +36,7 @@ struct Head {
   std::string name;
   Task task = Task::detect;
   int class_count = 0;
+  Labels labels;        ///< If the family has its own.
   int first_class = 0;  ///< The column of the scores at which the classes start. Any others stand for the background.
   ScoreFunction score_function = ScoreFunction::none;
   bool is_multi_label = false;  ///< A box may be reported for several classes, and not only for its best.
@@ -41,6 +44,7 @@ struct Head {
   InputConvention convention;
   float confidence = 0.25F;
   float iou = 1;  ///< No overlap exceeds 1, so that stands for a family without NMS.
+  bool is_agnostic = false;
   int max_results = 300;
   /// Builds the graph from one image's outputs, as f32, to its candidates.
   std::function<Candidates(std::span<const Value> outputs)> decode;
@@ -50,6 +54,8 @@ struct Head {
 
 constexpr InputConvention kImageNet{
     .fit = Fit::stretch, .mean = {123.675F, 116.28F, 103.53F}, .deviation = {58.395F, 57.12F, 57.375F}};
+constexpr InputConvention kAroundZero{
+    .fit = Fit::stretch, .mean = {127.5, 127.5, 127.5}, .deviation = {127.5, 127.5, 127.5}};
 constexpr int kCocoClasses = 80;
 
 /// The values of --head.
@@ -70,5 +76,9 @@ std::optional<Head> recognise_yolox(const Signature& signature);
 std::optional<Head> recognise_labelled_boxes(const Signature& signature);
 std::optional<Head> recognise_ssd(const Signature& signature);
 std::optional<Head> recognise_detr(const Signature& signature);
+std::optional<Head> recognise_detection_output(const Signature& signature);
+std::optional<Head> recognise_detection_lists(const Signature& signature);
+std::optional<Head> recognise_mediapipe(const Signature& signature);
+std::optional<Head> recognise_blazeface(const Signature& signature);
 
 }  // namespace anyfer

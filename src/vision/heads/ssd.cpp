@@ -70,8 +70,6 @@ std::optional<Head> recognise_ssd(const Signature& signature) {
     return Candidates{in_pixels(boxes_from(rows_of(outputs[pair->boxes]), table, is_tensorflow), input),
                       rows_of(outputs[pair->scores])};
   };
-  constexpr InputConvention kAroundZero{
-      .fit = Fit::stretch, .mean = {127.5, 127.5, 127.5}, .deviation = {127.5, 127.5, 127.5}};
   return Head{
       .name = is_tensorflow ? "ssd-tf" : "ssd",
       .class_count = pair->columns - 1,

@@ -1,5 +1,5 @@
 # Every build compiles the targets, so that they keep up with the code. Only `./dev fuzz` links them with libFuzzer.
-foreach(format onnx engine)
+foreach(format onnx engine formats)
   add_library(${format}_fuzz_target OBJECT ${format}_fuzzer.cpp)
   target_link_libraries(${format}_fuzz_target PUBLIC fuzz_exercise)
   if(ANYFER_FUZZ)

@@ -55,16 +55,35 @@ make_seeds() {
   [[ $1 == onnx ]] || cp tests/engine/version1.afe "$2"
 }
 
+# make_seeds_of_cases FORMAT FOLDER
+# From the differential tests, as tests/fuzz/formats_fuzzer.cpp takes them.
+make_seeds_of_cases() {
+  local case file
+  [[ -d build/formats/$1 ]] || command_formats "$1"
+  mkdir -p "$2"
+  for case in build/formats/"$1"/*; do
+    for file in "$case"/*.{xml,tflite,pb,bin} "$case"/variables/*.{index,data*}; do
+      [[ ! -f $file ]] || { cat "$file" && printf '@next file@'; }
+    done >"$2/${case##*/}"
+  done
+  [[ $1 != tflite ]] || cp tests/import/files/*.tflite "$2"
+  [[ $1 != tensorflow ]] || cp tests/import/files/detector/frozen.pb "$2"
+}
+
 command_fuzz() {
-  local format=${1:-}
-  [[ $format == onnx || $format == engine ]] || die "./dev fuzz takes onnx or engine, and then libFuzzer's options"
+  local format=${1:-} fuzzer=${1:-}_fuzzer seeder=make_seeds length=8192
+  case $format in
+    onnx | engine) ;;
+    openvino | tflite | tensorflow) fuzzer=formats_fuzzer seeder=make_seeds_of_cases length=200000 ;;
+    *) die "./dev fuzz takes onnx, openvino, tflite, tensorflow or engine, and then libFuzzer's options" ;;
+  esac
   configure_once build-fuzz -DANYFER_FUZZ=ON -DCMAKE_COMPILE_WARNING_AS_ERROR=OFF \
     -DCMAKE_CXX_COMPILER="$toolchain/bin/clang++-22" -DCMAKE_CXX_COMPILER_TARGET=x86_64-conda-linux-gnu
-  compile_in build-fuzz "${format}_fuzzer"
+  compile_in build-fuzz "$fuzzer"
   local inputs=build-fuzz/inputs/$format findings=build-fuzz/findings
-  [[ -d $inputs ]] || make_seeds "$format" "$inputs"
+  [[ -d $inputs ]] || "$seeder" "$format" "$inputs"
   mkdir -p "$findings"
   UBSAN_OPTIONS=print_stacktrace=1 ASAN_OPTIONS=allow_addr2line=1 \
-    nice -n 19 "build-fuzz/bin/${format}_fuzzer" -max_total_time=600 -max_len=8192 -timeout=60 -rss_limit_mb=2048 \
+    nice -n 19 "build-fuzz/bin/$fuzzer" -max_total_time=600 -max_len=$length -timeout=60 -rss_limit_mb=2048 \
     -malloc_limit_mb=1024 -artifact_prefix="$findings/$format-" "${@:2}" "$inputs"
 }

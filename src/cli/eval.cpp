@@ -45,6 +45,7 @@ void note_unknown_categories(const Dataset& dataset, const std::vector<std::opti
   }
   for (const std::optional<int> match : matches) unknown.erase(match.value_or(-1));
   std::vector<std::string> names;
+  names.reserve(unknown.size());
   for (const int category : unknown) names.push_back(dataset.categories[category].name);
   if (!names.empty())
     print_note(

@@ -77,7 +77,8 @@ void draw_line(Image& image, Point from, Point to, int thickness, const Colour& 
   const auto steps = static_cast<int>(std::fmin(std::hypot(to.x - from.x, to.y - from.y), most)) + 1;
   for (int step = 0; step <= steps; ++step) {
     const float share = 1.F * step / steps, x = std::lerp(from.x, to.x, share), y = std::lerp(from.y, to.y, share);
-    if (!(std::abs(x) < most && std::abs(y) < most)) continue;
+    const bool is_near = std::abs(x) < most && std::abs(y) < most;  // Not if either is NaN.
+    if (!is_near) continue;
     const int left = static_cast<int>(x) - thickness / 2, top = static_cast<int>(y) - thickness / 2;
     for_each_pixel(image, {left, top, left + thickness, top + thickness},
                    [&](uint8_t* pixel, int, int) { std::ranges::copy(colour, pixel); });
@@ -85,11 +86,12 @@ void draw_line(Image& image, Point from, Point to, int thickness, const Colour& 
 }
 
 void tint(Image& image, const Mask& mask, const Colour& colour) {
-  for_each_pixel(
-      image, {mask.left, mask.top, mask.left + mask.width, mask.top + mask.height}, [&](uint8_t* pixel, int x, int y) {
-        if (mask.covers(x, y))
-          std::transform(colour.begin(), colour.end(), pixel, pixel, [](int a, int b) { return (a + b) / 2; });
-      });
+  for_each_pixel(image, {mask.left, mask.top, mask.left + mask.width, mask.top + mask.height},
+                 [&](uint8_t* pixel, int x, int y) {
+                   if (mask.covers(x, y))
+                     std::ranges::transform(colour, std::span(pixel, Image::kChannels), pixel,
+                                            [](int a, int b) { return (a + b) / 2; });
+                 });
 }
 
 void draw_object(Image& image, const Object& object, int thickness) {

@@ -57,6 +57,7 @@ void Postprocessor::bind(const std::vector<Port>& outputs, std::span<const Addre
 Graph Postprocessor::graph_for(const std::vector<Port>& outputs) {
   Graph graph;
   std::vector<Value> whole, results;
+  whole.reserve(outputs.size());
   for (const auto& [name, type] : outputs) whole.push_back(cast(add_input(graph, name, type), DType::f32));
   for (int item = 0; item < batch_; ++item) {
     std::vector<Value> own = whole;

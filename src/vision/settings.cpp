@@ -14,7 +14,8 @@ namespace {
 using Words = std::vector<std::string>;
 
 /// Of the member, which is an optional. `read` and `write` convert its value.
-Setting setting(std::string name, std::string form, std::string help, auto member, auto read, auto write) {
+Setting setting(std::string name, std::string form, std::string help, auto member, const auto& read,
+                const auto& write) {
   return {std::move(name), std::move(form), std::move(help),
           [=](DetectorOptions& options, const std::string& word) { options.*member = read(word); },
           [=](const DetectorOptions& options) -> std::optional<std::string> {
@@ -61,7 +62,8 @@ Setting per_channel(const char* name, bool is_divisor, const char* help, auto me
     std::vector<double> values = numbers_in(word);
     if (values.size() == 1) values.resize(3, values[0]);
     if (values.size() != 3) fail("'{}' is not one number or three", word);
-    const std::array<float, 3> floats{float(values[0]), float(values[1]), float(values[2])};
+    std::array<float, 3> floats{};
+    std::ranges::copy(values, floats.begin());
     if (is_divisor && std::ranges::min(floats) <= 0) fail("'{}' is not above zero", word);
     return floats;
   };
@@ -123,9 +125,9 @@ std::span<const Setting> all_settings() {
       choice("task", {"detect", "segment", "pose", "obb", "classify"}, "What the model was trained for",
              &Options::task),
       setting("keypoints", "N,2|3", "A pose model's key points, and the numbers for each", &Options::keypoint_shape,
-              parse_keypoint_shape, [](const std::array<int, 2>& shape) { return text("{},{}", shape[0], shape[1]); }),
+              &parse_keypoint_shape, [](const std::array<int, 2>& shape) { return text("{},{}", shape[0], shape[1]); }),
       setting("anchors", "FILE", "An SSD's anchors: centre x, centre y, width and height in 0..1, one a line",
-              &Options::anchors, parse_anchors, print_anchors),
+              &Options::anchors, &parse_anchors, &print_anchors),
       choice("scores", {"none", "sigmoid", "softmax"}, "What is still to be applied to the class outputs",
              &Options::score_function),
       choice("pad", {"center", "corner", "stretch", "crop"}, "How the image is fitted to the input", &Options::fit),

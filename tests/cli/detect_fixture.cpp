@@ -45,7 +45,7 @@ Outcome FinderTest::shell(const std::string& script) const {
 }
 
 std::string FinderTest::save(const std::string& name, const Image& image) const {
-  const std::string path = save(name, "");
+  std::string path = save(name, "");
   write_image(path, image);
   return path;
 }

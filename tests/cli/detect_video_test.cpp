@@ -30,7 +30,7 @@ class DetectVideo : public FinderTest {
   }
   /// So many frames, without the time to encode each.
   std::string long_clip(int hundreds) const {
-    const std::string path = scratch.path("long.mkv");
+    std::string path = scratch.path("long.mkv");
     run_process(
         {"ffmpeg", "-stream_loop", std::to_string(hundreds - 1), "-i", clip("part.mkv", 100), "-c", "copy", path}, 120);
     return path;
@@ -146,8 +146,8 @@ TEST_F(DetectVideo, TracksLastUntilTheObjectJumpsAndStartAnewForEachVideo) {
   for (const Json& frame : frames_of({video, video, "--track"})) {
     tracks.push_back(frame["detections"].empty() ? 0 : frame["detections"][0].value("track", -1));
   }
-  std::vector<int> expected;
-  for (int i = 0; i < 48; ++i) expected.push_back(i % 24 < 20 ? 1 : i % 24 == 20 ? 0 : 2);
+  std::vector<int> expected(48);
+  for (int i = 0; i < 48; ++i) expected[i] = i % 24 < 20 ? 1 : i % 24 == 20 ? 0 : 2;
   EXPECT_EQ(tracks, expected);
 }
 
@@ -247,7 +247,8 @@ void serve_rtsp(const Connection& client, const std::string& video) {
   }
   constexpr size_t kPacketBytes = 188;
   for (size_t index = 0; index < video.size() / kPacketBytes; ++index) {
-    const uint8_t header[16] = {'$', 0, 0, 12 + kPacketBytes, 0x80, 33, uint8_t(index >> 8), uint8_t(index)};
+    const uint8_t header[16] = {
+        '$', 0, 0, 12 + kPacketBytes, 0x80, 33, static_cast<uint8_t>(index >> 8), static_cast<uint8_t>(index)};
     client.send(std::string(header, std::end(header)) + video.substr(index * kPacketBytes, kPacketBytes));
     std::this_thread::sleep_for(1ms);
   }

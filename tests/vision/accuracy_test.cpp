@@ -53,7 +53,7 @@ TEST(CocoDataset, NamesTheFileAndTheFault) {
         {start + R"({"image_id": 2, "category_id": 1, "bbox": [0, 0, 1, 1]}]})", "image 2, which"},
         {start + R"({"image_id": 1, "category_id": 2, "bbox": [0, 0, 1, 1]}]})", "category 2, which"},
         {start + R"({"image_id": 1, "category_id": 1, "bbox": [0, 0, 1]}]})", "[0,0,1] is not a box"}}) {
-    EXPECT_THAT(error_of([&] { read_dataset(scratch.write("x.json", file)); }),
+    EXPECT_THAT(error_of([&, content = file] { read_dataset(scratch.write("x.json", content)); }),
                 AllOf(HasSubstr("x.json: "), HasSubstr(cause)));
   }
 }
@@ -99,7 +99,8 @@ TEST_F(YoloDataset, NamesTheFileAndTheFault) {
                                       {"1 0.5 0.5 -0.1 0.1", "a negative size"},
                                       {"2 0.5 0.5 0.1 0.1", "not one of the 2 classes"},
                                       {"1 0.5 0.5 0.1 0.1 0.9", "neither a class and a box"}}) {
-    EXPECT_THAT(error_of([&] { read("val: valid", labels); }), AllOf(HasSubstr("a.b.txt: "), HasSubstr(cause)));
+    EXPECT_THAT(error_of([&, line = labels] { read("val: valid", line); }),
+                AllOf(HasSubstr("a.b.txt: "), HasSubstr(cause)));
   }
   EXPECT_THAT(error_of([&] { read("test: valid", ""); }), HasSubstr("--split"));
   EXPECT_THAT(error_of([&] { read("val: [", ""); }), HasSubstr("data.yaml: not a YOLO data set's YAML"));

@@ -177,7 +177,7 @@ TEST(Heads, ReadOrientedBoxesAndSuppressThemByTheirAngles) {
 }
 
 TEST(Heads, GiveAClassifiersBestClasses) {
-  const Tensor logits = Tensor::from_floats({1, 4}, {std::log(2.F), 0, std::log(4.F), std::log(3.F)});
+  const Tensor logits = Tensor::from_floats({1, 4}, {std::numbers::ln2_v<float>, 0, std::log(4.F), std::log(3.F)});
   for_each_result(giving({logits}), {.head = "classifier", .max_results = 2}, [](const Objects& objects) {
     ASSERT_EQ(objects.size(), 2);
     EXPECT_THAT(row_of(objects[0]), ::testing::Pointwise(FloatNear(1e-6), DetectionRow{0, 0, 128, 64, 0.4, 2}));

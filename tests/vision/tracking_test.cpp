@@ -44,6 +44,7 @@ Object at(int x, float score = 0.9) { return {{{1.F * x, 0, x + 40.F, 80}, 0, sc
 std::vector<int> ids_of(Tracker& tracker, Objects objects) {
   tracker.update(objects);
   std::vector<int> ids;
+  ids.reserve(objects.size());
   for (const Object& object : objects) ids.push_back(object.track);
   return ids;
 }

@@ -72,7 +72,7 @@ class Boxes {
 /// COCO has annotations/instances_val2017.json and val2017/, and Ultralytics' copy images/val2017/.
 fs::path folder_of_images(const fs::path& file, const std::vector<Sample>& samples) {
   const std::string stem = file.stem(), split = stem.substr(stem.rfind('_') + 1);
-  const fs::path own = file.parent_path();
+  fs::path own = file.parent_path();
   for (const fs::path& folder : {own, own / "images", own / "data", own / split, own / ".." / split,
                                  own / "../images" / split, own / "../images", own / ".."}) {
     const auto is_there = [&](const Sample& sample) {

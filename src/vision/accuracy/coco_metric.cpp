@@ -71,7 +71,7 @@ double overlap_of(const Instance& found, const Instance& labelled) {
 void judge(const Scene& scene, SizeRange range, Judgement& judgement) {
   std::vector<Instance> labels = scene.labelled;
   const auto counts = [&](const Instance& label) { return !label.is_crowd && range.has(label.area); };
-  const int counted = static_cast<int>(std::stable_partition(labels.begin(), labels.end(), counts) - labels.begin());
+  const int counted = static_cast<int>(std::ranges::stable_partition(labels, counts).begin() - labels.begin());
   judgement.labelled += counted;
 
   std::vector<std::array<bool, kOverlapSteps>> is_taken(labels.size());

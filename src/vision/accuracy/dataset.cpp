@@ -31,6 +31,7 @@ void scale_labels(Sample& sample, Size image) {
 
 std::vector<std::optional<int>> match_categories(const Labels& labels, const Dataset& dataset) {
   std::vector<std::string> names;
+  names.reserve(dataset.categories.size());
   for (const Category& category : dataset.categories) names.push_back(plain(category.name));
   std::vector<std::optional<int>> matches(labels.size());
   bool are_numbers = true;

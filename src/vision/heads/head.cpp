@@ -65,6 +65,7 @@ Head recognise_head(const Signature& signature) {
     return std::move(*head);
   }
   std::vector<std::string> shapes;
+  shapes.reserve(signature.outputs.size());
   for (const Port& output : signature.outputs) shapes.push_back(to_string(output.type.shape));
   if (named) fail("the {} head cannot read its outputs, which are {}", *named, joined(shapes, ", "));
   fail("no head is known by its metadata or its outputs, which are {}; --head names one of {}", joined(shapes, ", "),

@@ -165,8 +165,9 @@ class Builder {
       const Name layer = text("model.decoder.layers.{}", index);
       x = self_attend(layer, x, positions);
       const Name queries = node(layer + ".encoder_attn/placed", "Add", {x, positions});
-      x = feed_forward(layer, add_and_norm(layer + ".encoder_attn_layer_norm", x,
-                                           attention(layer + ".encoder_attn", queries, keys, memory)));
+      const Name update = attention(layer + ".encoder_attn", queries, keys, memory);
+      const Name mixed = add_and_norm(layer + ".encoder_attn_layer_norm", x, update);
+      x = feed_forward(layer, mixed);
     }
     return layer_norm("model.decoder.layernorm", x);
   }

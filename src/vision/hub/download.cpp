@@ -45,10 +45,11 @@ std::string address_of(Words parts) {
 /// One request. The token goes through a pipe, as every user can read a command line.
 class Curl {
  public:
-  Curl(const std::string& address, bool wants_only_headers)
-      : address_(address), program_(command(wants_only_headers), {.on_message = [this](const std::string& line) {
-                                      if (line.starts_with("curl: (")) cause_ = line;
-                                    }}) {
+  Curl(std::string address, bool wants_only_headers)
+      : address_(std::move(address)),
+        program_(command(wants_only_headers), {.on_message = [this](const std::string& line) {
+                   if (line.starts_with("curl: (")) cause_ = line;
+                 }}) {
     const std::string token = on_one_line(variable("HF_TOKEN", ""));
     if (!token.empty()) program_.write(bytes_of(text("Authorization: Bearer {}\n", token)));
     program_.end_input();

@@ -55,6 +55,7 @@ Lines as_json_line(const Frame& frame) {
   if (frame.time) json += text(R"(,"time":{:.6f})", *frame.time);
   if (frame.dropped) json += text(R"(,"dropped":{})", *frame.dropped);
   Lines objects;
+  objects.reserve(frame.objects.size());
   for (const Object& object : frame.objects) objects.push_back(as_json(object, frame));
   json += text(R"(,"width":{},"height":{},"device":{},"precision":"{}","detections":[{}])", frame.image->width(),
                frame.image->height(), json_string(device_of(frame)), name_of(frame.detector->plan().precision()),

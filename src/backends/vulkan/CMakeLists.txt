@@ -8,4 +8,4 @@ target_include_directories(anyfer_backends_vulkan SYSTEM PUBLIC ${VULKAN_INCLUDE
 anyfer_vulkan_shaders(anyfer_backends_vulkan
   EVERYWHERE attention best_class conv_simple conv_tiled gather lanes letterbox matmul nms pointwise_floats
     pointwise_scalars scatter top_k windows
-  F16 conv_matrix)
+  F16 conv_matrix matrix_layout)

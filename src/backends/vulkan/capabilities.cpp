@@ -47,6 +47,7 @@ Capabilities query(VkPhysicalDevice device) {
   found.has_memory_budget = has(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
   found.compute_units = std::max(amd.activeComputeUnitCount, nvidia.shaderSMCount);
   if (matrices.cooperativeMatrix && vk.vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR) {
+    // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the driver fills it in
     found.matrix_shapes = list_of(VkCooperativeMatrixPropertiesKHR{VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR},
                                   vk.vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR, device);
   }
@@ -90,7 +91,7 @@ std::optional<MatrixShape> matrix_shape_of(const Capabilities& device) {
         shape.CType == VK_COMPONENT_TYPE_FLOAT32_KHR && shape.ResultType == shape.CType &&
         shape.scope == VK_SCOPE_SUBGROUP_KHR && !shape.saturatingAccumulation && n % 8 == 0 && k % 8 == 0 &&
         std::max({m, n, k}) <= 16 && m * n * k > best.m * best.n * best.k) {
-      best = {m, n, k, best.subgroup_size};
+      best = {m, n, k, best.subgroup_size, n * k / best.subgroup_size};
     }
   }
   return best.m > 0 ? std::optional(best) : std::nullopt;
@@ -154,6 +155,7 @@ Limits limits_of(const Capabilities& device, const Switches& switches) {
                     std::min({given.maxComputeWorkGroupInvocations, given.maxComputeWorkGroupSize[0], 1024U})),
                 .groups = given.maxComputeWorkGroupCount[0],
                 .subgroup_size = static_cast<int>(device.properties11.subgroupSize),
+                .registers = device.is_intel() ? 128 : 256,
                 .has_f16 = device.features12.shaderFloat16 && device.properties12.shaderRoundingModeRTEFloat16 &&
                            !switches.no_f16,
                 .specialises = switches.specialised || !(device.is_software() || switches.general)};

@@ -46,9 +46,7 @@ void Gpu::choose_queue_family() {
   int best = 0;
   for (uint32_t index = 0; index < families.size(); ++index) {
     const VkQueueFlags flags = families[index].queueFlags;
-    const int merit = !(flags & VK_QUEUE_COMPUTE_BIT)                               ? 0
-                      : !(flags & VK_QUEUE_GRAPHICS_BIT) == !getenv("LAB_GRAPHICS") ? 2
-                                                                                    : 1;
+    const int merit = !(flags & VK_QUEUE_COMPUTE_BIT) ? 0 : flags & VK_QUEUE_GRAPHICS_BIT ? 1 : 2;
     if (merit <= best) continue;
     best = merit;
     queue_family_ = index;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/vulkan/encoder.hpp"
+#include "backends/vulkan/matrix_layout.hpp"
 #include "backends/vulkan/stream.hpp"
 #include "core/error.hpp"
 
@@ -60,14 +61,24 @@ std::unique_ptr<Stream> GpuDevice::create_stream() { return std::make_unique<Gpu
 
 std::unique_ptr<Encoder> GpuDevice::create_encoder() { return std::make_unique<CommandEncoder>(pipelines_); }
 
-Offers GpuDevice::offers(const Step& step) const {
+Limits GpuDevice::limits_for(const Step& step) {
+  Limits limits = gpu_->limits;
+  if (!limits.matrices || !step.as<Conv>() || step.precision != Precision::f16) return limits;
+  const std::scoped_lock lock(matrices_mutex_);
+  if (!has_probed_) matrices_ = with_layout(*limits.matrices, *this);
+  has_probed_ = true;
+  limits.matrices = matrices_;
+  return limits;
+}
+
+Offers GpuDevice::offers(const Step& step) {
   const auto is_dropped = [&](const Offer& offer) { return dropped_.contains(offer.family); };
-  Offers found = offers_for(step, gpu_->limits);
-  if (std::ranges::any_of(found, is_dropped) && gpu_->limits.specialises) {
+  Limits limits = limits_for(step);
+  Offers found = offers_for(step, limits);
+  if (std::ranges::any_of(found, is_dropped) && limits.specialises) {
     constexpr double kSlowdown = 3;
-    Limits general = gpu_->limits;
-    general.specialises = false;
-    for (Offer& offer : offers_for(step, general)) {
+    limits.specialises = false;
+    for (Offer& offer : offers_for(step, limits)) {
       if (!is_dropped(offer)) continue;
       offer.family += "_general";
       offer.estimated_us *= kSlowdown;
@@ -90,16 +101,20 @@ std::vector<Candidate> GpuDevice::candidates(const Step& step) {
 }
 
 std::unique_ptr<Kernel> GpuDevice::prepare(const Offer& offer, WeightStore& weights) {
+  return prepare(offer.launch, offer.pack ? offer.pack(weights) : Weights(), offer.estimated_us);
+}
+
+std::unique_ptr<Kernel> GpuDevice::prepare(const Launch& launch, Weights weights, double estimated_us) {
   auto kernel = std::make_unique<DispatchedKernel>();
-  kernel->pipeline = pipelines_->find(offer.launch);
-  if (!offer.launch.is_specialised) {
-    const auto words = std::as_bytes(std::span(offer.launch.words));
+  kernel->pipeline = pipelines_->find(launch);
+  if (!launch.is_specialised) {
+    const auto words = std::as_bytes(std::span(launch.words));
     kernel->params = allocator_->allocate(words.size(), Allocator::Use::device);
     GpuStream(allocator_).upload({kernel->params.get()}, words);
   }
-  if (offer.pack) kernel->weights = offer.pack(weights);
-  kernel->groups = offer.launch.groups;
-  kernel->estimated_us = offer.estimated_us;
+  kernel->weights = std::move(weights);
+  kernel->groups = launch.groups;
+  kernel->estimated_us = estimated_us;
   return kernel;
 }
 

@@ -28,15 +28,22 @@ class GpuDevice final : public Device {
 
   std::vector<Candidate> candidates(const Step& step) override;
   /// What the candidates are made of. There may be none.
-  Offers offers(const Step& step) const;
+  Offers offers(const Step& step);
   std::unique_ptr<Kernel> prepare(const Offer& offer, WeightStore& weights);
+  std::unique_ptr<Kernel> prepare(const Launch& launch, Weights weights, double estimated_us);
 
  private:
+  /// The layout of matrices is found when a step first could use them.
+  Limits limits_for(const Step& step);
+
   std::shared_ptr<Gpu> gpu_;
   std::set<std::string> dropped_;
   DeviceInfo info_;
   std::shared_ptr<Allocator> allocator_;
   std::shared_ptr<Pipelines> pipelines_;
+  std::mutex matrices_mutex_;
+  bool has_probed_ = false;
+  std::optional<MatrixShape> matrices_;
 };
 
 }  // namespace anyfer::vulkan

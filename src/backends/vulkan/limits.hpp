@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 namespace anyfer::vulkan {
 
@@ -9,6 +10,9 @@ namespace anyfer::vulkan {
 struct MatrixShape {
   int m = 0, n = 0, k = 0;
   int subgroup_size = 0;
+  // How the subgroup holds a matrix of weights. Only running can tell: see matrix_layout.hpp.
+  int lane_elements = 0;
+  std::vector<int> order;  ///< For each lane's elements in turn, column * k + row. Lanes beyond its end repeat it.
 };
 
 /// All that the choice of kernels knows of a device.
@@ -17,6 +21,7 @@ struct Limits {
   int threads = 0;
   int64_t groups = 0;  ///< Of a dispatch.
   int subgroup_size = 0;
+  int registers = 0;     ///< What a thread can have without spilling.
   bool has_f16 = false;  ///< Arithmetic. Every device can store it.
   std::optional<MatrixShape> matrices;
   /// Whether each step gets a pipeline of its own, with its geometry as constants. A software driver compiles so slowly

@@ -51,7 +51,7 @@ std::shared_ptr<Pipeline> Pipelines::find(const Launch& launch) {
   std::weak_ptr<Pipeline>& known = alive_[{launch.shader, constants_of(launch)}];
   std::shared_ptr<Pipeline> pipeline = known.lock();
   if (pipeline) return pipeline;
-  pipeline.reset(new Pipeline{gpu_, launch, {gpu_->device(), gpu_->vk.vkDestroyPipeline}});
+  pipeline = std::make_shared<Pipeline>(gpu_, launch);
   known = pipeline;
   if (!launch.is_specialised) general_.push_back(pipeline);
   return pipeline;

@@ -12,6 +12,9 @@ std::vector<int> constants_of(const Launch& launch);
 
 /// A shader with its constants. It is compiled late, so that all of a plan's can be compiled side by side.
 struct Pipeline {
+  Pipeline(std::shared_ptr<Gpu> owner, Launch launch)
+      : gpu(std::move(owner)), launch(std::move(launch)), compiled(gpu->device(), gpu->vk.vkDestroyPipeline) {}
+
   std::shared_ptr<Gpu> gpu;
   Launch launch;
   Owned<VkPipeline> compiled;

@@ -34,6 +34,10 @@ std::shared_ptr<Device> open_device(int index) {
   return std::make_shared<GpuDevice>(gpu, id_of(index), failed_families(gpu));
 }
 
+std::shared_ptr<Device> open_untested_device(int index) {
+  return std::make_shared<GpuDevice>(open_gpu(index), id_of(index));
+}
+
 std::vector<FamilyResult> test_device(int index) { return test_and_remember(open_gpu(index), true); }
 
 }  // namespace anyfer::vulkan

@@ -18,6 +18,9 @@ std::vector<Listing> list_devices();
 /// are never offered, and DeviceInfo::warning names them.
 std::shared_ptr<Device> open_device(int index);
 
+/// Without the self-test, to see whether a software driver works at all: it takes many seconds to compile every family.
+std::shared_ptr<Device> open_untested_device(int index);
+
 /// How a family of kernels fared against the CPU's reference.
 struct FamilyResult {
   std::string family;

@@ -73,10 +73,12 @@ int report(std::span<char*> models) {
   Pipelines pipelines(gpu);
   std::puts(text("{}, {}", gpu->capabilities.properties.deviceName, gpu->capabilities.properties12.driverInfo).c_str());
 
+  Limits limits = gpu->limits;
+  if (limits.matrices) limits.matrices->lane_elements = 16;  // RDNA3's lanes hold each weight twice.
   std::map<std::string, Summary> families;
   std::set<std::pair<std::string, std::vector<int>>> seen;
   for (const Step& step : steps_with(models)) {
-    for (const Offer& offer : offers_for(step, gpu->limits)) {
+    for (const Offer& offer : offers_for(step, limits)) {
       if (!seen.emplace(offer.launch.shader, constants_of(offer.launch)).second) continue;
       const std::shared_ptr<Pipeline> pipeline = pipelines.find(offer.launch);
       pipelines.compile(std::array{pipeline.get()});

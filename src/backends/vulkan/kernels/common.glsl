@@ -102,6 +102,9 @@ int take(inout int n, int divisor) {
   return whole - n * divisor;
 }
 
+// Unlike &&, this is no branch.
+bool both(bool a, bool b) { return all(bvec2(a, b)); }
+
 bool is_below(int index, int limit) { return uint(index) < uint(limit); }  // Negative numbers become huge.
 
 #define Index int[8]

@@ -1,38 +1,36 @@
 #version 460
-// Convolution on cooperative matrices of kM x kN x kK, in f16 with f32 sums. A subgroup sums kDown by kAcross of them.
-// Weights are [block][step][slice][column][kK], and go from memory straight into matrices, some steps ahead of their use.
-
-#extension GL_KHR_cooperative_matrix : require
-#extension GL_KHR_memory_scope_semantics : require
-#extension GL_KHR_shader_subgroup_basic : require
+// Convolution on cooperative matrices. A subgroup sums kDown by kAcross of them.
+//
+// Weights are [block][step][slice][matrix], and go from memory straight into registers, some steps ahead of their use.
+// A matrix is stored as the lanes hold it (matrix_layout.comp), so that a lane's share is one or two vectors: coopMatLoad
+// from an address fetches each element by itself on NVIDIA's driver.
 
 #include "common.glsl"
+#include "matrices.glsl"
 #include "patch.glsl"
 
-layout(constant_id = 5) const int kM = 16;
-layout(constant_id = 6) const int kN = 16;
-layout(constant_id = 7) const int kK = 16;
 layout(constant_id = 8) const int kDown = 1;
 layout(constant_id = 9) const int kAcross = 1;
 layout(constant_id = 10) const int kStepsAhead = 1;   // It divides the steps of a chunk.
 layout(constant_id = 11) const int kRunsToStore = 1;  // By one thread, at most.
+layout(constant_id = 12) const int kLaneVectors = 1;  // Of a matrix of weights.
 
-#define Inputs coopmat<float16_t, gl_ScopeSubgroup, kM, kK, gl_MatrixUseA>
-#define Weights coopmat<float16_t, gl_ScopeSubgroup, kK, kN, gl_MatrixUseB>
-#define Sums coopmat<float, gl_ScopeSubgroup, kM, kN, gl_MatrixUseAccumulator>
+const int kStepVectors = kK / 8, kMatrixVectors = kN * kStepVectors;
 
-layout(buffer_reference, buffer_reference_align = 16) restrict readonly buffer Vectors { uvec4 at[]; };
-
-const int kStepVectors = kK / 8;
-
-Weights weights[kStepsAhead][kAcross];
-int first_weight;
+uvec4 weights[kStepsAhead][kAcross][kLaneVectors];
+uint64_t first_weight;
 
 void load_weights(int place, int step) {
+  const uint64_t start = first_weight + uint(step * p.slices * p.columns * kStepVectors * 16);
   [[unroll]] for (int j = 0; j < kAcross; ++j) {
-    const uint offset = first_weight + (step * p.slices * p.columns + j * kN) * kStepVectors;
-    coopMatLoad(weights[place][j], Vectors(addresses.weights[0]).at, offset, kStepVectors, gl_CooperativeMatrixLayoutColumnMajor);
+    [[unroll]] for (int i = 0; i < kLaneVectors; ++i) weights[place][j][i] = load_vector(start, j * kMatrixVectors + i, 16);
   }
+}
+
+Weights matrix_at(int place, int j) {
+  Weights matrix = Weights(0);
+  [[unroll]] for (int i = 0; i < 8 * kLaneVectors; ++i) matrix[i] = unpackFloat2x16(weights[place][j][i / 8][i / 2 % 4])[i % 2];
+  return matrix;
 }
 
 void main() {
@@ -45,7 +43,10 @@ void main() {
   const int all_steps = p.chunks * steps, runs = p.columns / kRun;
 
   // All that comes from memory is asked for early, so that a small layer waits for it once.
-  first_weight = ((weight_block() * all_steps * p.slices + slice) * p.columns + first_column) * kStepVectors;
+  fetch(0, 0);
+  const int own_vector = int(gl_SubgroupInvocationID) * kLaneVectors & kMatrixVectors - 1;  // Later lanes may repeat.
+  first_weight = addresses.weights[0] +
+                 16 * uint(((weight_block() * all_steps * p.slices + slice) * p.columns + first_column) * kStepVectors + own_vector);
   [[unroll]] for (int step = 0; step < kStepsAhead; ++step) load_weights(step, step);
   const int bias_at = kSharedVectors - p.columns / 4;
   const uvec4 bias = load_vector(addresses.weights[1], weight_block() * p.columns + 4 * min(own_thread(), p.columns / 4 - 1), 4);
@@ -66,22 +67,32 @@ void main() {
     [[unroll]] for (int j = 0; j < kAcross; ++j) sums[i][j] = Sums(0);
   }
 
-  for (int chunk = 0; chunk < p.chunks; ++chunk) {
-    if (chunk > 0) barrier();
-    load_patch(chunk);
+  // NVIDIA's driver keeps a loop that runs once, unless its condition is a constant.
+  [[dont_unroll]] for (int chunk = 0;;) {
+    fill_patch(chunk);
+    const bool is_last = p.chunks == 1 || chunk + 1 == p.chunks;
+    if (!is_last) fetch(chunk + 1, 0);
     barrier();
-    for (int first = 0; first < steps; first += kStepsAhead) {
+    [[dont_unroll]] for (int first = 0;;) {
+      const bool has_more = all_steps > kStepsAhead && chunk * steps + first + kStepsAhead < all_steps;
       [[unroll]] for (int step = 0; step < kStepsAhead; ++step) {
         int tap = first + step;
         const int vector = take(tap, tap_steps) * p.slices * kStepVectors, offset = tap_offset(tap) + vector;
+        Weights matrices[kAcross];
+        [[unroll]] for (int j = 0; j < kAcross; ++j) matrices[j] = matrix_at(step, j);
         [[unroll]] for (int i = 0; i < kDown; ++i) {
           Inputs inputs;
           coopMatLoad(inputs, tile, starts[i] + offset, p.pitch, gl_CooperativeMatrixLayoutRowMajor);
-          [[unroll]] for (int j = 0; j < kAcross; ++j) sums[i][j] = coopMatMulAdd(inputs, weights[step][j], sums[i][j]);
+          [[unroll]] for (int j = 0; j < kAcross; ++j) sums[i][j] = coopMatMulAdd(inputs, matrices[j], sums[i][j]);
         }
-        if (all_steps > kStepsAhead) load_weights(step, min(chunk * steps + first + step + kStepsAhead, all_steps - 1));
+        if (all_steps > kStepsAhead) load_weights(step, chunk * steps + first + step + (has_more ? kStepsAhead : 0));
       }
+      first += kStepsAhead;
+      if (steps == kStepsAhead || first == steps) break;
     }
+    if (is_last) break;
+    ++chunk;
+    barrier();
   }
 
   if (own_thread() < p.columns / 4) tile[bias_at + own_thread()] = bias;

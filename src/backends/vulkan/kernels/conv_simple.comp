@@ -10,7 +10,7 @@ void main() {
   read(p);
   ivec3 pixel;
   int group, first;
-  if (!find_run(p, pixel, group, first)) return;
+  if (!find_run(p, 1, pixel, group, first)) return;
   const int padded_outputs = ceil_div(p.group_outputs, kRun) * kRun, taps = p.y.size * p.x.size;
   Run sums = load_constants(addresses.weights[1], group * padded_outputs + first);
   for (int tap = 0; tap < taps; ++tap) {

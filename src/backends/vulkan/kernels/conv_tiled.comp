@@ -1,6 +1,7 @@
 #version 460
 // Convolution without matrix units. A thread sums kPixels pixels by eight output channels in registers, from the patch
-// and from weights that come through the cache. Weights are [block][step][slice][element of the step][column].
+// and from weights that come through the cache, one step ahead of their use.
+// Weights are [block][step][slice][element of the step][column].
 //
 // With kIsWinograd it is F(2x2, 3x3): a slot is a block of 2x2 outputs, the patch is [slice][slot][pitch], and the 16
 // slices are the places of the transformed block.
@@ -9,11 +10,10 @@
 #include "patch.glsl"
 
 layout(constant_id = 5) const int kPixels = 1;
-layout(constant_id = 6) const int kStepsAtOnce = 1;  // A step is one vector of depth.
-// Whether those steps are multiplied and summed as pairs of f16, before they join the f32 sums.
-layout(constant_id = 7) const bool kIsPacked = false;
-layout(constant_id = 8) const bool kIsWinograd = false;
-layout(constant_id = 9) const int kPixelsAtOnce = 1;  // Of each thread, whose sums fit in shared memory together.
+// A step is one vector of depth. So many of them are summed as pairs of f16 before they join the f32 sums; or none.
+layout(constant_id = 6) const int kPackedSteps = 0;
+layout(constant_id = 7) const bool kIsWinograd = false;
+layout(constant_id = 8) const int kPixelsAtOnce = 1;  // Of each thread, whose sums fit in shared memory together.
 
 Run sums[kPixels];
 int starts[kPixels];  // In the patch.
@@ -25,43 +25,53 @@ int step_offset(int step) {
   return tap_offset(step) + vector;
 }
 
-// `weights` is the offset of the first step's first row.
-void multiply(int first_step, int weights) {
-  [[unroll]] for (int step = 0; step < kStepsAtOnce; ++step) {
-    const int offset = step_offset(first_step + step);
-    Run inputs[kPixels];
+// The weights of the next step. A row of eight columns is one vector of f16, or two of f32.
+uvec4 weights[8];
+uint next_weights, last_weights;  // Offsets in bytes.
+
+uint step_bytes() { return uint(p.slices * p.columns * 16); }
+
+void load_weights(int i) {
+  const int offset = kIsHalf ? i * p.columns / 8 : i / 2 * p.columns / 4 + i % 2;
+  weights[i] = load_vector(addresses.weights[0] + next_weights, offset, 16);
+}
+
+// Moves on in the weights, and returns where the step is in the patch.
+int begin_step(int step) {
+  next_weights = min(next_weights + step_bytes(), last_weights);
+  return step_offset(step);
+}
+
+void multiply(int step) {
+  const int offset = begin_step(step);
+  uvec4 inputs[kPixels];
+  [[unroll]] for (int i = 0; i < kPixels; ++i) inputs[i] = tile[starts[i] + offset];
+  [[unroll]] for (int k = 0; k < kVector; ++k) {
+    const Run row = kIsHalf ? unpack_run(weights[k]) : run_from_bits(weights[2 * k & 7], weights[2 * k + 1 & 7]);
     [[unroll]] for (int i = 0; i < kPixels; ++i) {
-      const uvec4 words = tile[starts[i] + offset];
-      inputs[i] = kIsHalf ? unpack_run(words) : run_from_bits(words, words);
+      const vec4 value = vec4(kIsHalf ? unpackHalf2x16(inputs[i][k / 2])[k % 2] : uintBitsToFloat(inputs[i][k & 3]));
+      sums[i] = Run(fma(value, row[0], sums[i][0]), fma(value, row[1], sums[i][1]));
     }
-    [[unroll]] for (int k = 0; k < kVector; ++k) {
-      const int at = weights + (step * p.slices * kVector + k) * p.columns;
-      const Run row = kIsHalf ? unpack_run(load_vector(addresses.weights[0], at, 2)) : load_constants(addresses.weights[0], at);
-      [[unroll]] for (int i = 0; i < kPixels; ++i) {
-        const vec4 value = vec4(ELEMENT(inputs[i], k));
-        sums[i] = Run(fma(value, row[0], sums[i][0]), fma(value, row[1], sums[i][1]));
-      }
-    }
+    [[unroll]] for (int i = 0; i < 8 / kVector; ++i) load_weights(k * (8 / kVector) + i);
   }
 }
 
 #if HAS_F16
-void multiply_packed(int first_step, int weights) {
+void multiply_packed(int first_step, int end_step) {
   f16vec2 parts[kPixels][4];
-  [[unroll]] for (int step = 0; step < kStepsAtOnce; ++step) {
-    const int offset = step_offset(first_step + step);
+  [[unroll]] for (int i = 0; i < 4 * kPixels; ++i) parts[i / 4][i % 4] = f16vec2(0);
+  [[dont_unroll]] for (int step = first_step;;) {
+    const int offset = begin_step(step);
     uvec4 inputs[kPixels];
     [[unroll]] for (int i = 0; i < kPixels; ++i) inputs[i] = tile[starts[i] + offset];
     [[unroll]] for (int k = 0; k < 8; ++k) {
-      const uvec4 row = load_vector(addresses.weights[0], weights + (step * p.slices * 8 + k) * p.columns, 2);
       [[unroll]] for (int i = 0; i < kPixels; ++i) {
         const f16vec2 value = f16vec2(unpackFloat2x16(inputs[i][k / 2])[k % 2]);
-        [[unroll]] for (int j = 0; j < 4; ++j) {
-          const f16vec2 pair = unpackFloat2x16(row[j]);
-          parts[i][j] = step + k == 0 ? value * pair : fma(value, pair, parts[i][j]);
-        }
+        [[unroll]] for (int j = 0; j < 4; ++j) parts[i][j] = fma(value, unpackFloat2x16(weights[k][j]), parts[i][j]);
       }
+      load_weights(k);
     }
+    if (kPackedSteps == 1 || ++step == end_step) break;
   }
   [[unroll]] for (int i = 0; i < kPixels; ++i) sums[i] += Run(vec2(parts[i][0]), vec2(parts[i][1]), vec2(parts[i][2]), vec2(parts[i][3]));
 }
@@ -70,7 +80,7 @@ void multiply_packed(int first_step, int weights) {
 // a + factor * b, for vectors of the patch's type.
 uvec4 combine(uvec4 a, float factor, uvec4 b) {
 #if HAS_F16
-  if (kIsPacked) {
+  if (kPackedSteps > 0) {
     [[unroll]] for (int i = 0; i < 4; ++i) a[i] = packFloat2x16(fma(f16vec2(factor), unpackFloat2x16(b[i]), unpackFloat2x16(a[i])));
     return a;
   }
@@ -90,8 +100,8 @@ void load_transformed_patch(int chunk) {
     const int kept = row == 3 ? 1 : row, other = row == 2 ? 1 : max(row, 2);
     uvec4 d[4];
     [[unroll]] for (int i = 0; i < 4; ++i) {
-      d[i] = combine(load_depth(first + ivec3(i, kept, 0), chunk * p.chunk + vector), row == 1 ? 1 : -1,
-                     load_depth(first + ivec3(i, other, 0), chunk * p.chunk + vector));
+      d[i] = combine(load_depth(first + ivec3(i, kept, 0), chunk * p.chunk + vector, true), row == 1 ? 1 : -1,
+                     load_depth(first + ivec3(i, other, 0), chunk * p.chunk + vector, true));
     }
     const int plane = p.slots * p.pitch, place = 4 * row * plane + slot * p.pitch + vector;
     tile[place] = combine(d[0], -1, d[2]);
@@ -140,22 +150,28 @@ void main() {
   }
 
   const int steps = kIsWinograd ? p.chunk : p.y.taps * p.x.taps * quotient(p.chunk, p.slices);
-  const int step_weights = p.slices * kVector * p.columns;
-  int weights = weight_block() * p.chunks * steps * step_weights + slice * kVector * p.columns + run * kRun;
-  [[dont_unroll]] for (int chunk = 0; chunk < p.chunks; ++chunk) {
-    if (chunk > 0) barrier();
+  if (!kIsWinograd) fetch(0, 0);
+  next_weights = uint(weight_block() * p.chunks * steps) * step_bytes() + uint(slice * p.columns * 16 + run * kRun * (16 / kVector));
+  last_weights = next_weights + uint(p.chunks * steps - 1) * step_bytes();
+  [[unroll]] for (int i = 0; i < 8; ++i) load_weights(i);
+
+  // NVIDIA's driver keeps a loop that runs once, unless its condition is a constant.
+  [[dont_unroll]] for (int chunk = 0;;) {
     if (kIsWinograd) {
       load_transformed_patch(chunk);
     } else {
-      load_patch(chunk);
+      fill_patch(chunk);
     }
     barrier();
-    [[dont_unroll]] for (int step = 0; step < steps; step += kStepsAtOnce, weights += kStepsAtOnce * step_weights) {
+    [[dont_unroll]] for (int step = 0; step < steps; step += max(kPackedSteps, 1)) {
 #if HAS_F16
-      if (kIsPacked) multiply_packed(step, weights);
+      if (kPackedSteps > 0) multiply_packed(step, min(step + kPackedSteps, steps));
 #endif
-      if (!kIsPacked) multiply(step, weights);
+      if (kPackedSteps == 0) multiply(step);
     }
+    if (p.chunks == 1 || ++chunk == p.chunks) break;
+    if (!kIsWinograd) fetch(chunk, 0);
+    barrier();
   }
 
   [[dont_unroll]] for (int first = 0; first < kPixels; first += kPixelsAtOnce) {

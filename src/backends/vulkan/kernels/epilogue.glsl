@@ -8,7 +8,7 @@ int offset_in(Image image, ivec3 pixel, int channel) {
   return pixel.x * image.x_stride + pixel.y * image.y_stride + pixel.z * image.image_stride + channel * image.channel_stride;
 }
 
-bool is_inside(Sliding conv, ivec3 pixel) { return is_below(pixel.x, conv.x.inputs) && is_below(pixel.y, conv.y.inputs); }
+bool is_inside(Sliding conv, ivec3 pixel) { return both(is_below(pixel.x, conv.x.inputs), is_below(pixel.y, conv.y.inputs)); }
 
 // The input pixel of an output's tap.
 ivec3 tap_of(Sliding conv, ivec3 pixel, int tap_x, int tap_y) {
@@ -45,12 +45,12 @@ void finish_run(Sliding conv, ivec3 pixel, int channel, int count, Run sums, Run
             conv.target.is_vector, sums);
 }
 
-// For kernels whose threads each take a run of one pixel. Returns whether this thread has one.
-bool find_run(Sliding conv, out ivec3 pixel, out int group, out int first) {
+// For kernels whose threads each take a run of some neighbouring pixels. Returns whether this thread has one.
+bool find_run(Sliding conv, int pixels, out ivec3 pixel, out int group, out int first) {
   int rest = thread_number();
   first = take(rest, ceil_div(conv.group_outputs, kRun)) * kRun;
   group = take(rest, conv.groups);
-  pixel.x = take(rest, conv.x.outputs);
+  pixel.x = take(rest, ceil_div(conv.x.outputs, pixels)) * pixels;
   pixel.y = take(rest, conv.y.outputs);
   pixel.z = rest;
   return rest < conv.images;

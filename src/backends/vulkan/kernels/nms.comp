@@ -38,10 +38,10 @@ float area_of(vec4 box) {
 
 bool is_suppressed(int by, vec4 box, int class_index) {
   if (p.across_classes == 0 && kept_classes[by] != class_index) return false;
-  const vec4 better = kept_boxes[by], both = vec4(max(better.xy, box.xy), min(better.zw, box.zw));
-  if (both.z <= both.x || both.w <= both.y) return false;
-  precise float either = area_of(better) + area_of(box) - area_of(both);
-  return p.max_overlap < 1 && divide(area_of(both), either) > p.max_overlap;
+  const vec4 better = kept_boxes[by], overlap = vec4(max(better.xy, box.xy), min(better.zw, box.zw));
+  if (overlap.z <= overlap.x || overlap.w <= overlap.y) return false;
+  precise float either = area_of(better) + area_of(box) - area_of(overlap);
+  return p.max_overlap < 1 && divide(area_of(overlap), either) > p.max_overlap;
 }
 
 void store_row(int row, vec4 box, float score, float class_index) {

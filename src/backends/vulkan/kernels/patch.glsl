@@ -43,55 +43,95 @@ int tap_offset(int tap) {
   return (((plane_y * p.x.planes + plane_x) * p.y.span + y) * p.x.span + x) * p.pitch;
 }
 
-// The offset of element `depth` at an input pixel, where folded taps count as further channels. -1 stands for a zero.
-int source_offset(ivec3 at, int depth) {
+// Finds element `depth` at an input pixel, where folded taps count as further channels. Padding does not exist.
+bool locate(ivec3 at, int depth, out int offset) {
   const int channel = p.x.folded * p.y.folded == 1 ? depth : take(depth, p.conv.group_inputs);
-  bool exists = channel < p.conv.group_inputs;
+  bool exists = p.conv.group_inputs == p.chunks * p.chunk * kVector || channel < p.conv.group_inputs;
   if (p.x.folded * p.y.folded > 1) {
     at.x += take(depth, p.x.folded) * p.conv.x.dilation;
     at.y += depth * p.conv.y.dilation;
     exists = depth < p.y.folded;
   }
-  return exists && is_inside(p.conv, at) ? offset_in(p.conv.source, at, group * p.conv.group_inputs + channel) : -1;
+  offset = offset_in(p.conv.source, at, group * p.conv.group_inputs + channel);
+  return both(exists, is_inside(p.conv, at));
 }
 
-// No load waits on a branch, so that a thread has many in flight.
-uvec4 load_depth(ivec3 at, int vector) {
+// What does not exist is read from the zeros after the biases. So no load waits on a branch, nothing waits on a load
+// until it is stored, and a thread has many in flight.
+uint64_t source_or_zeros(bool exists, int offset, int bytes) {
+  const uint64_t zeros = addresses.weights[1] + 4 * uint(p.conv.groups * p.column_tiles * p.columns);
+  const uint64_t source = addresses.sources[0] + uint(offset) * uint(bytes);
+  return exists ? source : zeros;
+}
+
+uvec4 load_depth(ivec3 at, int vector, bool is_wanted) {
+  int offset;
   if (p.conv.source.is_vector != 0) {
-    const int offset = source_offset(at, vector * kVector);
-    const uvec4 words = load_vector(addresses.sources[0], max(offset, 0), 16 / kVector);
-    return offset < 0 ? uvec4(0) : words;
+    const bool exists = locate(at, vector * kVector, offset);
+    return InVector(source_or_zeros(both(exists, is_wanted), offset, 16 / kVector)).value;
   }
   Run run = run_of(0);
   [[unroll]] for (int i = 0; i < (kIsSpecialised ? kVector : min(kVector, p.slots)); ++i) {
-    const int offset = source_offset(at, vector * kVector + i);
-    const float value = load_float(addresses.sources[0], p.conv.source.dtype, max(offset, 0));
-    ELEMENT(run, i) = offset < 0 ? 0 : value;
+    const bool exists = locate(at, vector * kVector + i, offset);
+    if (both(exists, is_wanted)) ELEMENT(run, i) = load_float(addresses.sources[0], p.conv.source.dtype, offset);
   }
   return kIsHalf ? pack_run(run) : floatBitsToUint(run[0]);
 }
 
-void load_patch(int chunk) {
-  const int pixels = p.y.planes * p.y.span * p.x.planes * p.x.span, count = pixels * p.chunk;
-  for (int first = 0; first < count; first += kLoadsAtOnce * kThreads) {
-    uvec4 vectors[kLoadsAtOnce];
-    int places[kLoadsAtOnce];
+// The patch is loaded in batches of kLoadsAtOnce vectors a thread. Where channels are contiguous, neighbouring threads
+// take neighbouring vectors. Elsewhere a thread takes a pixel, so that the place of each element in it is a constant.
+bool takes_pixels() { return p.conv.source.channel_stride != 1 || p.x.folded * p.y.folded > 1; }
+int patch_pixels() { return p.y.planes * p.y.span * p.x.planes * p.x.span; }
+
+int batch_count() {
+  return takes_pixels() ? ceil_div(patch_pixels(), kThreads) * ceil_div(p.chunk, kLoadsAtOnce)
+                        : ceil_div(patch_pixels() * p.chunk, kLoadsAtOnce * kThreads);
+}
+
+struct Load {
+  ivec3 at;  // In the input.
+  int vector, place;
+  bool exists;
+};
+
+Load load_of(int batch, int number) {
+  int pixel, vector;
+  if (takes_pixels()) {
+    vector = take(batch, ceil_div(p.chunk, kLoadsAtOnce)) * kLoadsAtOnce + number;
+    pixel = batch * kThreads + own_thread();
+  } else if (kThreads % p.chunk == 0) {
+    pixel = own_thread();
+    vector = take(pixel, p.chunk);
+    pixel += (batch * kLoadsAtOnce + number) * (kThreads / p.chunk);
+  } else {
+    pixel = (batch * kLoadsAtOnce + number) * kThreads + own_thread();
+    vector = take(pixel, p.chunk);
+  }
+  const bool exists = both(pixel < patch_pixels(), vector < p.chunk);
+  const int plane_x = take(pixel, p.x.planes), x = p.y.planes * p.y.span == 1 ? pixel : take(pixel, p.x.span);
+  const int plane_y = take(pixel, p.y.planes), y = p.y.planes * p.y.span == 1 ? 0 : pixel;
+  return Load(tap_of(p.conv, corner + ivec3(x, y, 0), 0, 0) + ivec3(plane_x, plane_y, 0), vector,
+              (((plane_y * p.x.planes + plane_x) * p.y.span + y) * p.x.span + x) * p.pitch + vector, exists);
+}
+
+uvec4 fetched[kLoadsAtOnce];
+
+void fetch(int chunk, int batch) {
+  [[unroll]] for (int i = 0; i < kLoadsAtOnce; ++i) {
+    const Load load = load_of(batch, i);
+    fetched[i] = load_depth(load.at, chunk * p.chunk + load.vector, load.exists);
+  }
+}
+
+// The chunk's first batch has been fetched, early enough for other work to hide the wait.
+void fill_patch(int chunk) {
+  [[dont_unroll]] for (int batch = 0;;) {
     [[unroll]] for (int i = 0; i < kLoadsAtOnce; ++i) {
-      // Neighbouring threads follow the input's contiguous axis. Those beyond the end repeat the last load.
-      int pixel = min(first + i * kThreads + own_thread(), count - 1), vector = pixel;
-      if (p.conv.source.channel_stride == 1) {
-        vector = take(pixel, p.chunk);
-      } else {
-        pixel = take(vector, pixels);
-      }
-      const int plane_x = take(pixel, p.x.planes), x = take(pixel, p.x.span);
-      const int plane_y = take(pixel, p.y.planes), y = pixel;
-      vectors[i] = load_depth(tap_of(p.conv, corner + ivec3(x, y, 0), 0, 0) + ivec3(plane_x, plane_y, 0), chunk * p.chunk + vector);
-      places[i] = (((plane_y * p.x.planes + plane_x) * p.y.span + y) * p.x.span + x) * p.pitch + vector;
+      const Load load = load_of(batch, i);
+      if (load.exists) tile[load.place] = fetched[i];
     }
-    [[unroll]] for (int i = 0; i < kLoadsAtOnce; ++i) {
-      if (first + i * kThreads + own_thread() < count) tile[places[i]] = vectors[i];
-    }
+    if (batch_count() == 1 || ++batch == batch_count()) break;
+    fetch(chunk, batch);
   }
 }
 

@@ -11,7 +11,10 @@ void main() {
   read(p);
   if (!is_below(thread_number(), p.loop.count)) return;
   const Index index = index_of(p.loop, thread_number());
-  const int count = p.extent % kRun == 0 ? kRun : p.extent - index[p.run_axis] * kRun;
+  int count = p.run;
+  [[unroll]] for (int axis = 0; axis < 8; ++axis) {
+    if (axis == p.run_axis && p.extent % p.run != 0) count = p.extent - index[axis] * kRun;
+  }
 
   Run runs[6];
   [[unroll]] for (int i = 0; i < 6; ++i) {

@@ -1,45 +1,89 @@
 #version 460
-// Depthwise convolution and pooling, as one group of all the channels. Neighbouring threads take neighbouring channels,
-// and the cache serves the overlap between windows. Weights are f32 [tap][channel].
+// Depthwise convolution and pooling, as one group of all the channels. Neighbouring threads take neighbouring channels.
+// A thread makes kPixels neighbouring outputs, which share their weights and, where the window is unrolled, the loads of
+// the inputs that they have in common. Weights are f32 [tap][channel].
 
 #include "common.glsl"
 #include "epilogue.glsl"
 
-Sliding p;
-ivec3 pixel;
-int channel;
-Run result;
-int inside = 0;
+layout(constant_id = 2) const int kPixels = 1;
+// The part of the window that is unrolled, so that its loads are in flight together. Each divides the window's side.
+layout(constant_id = 3) const int kRowsAtOnce = 1;
+layout(constant_id = 4) const int kColumnsAtOnce = 1;
 
-void add_tap(int x, int y) {
-  const ivec3 at = tap_of(p, pixel, x, y);
+const int kConvolution = 0, kMaximum = 1, kMean = 2;
+
+Sliding p;
+int channel, count;
+Run results[kPixels];
+int inside[kPixels];
+
+#if HAS_F16
+// A maximum of f16 needs no wider type.
+f16vec2 largest[kPixels][4];
+bool is_packed() { return p.pooling == kMaximum && p.source.dtype == kF16 && p.source.is_vector != 0; }
+#endif
+
+void add_input(int i, ivec3 at, Run weights) {
   const bool is_real = is_inside(p, at);
-  Run run = load_channels(addresses.sources[0], p.source, is_real ? at : ivec3(0), channel, p.group_outputs - channel);
-  if (!is_real) run = run_of(p.pooling == 1 ? -INFINITY : 0);
-  if (p.pooling == 0) {
-    const int row = (y * p.x.size + x) * ceil_div(p.group_outputs, kRun) * kRun;
-    run = matrixCompMult(run, load_constants(addresses.weights[0], row + channel));
+  const int offset = is_real ? offset_in(p.source, at, channel) : 0;
+#if HAS_F16
+  if (is_packed()) {
+    const uvec4 words = load_vector(addresses.sources[0], offset, 2);
+    [[unroll]] for (int j = 0; j < 4; ++j) largest[i][j] = max(largest[i][j], unpackFloat2x16(is_real ? words[j] : 0xFC00FC00u));
+    return;
   }
-  result = p.pooling == 1 ? Run(max(result[0], run[0]), max(result[1], run[1])) : result + run;
-  inside += int(is_real);
+#endif
+  Run run;
+  if (p.source.dtype == kF16 && p.source.is_vector != 0) {
+    const uvec4 words = load_vector(addresses.sources[0], offset, 2);
+    run = unpack_run(is_real ? words : uvec4(p.pooling == kMaximum ? 0xFC00FC00u : 0));
+  } else {
+    run = load_run(addresses.sources[0], p.source.dtype, offset, p.source.channel_stride, count, p.source.is_vector);
+    if (!is_real) run = run_of(p.pooling == kMaximum ? -INFINITY : 0);
+  }
+  [[unroll]] for (int j = 0; j < 2; ++j) {
+    results[i][j] = p.pooling == kMaximum ? max(results[i][j], run[j]) : fma(run[j], weights[j], results[i][j]);
+  }
+  inside[i] += int(is_real);
 }
 
 void main() {
   read(p);
+  ivec3 pixel;
   int group;
-  if (!find_run(p, pixel, group, channel)) return;
-  const int count = p.group_outputs - channel;
-  result = p.pooling == 0 ? load_constants(addresses.weights[1], channel) : run_of(p.pooling == 1 ? -INFINITY : 0);
-  // Small windows are unrolled, so that their loads are in flight together.
-  const int rows_at_once = kIsSpecialised && p.y.size <= 5 && p.x.size <= 5 ? p.y.size : 1;
-  const int columns_at_once = kIsSpecialised && p.x.size <= 9 ? p.x.size : 1;
-  for (int top = 0; top < p.y.size; top += rows_at_once) {
-    for (int left = 0; left < p.x.size; left += columns_at_once) {
-      [[unroll]] for (int y = 0; y < rows_at_once; ++y) {
-        [[unroll]] for (int x = 0; x < columns_at_once; ++x) add_tap(left + x, top + y);
+  if (!find_run(p, kPixels, pixel, group, channel)) return;
+  count = p.group_outputs - channel;
+  const ivec3 first = tap_of(p, pixel, 0, 0);
+  [[unroll]] for (int i = 0; i < kPixels; ++i) {
+    results[i] = p.pooling == kConvolution ? load_constants(addresses.weights[1], channel) : run_of(p.pooling == kMaximum ? -INFINITY : 0);
+    inside[i] = 0;
+#if HAS_F16
+    [[unroll]] for (int j = 0; j < 4; ++j) largest[i][j] = f16vec2(-INFINITY);
+#endif
+  }
+
+  [[dont_unroll]] for (int top = 0; top < p.y.size; top += kRowsAtOnce) {
+    [[dont_unroll]] for (int left = 0; left < p.x.size; left += kColumnsAtOnce) {
+      [[unroll]] for (int tap = 0; tap < kRowsAtOnce * kColumnsAtOnce; ++tap) {
+        const int x = (p.x.size == kColumnsAtOnce ? 0 : left) + tap % kColumnsAtOnce;
+        const int y = (p.y.size == kRowsAtOnce ? 0 : top) + tap / kColumnsAtOnce;
+        Run weights = run_of(1);
+        if (p.pooling == kConvolution)
+          weights = load_constants(addresses.weights[0], (y * p.x.size + x) * ceil_div(p.group_outputs, kRun) * kRun + channel);
+        [[unroll]] for (int i = 0; i < kPixels; ++i) {
+          add_input(i, first + ivec3(i * p.x.stride + x * p.x.dilation, y * p.y.dilation, 0), weights);
+        }
       }
     }
   }
-  if (p.pooling == 2) result /= max(inside, 1);
-  finish_run(p, pixel, channel, count, result, load_residual(p, pixel, channel, count));
+
+  [[unroll]] for (int i = 0; i < kPixels; ++i) {
+    const ivec3 at = pixel + ivec3(i, 0, 0);
+#if HAS_F16
+    if (is_packed()) results[i] = Run(vec2(largest[i][0]), vec2(largest[i][1]), vec2(largest[i][2]), vec2(largest[i][3]));
+#endif
+    if (p.pooling == kMean) results[i] /= max(inside[i], 1);
+    if (at.x < p.x.outputs) finish_run(p, at, channel, count, results[i], load_residual(p, at, channel, count));
+  }
 }

@@ -28,7 +28,7 @@ Launch launch_of(const char* shader, const Step& step, const std::vector<View>& 
     Strided operand = strided(dtype, view);
     operand.step = stride_of(view, axis);
     operand.strides[params.run_axis] = loop[axis] > 1 ? operand.step * run : 0;
-    operand.is_vector = has_runs(view, axis, kRun);
+    operand.is_vector = run == kRun && has_runs(view, axis, kRun);
     return operand;
   };
   params.target = operand_of(step.output.dtype, views[0]);
@@ -52,6 +52,8 @@ Offers offer_pointwise(const Step& step, const Limits& limits) {
       views, [&](const View& view) { return has_runs(view, last, kRun) || stride_of(view, last) == 0; });
   offers.push_back({"pointwise_floats", launch_of("pointwise_floats", step, views, last, kRun),
                     time_us(step, limits, has_vectors || !limits.specialises ? 0.8 : 0.3)});
+  offers.push_back(
+      {"pointwise_floats", launch_of("pointwise_floats", step, views, last, 1), time_us(step, limits, 0.5), " singly"});
   // In a transposition each thread reads along the input's rows, and neighbouring threads write along the output's.
   const Strides& strides = views.back().strides;
   const int turned = static_cast<int>(std::ranges::find(strides, 1) - strides.begin());

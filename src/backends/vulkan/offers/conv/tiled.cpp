@@ -52,27 +52,29 @@ Launch launch_of(const Tiling& tiling, const Limits& limits) {
                 shared_vectors * kVectorBytes};
   std::vector<int>& constants = launch.constants;
   if (method.arithmetic != Arithmetic::matrices) {
-    constants.insert(constants.end(), {tiling.down, tiling.steps_at_once, method.arithmetic == Arithmetic::packed,
+    constants.insert(constants.end(), {tiling.down, method.arithmetic == Arithmetic::packed ? tiling.steps_at_once : 0,
                                        method.is_winograd, tiling.pixels_at_once});
     return launch;
   }
-  const auto [m, n, k, subgroup_size] = *limits.matrices;
+  const MatrixShape& shape = *limits.matrices;
   const int runs =
       ceil_div(params.slots * params.columns / kRun * (limits.specialises ? 1 : params.slices), tiling.threads);
-  constants.insert(constants.end(), {m, n, k, tiling.down, tiling.across, tiling.steps_at_once, runs});
+  constants.insert(constants.end(), {shape.m, shape.n, shape.k, tiling.down, tiling.across, tiling.steps_at_once, runs,
+                                     shape.lane_elements / kRun});
   launch.shader = "conv_matrix";
-  launch.subgroup_size = subgroup_size;
+  launch.subgroup_size = shape.subgroup_size;
   return launch;
 }
 
 Offer offer_of(const Conv& conv, const Tiling& tiling, const Limits& limits) {
   const TiledConv& params = tiling.params;
-  const int matrix_depth = tiling.method.arithmetic == Arithmetic::matrices ? limits.matrices->k : 1;
+  const MatrixShape shape = tiling.method.arithmetic == Arithmetic::matrices ? *limits.matrices : MatrixShape{};
   const int folded = params.y.folded * params.x.folded;
-  return {family_of(tiling.method), launch_of(tiling, limits), tiling.estimated_us,
-          text(" {}x{} by {}x{}, {} slices, {} chunks{}", params.slots, params.columns, tiling.down, tiling.across,
-               params.slices, params.chunks, folded > 1 ? text(", {} taps folded", folded) : ""),
-          [&conv, tiling, matrix_depth](WeightStore& store) { return pack_tiles(conv, tiling, matrix_depth, store); }};
+  return {
+      family_of(tiling.method), launch_of(tiling, limits), tiling.estimated_us,
+      text(" {}x{} by {}x{}, {} slices, {} chunks of {}{}", params.slots, params.columns, tiling.down, tiling.across,
+           params.slices, params.chunks, params.chunk, folded > 1 ? text(", {} taps folded", folded) : ""),
+      [&conv, tiling, shape](WeightStore& store) { return pack_tiles(conv, tiling, shape, store); }};
 }
 
 }  // namespace

@@ -7,11 +7,14 @@ namespace anyfer::vulkan {
 namespace {
 
 constexpr int kWinogradPlaces = 16;
+/// Where channels are planes, a narrower tile uses too little of each cache line.
+constexpr int kPlanarWidth = 16;
+/// What a thread keeps for loading the next chunk.
+constexpr int kChunkRegisters = 12;
 /// A group that takes no more shared memory than this leaves room for several others beside it.
 constexpr int kModestBytes = 16 << 10;
 /// Of f16 products summed as f16. Longer sums lose more than storing the result does.
-constexpr int kMaxPackedSteps = 4, kMaxPackedWinogradSteps = 2;
-
+constexpr int kPackedSteps = 4;
 /// Which axes of the window lie along the depth. That fills the vectors of a layer with few channels, and needs no
 /// halo.
 enum class Folding : uint8_t { none, x, both };
@@ -100,7 +103,13 @@ class Search {
     return has_matrices_ ? members >= 2 && members <= 16 : members >= 64 && members % 32 == 0;
   }
 
-  /// The tile of `slots` that covers the image with the fewest tiles, and then with the smallest patch.
+  /// A unit has 64K registers, and deals them out to 256 threads at a time.
+  int registers_for(const Tiling& tiling) const {
+    return std::min(limits_.registers, tiling.threads > 256 ? 128 : 256);
+  }
+
+  /// The tile of `slots` that covers the image with the fewest tiles, then with the smallest patch, and then the
+  /// widest.
   const std::optional<TiledConv>& shape_for(int slots) {
     const auto [entry, is_new] = shapes_.try_emplace(slots);
     std::optional<TiledConv>& best = entry->second;
@@ -110,7 +119,8 @@ class Search {
     const auto cost = [](const TiledConv& tile) {
       return std::pair(int64_t{tile.y.tiles} * tile.x.tiles, tile.y.span * tile.x.span);
     };
-    for (int across = 1; across <= std::min(slots, width); ++across) {
+    const int narrowest = conv_.source.channel_stride == 1 ? 1 : std::min({slots, width, kPlanarWidth});
+    for (int across = narrowest; across <= std::min(slots, width); ++across) {
       TiledConv tile = single_;
       // The rows of a matrix are evenly spaced in the patch, so one that runs into the next row runs over the halo.
       tile.row_slots = has_matrices_ && across % limits_.matrices->m != 0 ? across + halo : across;
@@ -118,7 +128,7 @@ class Search {
       tile.slots = slots;
       tile.y.outputs = side * down, tile.y.tiles = ceil_div(height, down), tile.y.span += down - 1;
       tile.x.outputs = side * across, tile.x.tiles = ceil_div(width, across), tile.x.span += across - 1;
-      if (!best || cost(tile) < cost(*best)) best = tile;
+      if (!best || cost(tile) <= cost(*best)) best = tile;
     }
     return best;
   }
@@ -131,6 +141,7 @@ class Search {
                   .threads = threads_of(team.rows * team.columns * team.slices),
                   .down = team.down,
                   .across = team.across};
+    if (tiling.least_registers(limits_) > registers_for(tiling)) return;
     TiledConv& params = tiling.params;
     params.columns = team.columns * team.across * unit_columns;
     params.column_tiles = ceil_div(conv_.group_outputs, params.columns);
@@ -142,6 +153,9 @@ class Search {
     for (const int bytes : {kModestBytes, limits_.shared_bytes}) {
       if (!fit_into(tiling, bytes / kVectorBytes) || params.chunk == last_chunk) continue;
       last_chunk = params.chunk;
+      if (params.chunks > 1 && tiling.threads > 256 &&
+          tiling.least_registers(limits_) + kChunkRegisters > registers_for(tiling))
+        continue;
       choose_batches(tiling);
       tiling.estimated_us = estimate_us(tiling, limits_);
       found.push_back(tiling);
@@ -177,24 +191,23 @@ class Search {
 
   /// How much a thread has in flight, within the registers that its sums leave.
   void choose_batches(Tiling& tiling) const {
+    // Winograd's products, and a first layer's of raw pixels, are large and mostly cancel, so f16 sums only one step.
+    if (method_.arithmetic == Arithmetic::packed && !method_.is_winograd && conv_.group_inputs >= kRun)
+      tiling.steps_at_once = kPackedSteps;
     if (!limits_.specialises) return;
-    const int loads = ceil_div(tiling.patch_pixels() * tiling.params.chunk, tiling.threads);
-    const int most_loads = !conv_.source.is_vector ? 3 : has_matrices_ ? 12 : 6;
+    const int chunk = tiling.params.chunk;
+    const int loads = tiling.takes_pixels() ? chunk : ceil_div(tiling.patch_pixels() * chunk, tiling.threads);
+    const int most_loads = !conv_.source.is_vector ? 4
+                           : has_matrices_
+                               ? std::clamp((registers_for(tiling) - tiling.least_registers(limits_)) / 6, 1, 12)
+                               : 6;
     tiling.loads_at_once = ceil_div(loads, ceil_div(loads, most_loads));
+    if (!has_matrices_) return;
 
-    int most_steps = method_.arithmetic != Arithmetic::packed ? 3
-                     : method_.is_winograd                    ? kMaxPackedWinogradSteps
-                                                              : kMaxPackedSteps;
-    if (has_matrices_) {
-      const MatrixShape& shape = *limits_.matrices;
-      const int sum_registers = tiling.down * tiling.across * shape.m * shape.n / shape.subgroup_size;
-      const int spare_registers = std::min(tiling.threads > 256 ? 80 : 128, 72 + sum_registers) - sum_registers;
-      // A subgroup of 8 is Intel's, whose threads have few registers, and AMD's matrices hold each input twice.
-      const int step_registers =
-          tiling.across * shape.n * shape.k / (limits_.unit_lanes > 64 ? 2 : 1) / shape.subgroup_size;
-      most_steps = spare_registers / step_registers;
-    }
-    tiling.steps_at_once = largest_divisor(tiling.steps(limits_), most_steps);
+    const int spare_registers =
+        std::min(registers_for(tiling) - tiling.least_registers(limits_) - 4 * tiling.loads_at_once, 72);
+    const int step_registers = tiling.across * limits_.matrices->lane_elements / 2;
+    tiling.steps_at_once = largest_divisor(tiling.steps(limits_), 1 + spare_registers / step_registers);
   }
 
   const Sliding& conv_;
@@ -214,6 +227,19 @@ int64_t Tiling::groups() const {
 int Tiling::patch_pixels() const {
   if (method.is_winograd) return kWinogradPlaces * params.slots;
   return params.y.planes * params.y.span * params.x.planes * params.x.span;
+}
+
+int Tiling::least_registers(const Limits& limits) const {
+  constexpr int kForAddresses = 28;
+  // For each pixel eight sums, the inputs and the packed sums or the widened inputs; and a step's weights.
+  if (method.arithmetic != Arithmetic::matrices) return down * (method.is_half() ? 16 : 12) + 32 + kForAddresses;
+  const MatrixShape& shape = *limits.matrices;
+  return down * across * shape.m * shape.n / shape.subgroup_size + (down + across) * shape.lane_elements / 2 +
+         kForAddresses;
+}
+
+bool Tiling::takes_pixels() const {
+  return params.conv.source.channel_stride != 1 || params.y.folded * params.x.folded > 1;
 }
 
 int Tiling::steps(const Limits& limits) const {

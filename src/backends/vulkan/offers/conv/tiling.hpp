@@ -36,6 +36,10 @@ struct Tiling {
 
   int64_t groups() const;
   int patch_pixels() const;
+  /// Of a thread that has one step in flight.
+  int least_registers(const Limits& limits) const;
+  /// Whether a thread loads whole pixels of the patch.
+  bool takes_pixels() const;
   /// Of one slice, in one chunk.
   int steps(const Limits& limits) const;
 };

@@ -1,5 +1,7 @@
 #include "backends/vulkan/offers/conv/weights.hpp"
 
+#include <algorithm>
+
 #include "backends/vulkan/offers/operands.hpp"
 #include "core/error.hpp"
 
@@ -12,7 +14,9 @@ Tensor rearranged(const Tensor& tensor, const Shape& split, const std::vector<in
 
 std::shared_ptr<Buffer> pack_bias(const Conv& conv, int64_t groups, int64_t padded_outputs, WeightStore& store) {
   return store.packed(conv.bias, text("padded {} {}", groups, padded_outputs), [&] {
-    return padded(conv.bias.reshaped({groups, conv.output_channels() / groups}), {groups, padded_outputs});
+    const Tensor by_group =
+        padded(conv.bias.reshaped({groups, conv.output_channels() / groups}), {groups, padded_outputs});
+    return padded(by_group.reshaped({by_group.count()}), {by_group.count() + kRun});
   });
 }
 
@@ -30,7 +34,18 @@ Tensor winograd_filters(const Tensor& weights) {
   return filters;
 }
 
-Tensor tiled_weights(const Conv& conv, const Tiling& tiling, int matrix_depth) {
+/// Of matrices that lie one after another, each by columns.
+Tensor as_lanes_hold_them(Tensor matrices, const std::vector<int>& order) {
+  auto* elements = reinterpret_cast<uint16_t*>(matrices.bytes().data());
+  std::vector<uint16_t> matrix(order.size());
+  for (int64_t first = 0; first < matrices.count(); first += order.size()) {
+    std::copy_n(elements + first, order.size(), matrix.begin());
+    std::ranges::transform(order, elements + first, [&](int place) { return matrix[place]; });
+  }
+  return matrices;
+}
+
+Tensor tiled_weights(const Conv& conv, const Tiling& tiling, const MatrixShape& shape) {
   const TiledConv& params = tiling.params;
   const Method method = tiling.method;
   const Tensor filters = (method.is_winograd ? winograd_filters(conv.weights) : conv.weights)
@@ -48,8 +63,10 @@ Tensor tiled_weights(const Conv& conv, const Tiling& tiling, int matrix_depth) {
   if (method.is_winograd)
     return rearranged(whole, {blocks, params.columns, taps, int64_t{params.chunks} * params.chunk, vector},
                       {0, 3, 2, 4, 1});
-  return rearranged(whole, {blocks, params.columns, taps, params.chunks, chunk / matrix_depth, matrix_depth},
-                    {0, 3, 2, 4, 1, 5});
+  const int64_t together = std::max(shape.k, 1);
+  const Tensor steps =
+      rearranged(whole, {blocks, params.columns, taps, params.chunks, chunk / together, together}, {0, 3, 2, 4, 1, 5});
+  return method.arithmetic == Arithmetic::matrices ? as_lanes_hold_them(steps, shape.order) : steps;
 }
 
 }  // namespace
@@ -65,12 +82,12 @@ Weights pack_by_tap(const Conv& conv, int64_t groups, WeightStore& store) {
           pack_bias(conv, groups, round_up(outputs, kRun), store)};
 }
 
-Weights pack_tiles(const Conv& conv, const Tiling& tiling, int matrix_depth, WeightStore& store) {
+Weights pack_tiles(const Conv& conv, const Tiling& tiling, const MatrixShape& shape, WeightStore& store) {
   const TiledConv& params = tiling.params;
   const std::string format =
       text("tiles {} {} {} {} {} {} {} {}", conv.groups, tiling.method.is_half(), tiling.method.is_winograd,
-           params.y.folded * params.x.folded, params.columns, params.chunks, params.chunk, matrix_depth);
-  return {store.packed(conv.weights, format, [&] { return tiled_weights(conv, tiling, matrix_depth); }),
+           params.y.folded * params.x.folded, params.columns, params.chunks, params.chunk, shape.k);
+  return {store.packed(conv.weights, format, [&] { return tiled_weights(conv, tiling, shape); }),
           pack_bias(conv, conv.groups, int64_t{params.column_tiles} * params.columns, store)};
 }
 

@@ -10,7 +10,7 @@ namespace anyfer::vulkan {
 /// f32 [group][tap][input][output], with the outputs of each of `groups` in whole runs.
 Weights pack_by_tap(const Conv& conv, int64_t groups, WeightStore& store);
 
-/// `matrix_depth` is the k of a cooperative matrix, or 1.
-Weights pack_tiles(const Conv& conv, const Tiling& tiling, int matrix_depth, WeightStore& store);
+/// A vector of zeros follows the biases. `shape` counts only where the tiling uses matrices.
+Weights pack_tiles(const Conv& conv, const Tiling& tiling, const MatrixShape& shape, WeightStore& store);
 
 }  // namespace anyfer::vulkan

@@ -43,7 +43,8 @@ def measure(param: Path, shape: list[int], index: int, has_matrices: bool, has_w
             sys.exit("the files do not load")
         if not net.opt.use_vulkan_compute:
             sys.exit("it fell back to the CPU")
-        image = ncnn.Mat(np.random.default_rng(1).random(shape[1:], dtype=np.float32)).clone()
+        pixels = np.random.default_rng(1).random(shape[1:], dtype=np.float32)
+        image = ncnn.Mat(pixels).clone()  # A Mat does not keep its array alive.
 
         def run() -> None:
             with net.create_extractor() as extractor:

@@ -34,7 +34,7 @@ def ncnn_ms(param: Path, shape: list[int], index: int, has_matrices: bool) -> fl
     arguments = [param, "x".join(map(str, shape)), index, int(has_matrices)]
     result = subprocess.run([*PEER, *map(str, arguments)], capture_output=True, text=True)
     if result.returncode != 0:
-        sys.exit(f"error: ncnn cannot run {param}: {result.stderr.strip()}")
+        sys.exit(f"error: ncnn ended with status {result.returncode} on {param}: {result.stderr.strip()}")
     report = json.loads(result.stdout)
     note(f"{param.name}, matrices {has_matrices}: {report}")
     return float(report["ms"])
@@ -49,13 +49,11 @@ def compare(anyfer: Path, model: Path, index: int, has_cuda: bool, folder: Path)
         options = ["-d", f"vulkan:{index}", "--precision", "f16"]
         copied = bench_ms(anyfer, model, *options, "--with-transfers")
         resident = bench_ms(anyfer, model, *options)
-        tuned = bench_ms(anyfer, model, *options, "--tune")
         print_row(
             model.stem,
             "on" if has_matrices else "off",
             *comparison(ncnn_ms(param, shape, index, has_matrices), copied),
             f"{resident:.3f}",
-            f"{tuned:.3f}",
             *([f"{cuda_ms:.3f}", f"{resident / cuda_ms:.2f}x"] if cuda_ms and has_matrices else ["-", "-"]),
         )
 
@@ -68,10 +66,9 @@ def main() -> None:
     args = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["XDG_CACHE_HOME"] = folder  # No tuning of an earlier run is found.
         print_header(
             *("Model", "Matrices", "ncnn (ms)", "anyfer with copies (ms)", "Speed-up"),
-            *("Without copies (ms)", "Tuned (ms)", "CUDA (ms)", "Vulkan / CUDA"),
+            *("Without copies (ms)", "CUDA (ms)", "Vulkan / CUDA"),
         )
         for model in args.models:
             compare(args.anyfer, model, args.index, args.cuda, Path(folder))

@@ -6,4 +6,4 @@ anyfer_module(cli PRIVATE anyfer_diagnose anyfer_host anyfer_vision CLI11::CLI11
 # No time is spent here at run time, and much in compiling CLI11 and the JSON library.
 target_compile_options(anyfer_cli PRIVATE -Og)
 target_compile_definitions(anyfer_cli PRIVATE CLI11_COMPILE)
-set_source_files_properties(command_line.cpp PROPERTIES COMPILE_DEFINITIONS ANYFER_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(command_line.cpp devices.cpp PROPERTIES COMPILE_DEFINITIONS ANYFER_VERSION="${PROJECT_VERSION}")

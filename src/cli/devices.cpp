@@ -49,7 +49,7 @@ void print_as_text(const std::vector<DeviceReport>& reports) {
 }
 
 bool failed_self_test(const DeviceReport& report) {
-  if (report.info.id.starts_with("vulkan:") && !report.problem.empty()) return true;
+  if (report.info.id.starts_with("vulkan") && !report.problem.empty()) return true;
   return std::ranges::any_of(report.self_test, [](const auto& result) { return !result.problem.empty(); });
 }
 
@@ -62,9 +62,10 @@ int devices(bool json, bool test) {
     for (const DeviceReport& report : reports) list.push_back(to_json(report));
     print_json({{"devices", list}});
   } else {
+    if (test) print_result("anyfer " ANYFER_VERSION);
     print_as_text(reports);
   }
-  if (test && std::ranges::any_of(reports, failed_self_test)) fail("a Vulkan device failed its test");
+  if (test && std::ranges::any_of(reports, failed_self_test)) fail("Vulkan did not pass its test");
   return kExitDone;
 }
 

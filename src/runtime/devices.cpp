@@ -122,7 +122,7 @@ void survey_vulkan(std::vector<DeviceReport>& reports, bool is_thorough) {
     for (const vulkan::Listing& listing : vulkan::list_devices()) {
       reports.push_back(try_device(listing.info, [&](DeviceReport& report) {
         if (is_thorough) report.self_test = vulkan::test_device(index);
-        return vulkan::open_device(index);
+        return listing.is_software && !is_thorough ? vulkan::open_untested_device(index) : vulkan::open_device(index);
       }));
       ++index;
     }

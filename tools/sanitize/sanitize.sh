@@ -33,6 +33,7 @@ command_sanitize() {
   # The GPU's driver cannot start in AddressSanitizer's address space, and some tests ask for too much memory on purpose.
   ANYFER_SHARED=${ANYFER_SHARED:-../shared} ANYFER_SANITIZED=1 CUDA_VISIBLE_DEVICES='' \
     ASAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
+    LSAN_OPTIONS="suppressions='$PWD/tools/sanitize/driver_leaks.txt':print_suppressions=0" \
     ctest --test-dir build-sanitize --parallel "$(nproc)" --timeout 900 --no-tests=error --output-on-failure \
     -R "^($(IFS='|' && echo "${suites[*]}"))\$"
 }

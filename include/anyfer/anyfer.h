@@ -235,7 +235,7 @@ anyfer_status anyfer_request_wait(anyfer_request* request);
 anyfer_status anyfer_request_output(const anyfer_request* request, const char* name, anyfer_tensor** tensor);
 /* The id of the device that ran it last, or NULL while it runs. */
 const char* anyfer_request_device(const anyfer_request* request);
-/* Waits for what is running. */
+/* Waits for what is running. In a callback it returns at once, and the request is freed when it has ended. */
 void anyfer_request_free(anyfer_request* request);
 
 /* Images and video */

@@ -31,44 +31,61 @@ void require_stacked(const std::vector<Port>& single, const std::vector<Port>& b
 
 CompiledModel::CompiledModel(std::shared_ptr<Model> model, DeviceGroup group, PlanOptions options,
                              ServingOptions serving)
-    : model_(std::move(model)), group_(std::move(group)), options_(std::move(options)) {
+    : model_(std::move(model)),
+      group_(std::move(group)),
+      options_(std::move(options)),
+      gathers_(serving.gathering.size > 1) {
   for (const std::shared_ptr<Device>& device : group_.devices) {
     const SegmentPlan first = model_->plan_first_segment(device, options_);
     plans_.push_back(first.plan);
     is_segmented_ = first.segment != nullptr;
   }
+  if (is_segmented_) options_.tune.reset();  // Each lane plans such a model anew, and finds the timings there.
   best_request_count_ = useful_lanes(plan(), 1);
-  if (plans_.size() > 1 || serving.gathering.size > 1 || serving.lanes > 0) share_lanes(std::move(serving));
+  if (plans_.size() > 1 || gathers_ || serving.lanes > 0) share_lanes(std::move(serving));
 }
 
 void CompiledModel::share_lanes(ServingOptions serving) {
   if (serving.samples.empty()) serving.samples = random_inputs(plan());
   std::vector<Scheduler::Target> targets;
-  targets.reserve(plans_.size());
-  for (const std::shared_ptr<Device>& device : group_.devices) {
-    targets.push_back({device->info().id, add_ladders(targets.size(), serving)});
+  std::vector<Pace> filled;
+  for (size_t device = 0; device < plans_.size(); ++device) {
+    const int lanes = add_ladders(device, serving);
+    // A GPU takes several times as long for a lone run as for each of many. The scheduler begins idle.
+    targets.push_back({group_.devices[device]->info().id, {time_an_item(device, 1), lanes}});
+    filled.push_back({lanes == 1 ? targets.back().pace.item_ms : time_an_item(device, lanes), lanes});
   }
-  best_request_count_ = requests_to_fill(paces_of(targets), serving.gathering.size);
+  best_request_count_ = requests_to_fill(filled, serving.gathering.size);
   const auto run = [this](size_t device, int lane, std::span<void* const> requests) {
-    ladders_[device][lane].run(requests);
+    Job* job = static_cast<Job*>(requests[0]);
+    device == 0 && job->own_lane ? job->own_lane->run({&job, 1}) : ladders_[device][lane].run(requests);
   };
   scheduler_.emplace(targets, serving.gathering, run, std::move(serving.notify));
 }
 
-Pace CompiledModel::add_ladders(size_t device, const ServingOptions& serving) {
+int CompiledModel::add_ladders(size_t device, const ServingOptions& serving) {
   const int batch = serving.gathering.size;
-  Pace pace{.lanes = serving.lanes > 0 ? serving.lanes : useful_lanes(plan(device), batch)};
-  std::vector<Ladder>& ladders = ladders_.emplace_back(pace.lanes);
+  const int lanes = serving.lanes > 0 ? serving.lanes : useful_lanes(plan(device), batch);
+  std::vector<Ladder>& ladders = ladders_.emplace_back(lanes);
   for (int size = batch; size > 0; size = size == 1 ? 0 : (size + 1) / 2) {
     for (Ladder& ladder : ladders) ladder.rungs.emplace_back(size, make_shared_lane(device, size, serving.samples));
   }
-  if (plans_.size() == 1) return pace;
+  return lanes;
+}
+
+double CompiledModel::time_an_item(size_t device, int lanes) const {
+  if (plans_.size() == 1) return Pace().item_ms;
+  const auto ladders = std::span(ladders_[device]).first(lanes);
   try {
-    pace.item_ms = time_a_run([&] { ladders[0].rungs[0].second->runner().run(); }) / batch;
+    const double round_ms = time_a_run([&] {
+      for (const Ladder& ladder : ladders) ladder.rungs[0].second->runner().start();
+      for (const Ladder& ladder : ladders) ladder.rungs[0].second->runner().stream().synchronise();
+    });
+    return round_ms / (lanes * ladders[0].rungs[0].first);
   } catch (const Error&) {
-    if (!is_segmented_) throw;  // Else the samples may just be no valid shapes, and the requests will tell the pace.
+    if (!is_segmented_) throw;
+    return Pace().item_ms;  // The samples may just be no valid shapes, and the requests will tell the pace.
   }
-  return pace;
 }
 
 std::unique_ptr<Lane> CompiledModel::make_shared_lane(size_t device, int size,

@@ -21,7 +21,8 @@ struct ServingOptions {
 /// threads, with one copy of the weights on each device.
 ///
 /// On one device each Inference has a lane of its own. With several devices, gathering or a limit of lanes, they share
-/// the lanes that are made here, through a Scheduler.
+/// the lanes that are made here, through a Scheduler; but without gathering, one with tensors on the first device
+/// brings its own lane there, to work on them in place.
 class CompiledModel {
  public:
   CompiledModel(std::shared_ptr<Model> model, DeviceGroup group, PlanOptions options, ServingOptions serving = {});
@@ -55,11 +56,15 @@ class CompiledModel {
 
   std::unique_ptr<Lane> make_shared_lane(size_t device, int size, const std::vector<Tensor>& samples) const;
   void share_lanes(ServingOptions serving);
-  Pace add_ladders(size_t device, const ServingOptions& serving);
+  /// Returns their number.
+  int add_ladders(size_t device, const ServingOptions& serving);
+  /// The milliseconds that each item takes when so many lanes run full batches at once.
+  double time_an_item(size_t device, int lanes) const;
 
   std::shared_ptr<Model> model_;
   DeviceGroup group_;
   PlanOptions options_;
+  bool gathers_;
   std::vector<std::shared_ptr<const Plan>> plans_;
   bool is_segmented_ = false;
   int best_request_count_ = 1;

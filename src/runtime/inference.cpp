@@ -23,8 +23,12 @@ SharedTensor allocate_output(const TensorType& type, const DeviceGroup& group) {
 Inference::Inference(std::shared_ptr<CompiledModel> compiled) : compiled_(std::move(compiled)) {
   job_.inputs.resize(compiled_->inputs().size());
   job_.outputs.resize(compiled_->outputs().size());
-  if (compiled_->shares_lanes()) return;
+  if (!compiled_->shares_lanes()) make_lane();
+}
+
+void Inference::make_lane() {
   lane_ = std::make_unique<Lane>(*compiled_->model_, compiled_->group_.devices[0], compiled_->options_, Lane::Use::own);
+  job_.own_lane = lane_.get();
 }
 
 Inference::~Inference() {
@@ -99,12 +103,17 @@ void Inference::prepare() {
       refuse("the output \"{}\" shares memory with another tensor of the request", outputs[i].name);
     output = nullptr;  // The last run's result has become an input, so this run makes another.
   }
+  const auto is_on_first = [&](const SharedTensor& it) { return it && it->device == compiled_->group_.devices[0]; };
+  if (!lane_ && !compiled_->gathers_ && !compiled_->is_segmented() &&
+      (std::ranges::any_of(job_.inputs, is_on_first) || std::ranges::any_of(job_.outputs, is_on_first))) {
+    make_lane();
+  }
   is_prepared_ = true;
 }
 
-/// On a shared lane, the ticket has entered the queue.
+/// If there is a scheduler, the ticket has entered its queue.
 void Inference::execute() {
-  if (lane_) {
+  if (!compiled_->shares_lanes()) {
     Job* job = &job_;
     lane_->run({&job, 1});
     ++compiled_->own_runs_;
@@ -121,7 +130,7 @@ void Inference::run(PhaseTimes* times) {
     const std::scoped_lock lock(mutex_);
     error_ = nullptr;
   }
-  if (!lane_) compiled_->scheduler_->enter(ticket_);
+  if (compiled_->shares_lanes()) compiled_->scheduler_->enter(ticket_);
   execute();
 }
 
@@ -132,7 +141,8 @@ void Inference::run_on_samples() {
 
 void Inference::enqueue(void* stream) {
   const auto is_on_device = [](const SharedTensor& tensor) { return tensor && tensor->device; };
-  if (!lane_ || !std::ranges::all_of(job_.inputs, is_on_device) || !std::ranges::all_of(job_.outputs, is_on_device)) {
+  if (compiled_->shares_lanes() || !std::ranges::all_of(job_.inputs, is_on_device) ||
+      !std::ranges::all_of(job_.outputs, is_on_device)) {
     const std::unique_ptr<Stream> waiter = compiled_->group().devices[0]->create_stream();
     waiter->follow(stream);
     waiter->synchronise();
@@ -154,7 +164,7 @@ void Inference::submit(Callback callback) {
   const std::scoped_lock lock(mutex_);
   if (!thread_.joinable()) thread_ = std::thread([this] { serve_submissions(); });
   compiled_->deliveries_.enter(delivery_);
-  if (!lane_) compiled_->scheduler_->enter(ticket_);
+  if (compiled_->shares_lanes()) compiled_->scheduler_->enter(ticket_);
   callback_ = std::move(callback);
   has_submission_ = is_running_ = true;
   is_enqueued_ = false;  // This run follows that one on the lane's stream.

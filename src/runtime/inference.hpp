@@ -48,7 +48,7 @@ class Inference {
   /// Runs on a thread of its own. The callbacks of a compiled model come one at a time, in the order of submission.
   void submit(Callback callback = {});
   /// Runs after the work on another library's stream, and before what is put there next. The host waits for both,
-  /// unless the request has a lane of its own and all its tensors are on the device.
+  /// unless the compiled model has no scheduler and all the tensors are on the device.
   void enqueue(void* stream);
   /// Returns when nothing is running and the callback has returned. Throws if the last run was a submission that
   /// failed.
@@ -58,6 +58,7 @@ class Inference {
   size_t device_bytes() const { return lane_ ? lane_->device_bytes() : 0; }
 
  private:
+  void make_lane();
   void require_idle() const;
   void check_binding(const Port& port, const PlacedTensor& tensor) const;
   void prepare();

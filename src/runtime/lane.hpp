@@ -5,6 +5,8 @@
 
 namespace anyfer {
 
+class Lane;
+
 struct PhaseTimes {
   double upload_ms = 0, compute_ms = 0, download_ms = 0;
 };
@@ -14,6 +16,7 @@ struct PhaseTimes {
 struct Job {
   std::vector<SharedTensor> inputs, outputs;
   PhaseTimes* times = nullptr;  ///< If set, the run waits after each phase to time it.
+  Lane* own_lane = nullptr;     ///< If set, it stands in for the shared lanes of its device.
 };
 
 /// Runs jobs on one device, a batch at a time, and moves their tensors there and back.

@@ -2,14 +2,31 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "core/error.hpp"
 
 namespace anyfer {
+namespace {
+
 std::vector<Pace> paces_of(const std::vector<Scheduler::Target>& targets) {
   std::vector<Pace> paces(targets.size());
   std::ranges::transform(targets, paces.begin(), &Scheduler::Target::pace);
   return paces;
+}
+
+}  // namespace
+
+void Scheduler::Ticket::tell(Order order) {
+  const std::scoped_lock lock(mutex_);
+  if (std::exchange(order_, order) != order) told_.notify_one();
+}
+
+Scheduler::Ticket::Order Scheduler::Ticket::await() {
+  std::unique_lock lock(mutex_);
+  told_.wait(lock, [&] { return order_ != Order::none; });
+  told_.wait_until(lock, deadline_, [&] { return order_ != Order::keep_time; });
+  return std::exchange(order_, Order::none);
 }
 
 Scheduler::Scheduler(const std::vector<Target>& targets, Gathering gathering, Run run, Notify notify)
@@ -22,28 +39,23 @@ Scheduler::Scheduler(const std::vector<Target>& targets, Gathering gathering, Ru
 }
 
 void Scheduler::enter(Ticket& ticket) {
-  const std::scoped_lock lock(mutex_);
   const std::chrono::microseconds wait(std::llround(1000 * gathering_.wait_ms));
-  ticket.state_ = Ticket::State::queued;
   ticket.deadline_ = std::chrono::steady_clock::now() + wait;
-  ticket.is_due_ = gathering_.size == 1 || wait.count() == 0;
   ticket.failed_on_ = 0;
   ticket.failures_.clear();
   ticket.error_ = nullptr;
+  const std::scoped_lock lock(mutex_);
   queue_.push_back(&ticket);
-  dispatch();
+  dispatch(ticket);
 }
 
 size_t Scheduler::serve(Ticket& ticket) {
-  std::unique_lock lock(mutex_);
-  while (ticket.state_ != Ticket::State::done) {
-    if (ticket.state_ == Ticket::State::leading) {
-      lead(ticket, lock);
-    } else if (ticket.is_due_ || ticket.state_ == Ticket::State::carried) {
-      ticket.changed_.wait(lock);
-    } else if (ticket.changed_.wait_until(lock, ticket.deadline_) == std::cv_status::timeout) {
-      ticket.is_due_ = true;
-      dispatch();
+  for (Ticket::Order order = ticket.await(); order != Ticket::Order::leave; order = ticket.await()) {
+    if (order == Ticket::Order::lead) {
+      lead(ticket);
+    } else {
+      const std::scoped_lock lock(mutex_);
+      dispatch(ticket);
     }
   }
   if (ticket.error_) std::rethrow_exception(ticket.error_);
@@ -57,7 +69,7 @@ std::vector<Share> Scheduler::shares() const {
 
 /// Places the whole queue in a forecast, and starts the batches whose device has a lane for them now. So a slow device
 /// takes a request from far enough back that the fast ones would not have reached it sooner.
-void Scheduler::dispatch() {
+void Scheduler::dispatch(const Ticket& awake) {
   balancer_.forecast(clock_.elapsed());
   for (size_t first = 0; first < queue_.size() && free_lanes_ > 0;) {
     Ticket& head = *queue_[first];
@@ -65,16 +77,19 @@ void Scheduler::dispatch() {
     const std::optional<size_t> device = balancer_.place(count, head.failed_on_);
     if (!device) {
       queue_.erase(queue_.begin() + first);
-      release(head);
+      head.tell(Ticket::Order::leave);
       continue;
     }
     const std::vector<Batch>& lanes = lanes_[*device];
     const auto is_free = [](const Batch& batch) { return batch.tickets.empty(); };
     const auto lane = std::ranges::find_if(lanes, is_free);
-    const bool is_ready =
-        std::cmp_equal(count, gathering_.size) || (head.is_due_ && std::ranges::all_of(lanes, is_free));
+    bool is_ready = std::cmp_equal(count, gathering_.size);
+    if (!is_ready && std::ranges::all_of(lanes, is_free)) {
+      is_ready = head.failed_on_ != 0 || std::chrono::steady_clock::now() >= head.deadline_;
+      if (!is_ready) head.tell(Ticket::Order::keep_time);  // On a busy device, the end of a run leads here again.
+    }
     if (is_ready && lane != lanes.end()) {
-      board(*device, lane - lanes.begin(), first, count);
+      board(*device, lane - lanes.begin(), first, count, awake);
     } else {
       first += count;
     }
@@ -90,61 +105,59 @@ size_t Scheduler::batch_size_at(size_t first) const {
   return count;
 }
 
-void Scheduler::board(size_t device, int lane, size_t first, size_t count) {
+void Scheduler::board(size_t device, int lane, size_t first, size_t count, const Ticket& awake) {
   Batch& batch = lanes_[device][lane];
   const auto begin = queue_.begin() + first;
   batch.tickets.assign(begin, begin + count);
   queue_.erase(begin, begin + count);
-  for (Ticket* ticket : batch.tickets) {
+  Ticket* leader = batch.tickets[0];
+  for (size_t i = 0; i < count; ++i) {
+    Ticket* ticket = batch.tickets[i];
     batch.requests.push_back(ticket->request_);
-    ticket->state_ = Ticket::State::carried;
     ticket->device_ = device;
     ticket->lane_ = lane;
+    ticket->next_ = i + 1 < count ? batch.tickets[i + 1] : nullptr;
+    if (ticket == &awake) leader = ticket;
   }
   --free_lanes_;
   balancer_.start(device, count, clock_.elapsed());
-  batch.tickets[0]->state_ = Ticket::State::leading;
-  batch.tickets[0]->changed_.notify_one();
+  leader->tell(Ticket::Order::lead);
 }
 
-void Scheduler::lead(const Ticket& leader, std::unique_lock<std::mutex>& lock) {
+void Scheduler::lead(const Ticket& leader) {
   const size_t device = leader.device_;
-  const int lane = leader.lane_;
-  Batch& batch = lanes_[device][lane];
+  Batch& batch = lanes_[device][leader.lane_];
   std::exception_ptr error;
   std::string problem;
-  lock.unlock();
   try {
-    run_(device, lane, batch.requests);
+    run_(device, leader.lane_, batch.requests);
   } catch (const std::exception& failure) {
     error = std::current_exception();
     problem = failure.what();
   }
-  lock.lock();
 
-  balancer_.finish(device, batch.tickets.size(), clock_.elapsed(), !error);
+  Ticket* served = error ? nullptr : batch.tickets[0];
   std::vector<std::string> notices;
-  if (error) {
-    requeue(batch, device, error, problem);
-  } else {
-    notices = complete(batch, device);
+  {
+    const std::scoped_lock lock(mutex_);
+    balancer_.finish(device, batch.tickets.size(), clock_.elapsed(), !error);
+    if (error) {
+      requeue(batch, device, error, problem);
+    } else {
+      notices = complete(batch, device);
+    }
+    batch.tickets.clear();
+    batch.requests.clear();
+    ++free_lanes_;
+    dispatch(leader);
   }
-  batch.tickets.clear();
-  batch.requests.clear();
-  ++free_lanes_;
-  dispatch();
-
-  if (notices.empty() || !notify_) return;
-  lock.unlock();
-  std::ranges::for_each(notices, notify_);
-  lock.lock();
+  while (served) std::exchange(served, served->next_)->tell(Ticket::Order::leave);
+  if (notify_) std::ranges::for_each(notices, notify_);
 }
 
 void Scheduler::requeue(const Batch& batch, size_t device, const std::exception_ptr& error,
                         const std::string& problem) {
   for (Ticket* ticket : batch.tickets) {
-    ticket->state_ = Ticket::State::queued;
-    ticket->is_due_ = true;
     ticket->failed_on_ |= Balancer::DeviceSet{1} << device;
     ticket->failures_.emplace_back(device, problem);
     if (!ticket->error_) ticket->error_ = error;
@@ -166,14 +179,8 @@ std::vector<std::string> Scheduler::complete(const Batch& batch, size_t device) 
           text("{} is lost, and its requests go to the other devices: {}", shares_[failed].device, problem));
     }
     ticket->error_ = nullptr;
-    release(*ticket);
   }
   return notices;
-}
-
-void Scheduler::release(Ticket& ticket) {
-  ticket.state_ = Ticket::State::done;
-  ticket.changed_.notify_one();
 }
 
 double time_a_run(const std::function<void()>& run) {

@@ -30,8 +30,9 @@ struct Gathering {
 
 /// Hands requests, first come first served, to the device that will finish each first. Any thread may call it.
 ///
-/// It has no threads: a request runs on the thread that waits for it, or on that of the first in its batch. So a free
-/// device costs no hand-over.
+/// It has no threads: a request runs on the thread that waits for it, or on that of the one who completes its batch. So
+/// a free device costs no hand-over. Each ticket has a lock of its own to wait on, as a batch's callers wake together
+/// and would else get the scheduler's one after another.
 ///
 /// A request that fails is tried on the other devices. If one of them succeeds, those that failed are lost and get no
 /// more work. If none does, the fault is the request's.
@@ -44,18 +45,26 @@ class Scheduler {
 
    private:
     friend Scheduler;
-    enum class State : uint8_t { queued, leading, carried, done };
+    /// What its thread should do next.
+    enum class Order : uint8_t { none, keep_time, lead, leave };
+
+    /// After `leave`, the ticket may be gone at once.
+    void tell(Order order);
+    /// Returns `keep_time` when the deadline has passed.
+    Order await();
 
     void* request_;
-    State state_ = State::done;
-    std::condition_variable changed_;
     std::chrono::steady_clock::time_point deadline_;
-    bool is_due_ = false;
     size_t device_ = 0;
     int lane_ = 0;
     Balancer::DeviceSet failed_on_ = 0;
     std::vector<std::pair<size_t, std::string>> failures_;
     std::exception_ptr error_;
+    Ticket* next_ = nullptr;  ///< In its batch.
+
+    std::mutex mutex_;  // Guards what follows.
+    std::condition_variable told_;
+    Order order_ = Order::none;
   };
 
   struct Target {
@@ -82,13 +91,12 @@ class Scheduler {
     std::vector<void*> requests;
   };
 
-  void dispatch();
+  void dispatch(const Ticket& awake);
   size_t batch_size_at(size_t first) const;
-  void board(size_t device, int lane, size_t first, size_t count);
-  void lead(const Ticket& leader, std::unique_lock<std::mutex>& lock);
+  void board(size_t device, int lane, size_t first, size_t count, const Ticket& awake);
+  void lead(const Ticket& leader);
   void requeue(const Batch& batch, size_t device, const std::exception_ptr& error, const std::string& problem);
   std::vector<std::string> complete(const Batch& batch, size_t device);
-  static void release(Ticket& ticket);
 
   const Gathering gathering_;
   const Run run_;
@@ -102,8 +110,6 @@ class Scheduler {
   int free_lanes_ = 0;
   std::deque<Ticket*> queue_;
 };
-
-std::vector<Pace> paces_of(const std::vector<Scheduler::Target>& targets);
 
 /// The least milliseconds that `run` takes, once it has warmed up, of a few tries.
 double time_a_run(const std::function<void()>& run);

@@ -64,7 +64,8 @@ TEST_F(Benchmarks, BenchReportsEveryFigure) {
 }
 
 TEST_F(Benchmarks, BenchGathersRequests) {
-  const nlohmann::json result = bench({"-d", "cpu", "--auto-batch", "4", "--auto-batch-wait", "20", "--requests", "8"});
+  const nlohmann::json result = run_json(
+      {"bench", engine, "-t", "0.5", "-d", "cpu", "--auto-batch", "4", "--auto-batch-wait", "100", "--requests", "8"});
   EXPECT_EQ(result["shares"][0]["requests"], result["runs"]);
   EXPECT_GT(result["runs"].get<int>(), 2 * result["shares"][0]["runs"].get<int>());
 }

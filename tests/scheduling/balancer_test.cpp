@@ -126,12 +126,19 @@ TEST(Balancer, ASlowDeviceGetsOnlyWhatItWouldFinishFirst) {
 }
 
 TEST(Balancer, AsksForAQueueOnlyWhereAHelperRepaysIt) {
-  EXPECT_EQ(requests_to_fill({{0.15, 8}, {10, 1}}, 1), 8);
+  EXPECT_EQ(requests_to_fill({{0.07, 8}, {8, 1}}, 1), 8);
   EXPECT_EQ(requests_to_fill({{1, 1}}, 16), 32);
   const std::vector<Pace> slow_runs{{5, 1}, {400, 2}};
   Simulation simulation({slow_runs, requests_to_fill(slow_runs, 1)});
   EXPECT_GT(simulation.run_for(5000), 0.97 / 5);
   EXPECT_GT(simulation.shares[1], 0);
+}
+
+TEST(Balancer, AGpuThatWasTimedOnLoneRunsKeepsAllOfItsOwnLoad) {
+  const auto overlapping = [](size_t device, double, int) { return device == 0 ? 0.2 : 1; };
+  Simulation simulation({{{0.35, 8}, {8, 1}}, 8, overlapping});
+  EXPECT_GT(simulation.run_for(500), 0.99 / 0.07);
+  EXPECT_EQ(simulation.shares[1], 0);
 }
 
 TEST(Balancer, AHelperThatSlowsTheBestDeviceMostlyRests) {

@@ -124,12 +124,12 @@ TEST_F(Batching, FullBatchesGoAtOnceAndEachCallerGetsItsOwnAnswer) {
 }
 
 TEST_F(Batching, ASmallerBatchGoesAtTheDeadline) {
-  compile(open_devices("cpu", 1).devices, {.gathering = {.size = 8, .wait_ms = 200}});
+  compile(open_devices("cpu", 1).devices, {.gathering = {.size = 8, .wait_ms = 1000}});
   const std::unique_ptr<Inference> requests[] = {request(0), request(1), request(2)};
   const Stopwatch stopwatch;
   for (const auto& inference : requests) inference->submit();
   for (const auto& inference : requests) inference->wait();
-  EXPECT_GE(stopwatch.elapsed(), 200);
+  EXPECT_GE(stopwatch.elapsed(), 1000);
   EXPECT_EQ(compiled->shares()[0].runs, 1);
   for (unsigned seed = 0; seed < 3; ++seed) EXPECT_TRUE(answers(*requests[seed], seed));
 }
@@ -138,6 +138,16 @@ TEST_F(Batching, RequestsGoOnGatheringWhileTheDeviceIsBusy) {
   compile({std::make_shared<ScriptedDevice>("a", 20)}, {.gathering = {.size = 8, .wait_ms = 0}});
   call_from_threads(16, 8);
   EXPECT_LT(compiled->shares()[0].runs, 32);
+}
+
+TEST_F(Batching, NoCallerIsLeftWaitingWhateverTheirNumber) {
+  for (const char* spec : {"cpu", "multi:cpu,cpu"}) {
+    compile(open_devices(spec, 1).devices, {.gathering = {.size = 4, .wait_ms = 0.05}, .lanes = 2});
+    for (const int threads : {1, 3, 7, 13}) call_from_threads(threads, 50);
+    uint64_t total = 0;
+    for (const Share& share : compiled->shares()) total += share.requests;
+    EXPECT_EQ(total, 24 * 50) << spec;
+  }
 }
 
 TEST_F(Batching, AModelThatMixesItsItemsIsRefused) {

@@ -12,20 +12,28 @@ class ScriptedStream final : public Stream {
  public:
   ScriptedStream(ScriptedDevice& device, std::unique_ptr<Stream> real) : device_(device), real_(std::move(real)) {}
 
-  void upload(Address to, std::span<const std::byte> from) override { real_->upload(to, from); }
+  void upload(Address to, std::span<const std::byte> from) override {
+    device_.uploaded_bytes += from.size();
+    real_->upload(to, from);
+  }
   void download(std::span<std::byte> to, Address from) override { real_->download(to, from); }
 
   void synchronise() override {
     if (device_.runs_left-- <= 0) fail("{} fell off the bus", device_.info().id);
     static std::atomic<int> running = 0;
     device_.overlapped_runs += running++ > 0;
-    std::this_thread::sleep_for(std::chrono::milliseconds(device_.run_ms));
+    if (device_.lanes == 1 || seen_sleeps_ == device_.sleeps) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(device_.run_ms));
+      ++device_.sleeps;
+    }
+    seen_sleeps_ = device_.sleeps;
     --running;
   }
 
  private:
   ScriptedDevice& device_;
   std::unique_ptr<Stream> real_;
+  int seen_sleeps_ = 0;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "api/handles.hpp"
 #include "api/options.hpp"
+#include "backends/dla/loadable.hpp"
 #include "engine/container.hpp"
 #include "import/import.hpp"
 #include "import/onnx/writer.hpp"
@@ -15,6 +16,7 @@ namespace {
 
 std::vector<std::byte> serialise(const Model& model, anyfer_format format, Options options) {
   if (format == ANYFER_ONNX) {
+    if (dla::is_loadable(model.network())) fail("{}: a DLA loadable cannot be written as ONNX", model.path());
     options.refuse_the_rest();
     return in_context(model.path(), [&] { return onnx::write_model(model.network()); });
   }
@@ -58,7 +60,8 @@ anyfer_status anyfer_model_load_memory(const void* data, size_t bytes, anyfer_mo
     const std::string name = "the model in memory";
     const Bytes file(static_cast<const std::byte*>(required(data, "data")), bytes);
     if (has_engine_magic(file)) return new anyfer_model(std::make_shared<Model>(name, file));
-    return new anyfer_model(std::make_shared<Model>(name, in_context(name, [&] { return import_from_memory(file); })));
+    const auto import = [&] { return in_context(name, [&] { return import_from_memory(file); }); };
+    return new anyfer_model(std::make_shared<Model>(name, dla::import_or_load(file, import)));
   });
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <future>
 
+#include "backends/dla/dla_device.hpp"
 #include "cli/console.hpp"
 #include "cli/progress.hpp"
 #include "core/error.hpp"
@@ -54,7 +55,10 @@ void Setup::announce(const Plan& plan) const {
 Setup set_up(const std::string& model_path, const SharedArguments& arguments) {
   PlanOptions options{arguments.shapes, arguments.batch, precision_named(arguments.precision), arguments.f32_layers};
   if (arguments.tune) options.tune = {arguments.tune_seconds, report_tuning};
-  auto group = std::async(std::launch::async, [&] { return open_devices(arguments.device, arguments.threads); });
+  const std::shared_future<DeviceGroup> group =
+      std::async(std::launch::async, [&] { return open_devices(arguments.device, arguments.threads); });
+  // A loadable cannot be read without a DLA, and the device is what can say why there is none.
+  if (dla::names_a_dla(arguments.device)) group.get();
   auto model = std::make_shared<Model>(local_path(model_path, arguments.quiet),
                                        Cut{arguments.cut_inputs, arguments.cut_outputs, arguments.shapes});
   return {std::move(model), group.get(), std::move(options)};

@@ -29,7 +29,7 @@ struct Examined {
   host::Accelerator accelerator;     ///< With the name that an API gave it.
   std::vector<std::string> devices;  ///< Those that work, as -d names them.
   int sound_links = 0;               ///< How many, from the first. For NVIDIA's GPUs they are CUDA's, else Vulkan's.
-  bool is_broken = false;            ///< Else any further links were not tried: anyfer runs nothing on NPUs and DLAs.
+  bool is_broken = false;  ///< Else any further links were not tried: no kernel of ours runs on an NPU or a DLA.
   std::vector<Finding> findings;
   std::optional<host::RocmAdvice> rocm;
 };

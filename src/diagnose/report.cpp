@@ -54,7 +54,9 @@ void add_findings(const std::vector<Finding>& findings, const std::string& inden
 std::string state_of(const Examined& examined) {
   if (!examined.devices.empty())
     return (examined.is_broken ? "usable only as " : "usable as ") + join(examined.devices, " and ");
-  return examined.is_broken ? "not usable" : "ready for its vendor's tools; anyfer runs nothing on it";
+  if (examined.is_broken) return "not usable";
+  if (examined.accelerator.kind == host::Kind::dla) return "ready for loadables from NVIDIA's compiler, with -d dla";
+  return "ready for its vendor's tools; anyfer runs nothing on it";
 }
 
 Lines details_of(const Examined& examined) {

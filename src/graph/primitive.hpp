@@ -6,6 +6,7 @@
 #include "graph/primitives/gather.hpp"
 #include "graph/primitives/lanes.hpp"
 #include "graph/primitives/letterbox.hpp"
+#include "graph/primitives/loadable.hpp"
 #include "graph/primitives/matmul.hpp"
 #include "graph/primitives/nms.hpp"
 #include "graph/primitives/pointwise.hpp"
@@ -20,7 +21,7 @@ namespace anyfer {
 /// All that a graph can compute. Each has static shapes, axes counted from the front, and one output.
 using Primitive = std::variant<Input, Constant, Reshape, Transpose, Slice, Broadcast, Concat,  //
                                Pointwise, Conv, Pool, MatMul, Reduce, Softmax, Expectation, Normalise, Gather, Scatter,
-                               TopK, Letterbox, BestClass, Nms, Attention>;
+                               TopK, Letterbox, BestClass, Nms, Attention, Loadable>;
 
 std::string_view name_of(const Primitive& op);
 /// Whether it is a Reshape, Transpose, Slice or Broadcast.

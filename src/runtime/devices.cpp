@@ -8,6 +8,7 @@
 
 #include "backends/cpu/cpu_device.hpp"
 #include "backends/cuda/cuda_device.hpp"
+#include "backends/dla/dla_device.hpp"
 #include "core/error.hpp"
 #include "graph/builder.hpp"
 #include "runtime/request.hpp"
@@ -23,8 +24,8 @@ struct DeviceSpec {
 std::optional<DeviceSpec> parse_spec(std::string spec) {
   std::ranges::transform(spec, spec.begin(), [](unsigned char letter) { return std::tolower(letter); });
   if (spec == "auto" || spec == "gpu" || spec == "cpu") return DeviceSpec{spec};
-  if (spec == "cuda" || spec == "vulkan") spec += ":0";
-  if (!spec.starts_with("cuda:") && !spec.starts_with("vulkan:")) return std::nullopt;
+  if (spec == "cuda" || spec == "vulkan" || spec == "dla") spec += ":0";
+  if (!spec.starts_with("cuda:") && !spec.starts_with("vulkan:") && !spec.starts_with("dla:")) return std::nullopt;
   DeviceSpec parsed{spec.substr(0, spec.find(':'))};
   const char* end = spec.data() + spec.size();
   const auto [stop, error] = std::from_chars(spec.data() + spec.find(':') + 1, end, parsed.index);
@@ -131,14 +132,30 @@ void survey_vulkan(std::vector<DeviceReport>& reports, bool is_thorough) {
   }
 }
 
+/// Only a Jetson has cuDLA, so other machines list nothing.
+void survey_dla(std::vector<DeviceReport>& reports) {
+  if (!dla::is_installed()) return;
+  try {
+    for (int core = 0, count = dla::device_count(); core < count; ++core) {
+      reports.push_back(try_device({text("dla:{}", core)}, [&](DeviceReport&) { return dla::open_device(core, 1); }));
+    }
+  } catch (const Error& error) {
+    reports.push_back({{.id = "dla"}, error.what()});
+  }
+}
+
 }  // namespace
 
 bool is_device_spec(const std::string& spec) { return parse_spec(spec).has_value(); }
 
 OpenedDevice open_device(const std::string& spec, int threads) {
   const std::optional<DeviceSpec> parsed = parse_spec(spec);
-  if (!parsed) fail("\"{}\" is not a device: use auto, gpu, cpu, cuda[:N] or vulkan[:N]", spec);
+  if (!parsed) fail("\"{}\" is not a device: use auto, gpu, cpu, cuda[:N], vulkan[:N] or dla[:N]", spec);
   if (parsed->kind == "cpu") return {cpu::open_device(threads)};
+  if (parsed->kind == "dla") {
+    return {in_context(text("dla:{} is not usable", parsed->index),
+                       [&] { return dla::open_device(parsed->index, threads); })};
+  }
   if (parsed->kind == "cuda" || parsed->kind == "vulkan") return open_gpu(*parsed);
   try {
     return open_best_gpu();
@@ -161,6 +178,7 @@ std::vector<DeviceReport> survey_devices(bool is_thorough) {
   std::vector<DeviceReport> reports{try_device({"cpu"}, [](DeviceReport&) { return cpu::open_device(0); })};
   survey_cuda(reports);
   survey_vulkan(reports, is_thorough);
+  survey_dla(reports);
   match_cards(reports);
   return reports;
 }

@@ -14,7 +14,7 @@ struct OpenedDevice {
   std::string notice;  ///< One line for the user, or empty: why `auto` chose the CPU, or the device's warning.
 };
 
-/// Whether `spec` has the form auto, gpu, cpu, cuda[:N] or vulkan[:N], in any letter case.
+/// Whether `spec` has the form auto, gpu, cpu, cuda[:N], vulkan[:N] or dla[:N], in any letter case.
 bool is_device_spec(const std::string& spec);
 
 /// Opens the device that `spec` names, or fails and says why: only `auto` falls back, and neither it nor `gpu`

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "backends/dla/loadable.hpp"
 #include "core/error.hpp"
 #include "core/files.hpp"
 #include "engine/container.hpp"
@@ -20,7 +21,11 @@ constexpr size_t kMaxFileBytes = size_t{16} << 30;
 
 Engine load(const std::string& path, const Cut& cut) {
   const std::vector<std::byte> file = read_file(path, kMaxFileBytes);
-  if (!has_engine_magic(file)) return {import_network(path, file, cut)};
+  if (!has_engine_magic(file)) {
+    Network network = dla::import_or_load(file, [&] { return import_network(path, file, cut); });
+    if (dla::is_loadable(network)) in_context(path, [&] { cut.require_none(); });
+    return {std::move(network)};
+  }
   in_context(path, [&] { cut.require_none(); });
   return in_context(path, [&] { return decode_engine(file); });
 }
@@ -69,6 +74,7 @@ Graph specialise_for(const Network& network, std::vector<Shape> shapes, const st
   for (const std::string& pattern : f32_layers) {
     if (!has_layer(network, pattern)) fail("no layer is named \"{}\"; `anyfer inspect` lists the names", pattern);
   }
+  if (dla::is_loadable(network)) return dla::graph_of(network, shapes);
   const int64_t batch = forced_batch(network, shapes);
   if (batch == 0) {
     const auto first = std::make_shared<const Segment>(network, shapes);
@@ -140,6 +146,7 @@ std::shared_ptr<const Plan> Model::plan(const std::shared_ptr<Device>& device, c
 }
 
 SegmentPlan Model::plan_first_segment(const std::shared_ptr<Device>& device, const PlanOptions& options) {
+  dla::check_pairing(path_, network(), device->info(), options.precision);
   PlanKey key{device.get(), input_shapes(options), options.precision, f32_layers(options), options.tune.has_value()};
   SegmentPlan first{find_cached(key)};
   if (first.plan) return first;
@@ -168,6 +175,8 @@ Planner Model::planner(const std::shared_ptr<Device>& device, const PlanOptions&
 }
 
 std::vector<std::byte> Model::serialise(const PlanOptions& options, std::map<std::string, std::string> metadata) const {
+  if (dla::is_loadable(network()))
+    fail("{}: an engine file runs on any device, so it cannot hold a DLA loadable", path_);
   EngineDefaults defaults{{}, options.precision ? options.precision : engine_.defaults.precision, f32_layers(options)};
   const std::vector<Shape> shapes = input_shapes(options);
   for (size_t i = 0; i < shapes.size(); ++i) defaults.shapes[network().inputs[i].name] = shapes[i];

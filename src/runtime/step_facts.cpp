@@ -73,13 +73,15 @@ bool is_product(const Step& step) { return step.as<Conv>() || step.as<MatMul>() 
 DType working_type(const Step& step) {
   const std::vector<Operand> operands = operands_of(step);
   const auto has = [&](DType dtype) { return std::ranges::count(operands, dtype, &Operand::dtype) > 0; };
-  if (step.precision == Precision::f16 && (is_product(step) || has(DType::f16))) return DType::f16;
+  if (step.precision == Precision::f16 && (is_product(step) || step.as<Loadable>() || has(DType::f16)))
+    return DType::f16;
   return has(DType::f32) || has(DType::f16) || has(DType::f64) ? DType::f32 : step.output.dtype;
 }
 
 double flops_of(const Step& step) {
   int64_t elements = element_count(step.output.shape());
   if (const auto* conv = step.as<Conv>()) return 2.0 * elements * conv->weights.count() / conv->output_channels();
+  if (step.as<Loadable>()) return 0;  // Unknown.
   if (step.as<MatMul>()) return 2.0 * elements * step.inputs[0].shape().back();
   if (step.as<Attention>()) {
     const Shape &keys = step.inputs[1].shape(), &output = step.output.shape();

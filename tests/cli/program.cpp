@@ -66,7 +66,8 @@ Words ProgramTest::usable_devices() const {
   const nlohmann::json survey = run_json({"devices"});
   for (const nlohmann::json& device : survey.at("devices")) {
     const bool is_software = device.at("properties").value("type", "") == "software";
-    if (device.at("usable") && !is_software) ids.push_back(device.at("device"));
+    const bool is_dla = device.at("device").get<std::string>().starts_with("dla");
+    if (device.at("usable") && !is_software && !is_dla) ids.push_back(device.at("device"));
   }
   EXPECT_THAT(ids, ::testing::Contains("cpu"));
   return ids;

@@ -19,6 +19,7 @@ inline const std::vector<std::shared_ptr<Device>>& usable_devices() {
     for (DeviceReport& report : survey_devices()) {
       const std::pair<std::string, std::string> software{"type", "software"};
       if (std::ranges::count(report.info.properties, software) > 0) report.problem = "a software driver";
+      if (report.info.id.starts_with("dla")) report.problem = "it runs only loadables";
       std::printf("%s: %s\n", report.info.id.c_str(), report.problem.empty() ? "tested" : report.problem.c_str());
       if (report.problem.empty()) found.push_back(open_device(report.info.id).device);
     }

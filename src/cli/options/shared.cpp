@@ -20,7 +20,7 @@ std::map<std::string, Shape> parse_shapes(const Words& words) {
 std::string check_device(const std::string& word) {
   return is_group_spec(word)
              ? ""
-             : text("'{}' is none of auto, gpu, cpu, cuda[:N], vulkan[:N], multi:A,B and hetero:A,B", word);
+             : text("'{}' is none of auto, gpu, cpu, cuda[:N], vulkan[:N], dla[:N], multi:A,B and hetero:A,B", word);
 }
 
 }  // namespace
@@ -50,7 +50,7 @@ std::map<std::string, std::string> parse_assignments(const std::string& option, 
 
 void add_shared_options(CLI::App& app, SharedArguments& arguments) {
   app.add_option("-d,--device", arguments.device,
-                 "auto (the best GPU, else the CPU), gpu, cpu, cuda[:N], vulkan[:N], multi:A,B or hetero:A,B")
+                 "auto (the best GPU, else the CPU), gpu, cpu, cuda[:N], vulkan[:N], dla[:N], multi:A,B or hetero:A,B")
       ->option_text("DEVICE")
       ->check(check_device);
   app.add_option("--precision", arguments.precision, "auto (f16 on a GPU, f32 on the CPU), f32, f16 or bf16")

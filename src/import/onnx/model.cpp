@@ -189,7 +189,11 @@ class ModelReader {
 
 std::optional<Network> read_model(std::string_view content, const std::string& folder) {
   schema::Model model;
+#if GOOGLE_PROTOBUF_VERSION >= 4023000
   if (!model.ParseFromString(absl::MakeCordFromExternal(content, [] {}))) return std::nullopt;
+#else  // Debian's, in the aarch64 build, has no cords and copies the weights once more.
+  if (!model.ParseFromArray(content.data(), static_cast<int>(content.size()))) return std::nullopt;
+#endif
   // The operator sets follow the graph, so a file that was cut between two fields lacks them.
   if (!model.has_graph() || model.opset_import().empty()) return std::nullopt;
 

@@ -42,9 +42,15 @@ Tensor read_listed(const schema::Tensor& tensor, const TensorType& type) {
   // clang-format on
 }
 
+#if GOOGLE_PROTOBUF_VERSION >= 4023000
 Tensor read_raw(absl::Cord data, const TensorType& type) {
   return Tensor::from_bytes(type, std::as_bytes(std::span(data.Flatten())));
 }
+#else
+Tensor read_raw(const std::string& data, const TensorType& type) {
+  return Tensor::from_bytes(type, std::as_bytes(std::span(data)));
+}
+#endif
 
 /// Links are followed before the check, so that none leads out. The Hugging Face cache links each file of a snapshot
 /// into one folder of blobs; a model from there has to be downloaded to a folder of its own.

@@ -24,7 +24,7 @@ int format_version(int operator_set) {
 void write_tensor(const Tensor& tensor, schema::Tensor& message) {
   message.set_data_type(element_code(tensor.dtype()));
   message.mutable_dims()->Add(tensor.shape().begin(), tensor.shape().end());
-  message.set_raw_data(std::string_view(tensor.values<char>().data(), tensor.bytes().size()));
+  message.set_raw_data(std::string(tensor.values<char>().data(), tensor.bytes().size()));
 }
 
 void write_type(const TensorType& type, schema::ValueInfo& message) {

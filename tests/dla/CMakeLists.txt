@@ -9,4 +9,5 @@ foreach(name cuda cudla)
 endforeach()
 
 anyfer_tests(dla anyfer::anyfer anyfer_vision anyfer_backends_cuda stand_in_cudla)
+target_link_options(dla_tests PRIVATE LINKER:--no-as-needed)
 add_dependencies(cli_tests stand_in_cudla)

@@ -9,7 +9,6 @@
 
 namespace anyfer::dla {
 
-// NOLINTBEGIN(performance-enum-size): the ABI fixes the sizes.
 enum class Status : uint32_t {
   success = 0,
   invalid_parameter = 1,
@@ -25,10 +24,9 @@ enum class Status : uint32_t {
   engine_timeout = 0x40000006,
 };
 enum class Query : uint32_t { input_count, output_count, input_descriptors, output_descriptors };
-// NOLINTEND(performance-enum-size)
 
-enum class Format : uint8_t { nchw = 1, nhwc = 2, ncxhwx = 3 };
-enum class Element : uint8_t { f16 = 2, i8 = 4 };
+enum class Format : uint8_t { unknown = 0, nchw = 1, nhwc = 2, ncxhwx = 3 };
+enum class Element : uint8_t { unknown = 0, f16 = 2, i8 = 4 };
 enum class Pixel : uint8_t { r8 = 0, r16_f = 5, abgr16_f = 8, abgr8 = 12, feature = 36 };
 constexpr uint8_t kPitchLinear = 0;
 /// The mode in which tasks are ordered on CUDA's streams.

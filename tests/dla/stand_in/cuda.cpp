@@ -60,7 +60,8 @@ void require(bool is_kept, const char* rule) {
 Call::Call() { require(pushed_contexts > 0 && state().contexts > 0, "make the primary context current"); }
 
 bool Call::fails(const char* name) const {
-  if (state().calls_to_failure < 0 || state().calls_to_failure-- > 0) return false;
+  if (state().calls_to_failure < 0) return false;
+  if (state().calls_to_failure-- > 0) return false;
   state().failed_call = name;
   return true;
 }

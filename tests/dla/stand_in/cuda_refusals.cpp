@@ -6,4 +6,4 @@
 #define REFUSE(name)                                       \
   [[gnu::weak]] CUresult refuse_##name() asm(QUOTE(name)); \
   CUresult refuse_##name() { return CUDA_ERROR_NO_DEVICE; }
-ANYFER_CUDA_FUNCTIONS(REFUSE)
+ANYFER_CUDA_FUNCTIONS(REFUSE)  // NOLINT(misc-use-internal-linkage): they are exported.

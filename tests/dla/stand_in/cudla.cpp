@@ -90,7 +90,7 @@ Status cudlaDeviceGetCount(uint64_t* count) {
 
 Status cudlaCreateDevice(uint64_t core, Handle* handle, uint32_t mode) {
   const Call call;
-  require(mode == kHybridMode && core < state().cores, "open a core that exists, in hybrid mode");
+  require(mode == kHybridMode && std::cmp_less(core, state().cores), "open a core that exists, in hybrid mode");
   if (call.fails("cudlaCreateDevice")) return Status::creation_failed;
   if (state().handles == 16) return Status::out_of_resources;
   ++state().handles;

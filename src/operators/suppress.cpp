@@ -5,6 +5,8 @@
 namespace anyfer {
 namespace {
 
+constexpr int64_t kMaxRows = 1 << 20;
+
 /// Lanes of boxes that compete.
 struct Field {
   Value boxes;            ///< [lanes, n, 4]
@@ -70,7 +72,7 @@ Survivors suppress(const Suppressor& suppressor, const Value& boxes, const Value
     fail("the boxes {} do not match the scores {}", to_string(boxes.type()), to_string(scores.type()));
   }
   if (!(suppressor.rule.max_overlap >= 0)) fail("the overlap threshold is {}", suppressor.rule.max_overlap);
-  in_range(suppressor.limit, 1, kMaxTableElements, "the number of boxes to keep");
+  in_range(suppressor.limit, 1, kMaxRows, "the number of boxes to keep");
   const Field field = narrowed((suppressor.best_class_only ? with_best_classes : with_all_classes)(boxes, scores),
                                in_range(suppressor.candidates, 1, kMaxElements, "the number of candidates"));
 

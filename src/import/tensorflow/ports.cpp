@@ -14,8 +14,10 @@ std::vector<NamedEdge> loose_ends(Graph& graph) {
     all.push_back(&node);
     if (node.op == "Placeholder") placeholders.push_back(&node);
     for (const Edge& input : node.inputs) read.insert(input->name);
-    // A node that only orders others, as an assertion does, is read through a control input.
-    for (const std::string_view input : node.definition->inputs()) read.insert(input.substr(input.starts_with('^')));
+    // The definition also has control inputs, which read assertions, and the calls that inlining has bypassed.
+    for (const std::string_view input : node.definition->inputs()) {
+      read.insert(input.substr(0, input.find(':')).substr(input.starts_with('^')));
+    }
   }
   std::vector<Node*> varying = descendants_of(placeholders, all);
   std::ranges::sort(varying, {}, &Node::number);

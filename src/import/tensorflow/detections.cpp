@@ -59,7 +59,8 @@ Outputs select_objects(Op op) {
   const Window window(net, op.input(2));
   const bool clips_first = op.flag("clips_first");
   const Name clipped = window.clip(op.input(0));
-  const Name scores = net.add("Where", {has_area(net, clipped), op.input(1), net.real(-INFINITY)});
+  const Name penalty = net.add("Where", {has_area(net, clipped), net.real(0), net.real(-INFINITY)});
+  const Name scores = net.apply("Add", op.input(1), penalty);
   const DetectionLists kept =
       select_detections(net, net.apply("Unsqueeze", clips_first ? clipped : op.input(0), net.ints({0, 2})),
                         net.apply("Unsqueeze", scores, net.ints({0})),

@@ -76,11 +76,15 @@ class Suppression final : public TaskKernel {
       const float score = memory.floats(1)[i * score_stride_];
       if (op_.rule.admits(score)) keys[admitted++] = rank_key(score, i);
     }
-    std::sort(keys, keys + admitted, std::greater());
 
     auto* kept = reinterpret_cast<Detection*>(keys + count_);
     int kept_count = 0;
-    for (int64_t i = 0; i < admitted && kept_count < op_.limit; ++i) {
+    for (int64_t i = 0, sorted = 0; i < admitted && kept_count < op_.limit; ++i) {
+      if (i == sorted) {  // An SSD admits every pair of a box and a class, and reaches its limit among the first few.
+        sorted = std::min(admitted, 4 * sorted + 1024);
+        std::nth_element(keys + i, keys + sorted, keys + admitted, std::greater());
+        std::sort(keys + i, keys + sorted, std::greater());
+      }
       const Detection candidate = candidate_at(position_in_key(keys[i]), memory);
       const auto suppresses = [&](const Detection& better) { return op_.rule.suppresses(better, candidate); };
       if (std::none_of(kept, kept + kept_count, suppresses)) kept[kept_count++] = candidate;

@@ -1,16 +1,19 @@
-"""Compares anyfer with ONNX Runtime and OpenVINO on the CPU, in fp32, and prints a Markdown table.
+"""Compares anyfer with ONNX Runtime and OpenVINO on the CPU, and prints a Markdown table.
 
     python3 benchmarks/cpu.py yolov8n.onnx --threads 1,2,4
 
-OpenVINO is left out if it is not installed. The engines take turns, so that a busy or throttled spell of the machine
-slows them all. Each figure is the median over the rounds of that round's median latency.
+OpenVINO is left out if it is not installed, and ONNX Runtime in bf16, which it lacks. The engines take turns, so that a
+busy or throttled spell of the machine slows them all. Each figure is the median over the rounds of that round's median
+latency.
 """
 
+import functools
 import importlib.util
 import itertools
 import os
 import statistics
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -50,22 +53,17 @@ def onnxruntime_ms(model: Path, inputs: dict[str, Any], threads: int) -> float:
     return median_ms(lambda: session.run(None, inputs))
 
 
-def openvino_ms(model: Path, inputs: dict[str, Any], threads: int) -> float:
+def openvino_ms(model: Path, inputs: dict[str, Any], threads: int, precision: str) -> float:
     """Times one round with fixed shapes and with the tensors already in the request, as anyfer has them."""
     import openvino
 
     core = openvino.Core()
     network = core.read_model(model)
     network.reshape({name: list(values.shape) for name, values in inputs.items()})
-    # Left to itself, it would choose bf16 on processors that have it.
-    settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
+    settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": precision, "INFERENCE_NUM_THREADS": threads}
     request = core.compile_model(network, "CPU", settings).create_infer_request()
     request.infer(inputs)
     return median_ms(lambda: request.infer(share_outputs=True))
-
-
-# By the name of the package.
-PEERS = {"onnxruntime": ("ONNX Runtime", onnxruntime_ms), "openvino": ("OpenVINO", openvino_ms)}
 
 
 def counts(text: str) -> list[int]:
@@ -77,10 +75,15 @@ def main() -> None:
     parser.add_argument("models", nargs="+", type=Path, metavar="MODEL.onnx")
     parser.add_argument("--threads", type=counts, required=True, metavar="N[,N...]", help="threads for each engine")
     parser.add_argument("--rounds", type=positive, default=7, metavar="N", help="turns for each engine (default: 7)")
+    parser.add_argument("--precision", choices=["f32", "bf16"], default="f32")
     args = parser.parse_args()
 
+    by_package: dict[str, tuple[str, Callable[[Path, dict[str, Any], int], float]]] = {}
+    if args.precision == "f32":
+        by_package["onnxruntime"] = "ONNX Runtime", onnxruntime_ms
+    by_package["openvino"] = "OpenVINO", functools.partial(openvino_ms, precision=args.precision)
     peers = {}
-    for package, (peer, time_round) in PEERS.items():
+    for package, (peer, time_round) in by_package.items():
         if importlib.util.find_spec(package):
             peers[peer] = time_round
             note(f"{peer} {importlib.import_module(package).__version__}")
@@ -93,7 +96,7 @@ def main() -> None:
         ours = []
         theirs: dict[str, list[float]] = {peer: [] for peer in peers}
         for _ in range(args.rounds):
-            ours.append(bench_ms(args.anyfer, model, "-d", "cpu", "--threads", threads))
+            ours.append(bench_ms(args.anyfer, model, "-d", "cpu", "--threads", threads, "--precision", args.precision))
             for peer, time_round in peers.items():
                 theirs[peer].append(time_round(model, inputs, threads))
         for peer, times in theirs.items():

@@ -4,8 +4,10 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <random>
 #include <thread>
 
+#include "backends/cpu/bf16/routines.hpp"
 #include "backends/cpu/cpu_device.hpp"
 #include "backends/cpu/machine.hpp"
 #include "backends/cpu/memory.hpp"
@@ -70,6 +72,12 @@ std::vector<Step> ragged_steps() {
           {Gather{1}, {picture, rows({2, 70, 9, 14}, DType::i64)}, wider}};
 }
 
+Tensor rounded_to_bf16(const Tensor& floats) {
+  Tensor rounded = Tensor::from_bytes(floats.type(), floats.bytes());
+  for (uint32_t& bits : rounded.values<uint32_t>()) bits = uint32_t{round_to_bf16(std::bit_cast<float>(bits))} << 16;
+  return rounded;
+}
+
 /// A kernel recorded on fenced operands of its own, which have no gaps.
 class Trial {
  public:
@@ -83,7 +91,12 @@ class Trial {
       stream_->upload(bindings.inputs.back(), stored.bytes());
       values.push_back(read_view(stored, input.view));
     }
-    expected_ = run_reference(step.op, values, type_of(step.output));
+    Primitive op = step.op;
+    if (kernel.multiplies_in_bf16()) {
+      values[0] = rounded_to_bf16(values[0]);
+      std::get<Conv>(op).weights = rounded_to_bf16(step.as<Conv>()->weights);
+    }
+    expected_ = run_reference(op, values, type_of(step.output));
     const std::unique_ptr<Encoder> encoder = device.create_encoder();
     encoder->begin_step({});
     kernel.record(*encoder, bindings);
@@ -109,6 +122,13 @@ class Trial {
 
 std::string cheapest(Device& device, const Step& step) {
   return std::ranges::min(device.candidates(step), {}, &Candidate::estimated_us).name;
+}
+
+TEST(Bf16, RoundsToTheNearestWithTiesToEven) {
+  EXPECT_EQ(round_to_bf16(1 + 0x1p-8F), 0x3F80);
+  EXPECT_EQ(round_to_bf16(1 + 0x3p-8F), 0x3F82);
+  EXPECT_EQ(round_to_bf16(-1 - 0x1.1p-8F), 0xBF81);
+  EXPECT_EQ(round_to_bf16(std::bit_cast<float>(0x7FFFFFFF)), 0x7FC0);
 }
 
 TEST(CpuDevice, DescribesItself) {
@@ -141,6 +161,44 @@ TEST(CpuDevice, KernelsStayInsideTheirOperandsAndAllocateNothing) {
         EXPECT_EQ(testing::allocations(), before) << candidate.name;
         EXPECT_TRUE(trial.matches_reference()) << candidate.name << " on " << threads << " threads";
       }
+    }
+  }
+}
+
+Step random_conv_step(std::mt19937& random) {
+  const auto one_of = [&](const std::vector<int64_t>& values) { return values[random() % values.size()]; };
+  const auto window = [&] {
+    return Window{one_of({1, 1, 2, 3, 3}), one_of({1, 1, 2, 3}), one_of({1, 1, 2}), one_of({0, 1, 3}),
+                  one_of({0, 1, 2})};
+  };
+  const int64_t inputs = one_of({1, 3, 4, 16, 21, 32, 48, 64}), outputs = one_of({5, 16, 33, 80});
+  const Window y = window(), x = window();
+  const Shape shape{one_of({1, 2}), inputs, y.extent() + one_of({0, 4, 17}), x.extent() + one_of({0, 5, 30})};
+  const Operand output = image({shape[0], outputs, y.output_length(shape[2]), x.output_length(shape[3])});
+  Conv op{random_tensor({DType::f32, {outputs, inputs, y.size, x.size}}, 1, 0.1F),
+          random_tensor({DType::f32, {outputs}}, 2), y, x};
+  op.residual = Residual::after_activation;
+  return {op, {inputs <= 4 && random() % 2 == 0 ? rows(shape) : image(shape), output}, output, Precision::bf16};
+}
+
+TEST(CpuDevice, Bf16ConvolutionRoundsItsOperandsAndNothingElse) {
+  std::mt19937 random(1);
+  for (const int threads : {1, 5}) {
+    const std::shared_ptr<Device> device = open_device(threads);
+    WeightStore weights(device);
+    for (int round = 0; round < 60; ++round) {
+      Step step = random_conv_step(random);
+      std::vector<Candidate> candidates = device->candidates(step);
+      std::erase_if(candidates, [](const Candidate& candidate) { return !candidate.name.starts_with("bf16"); });
+      ASSERT_FALSE(candidates.empty());
+      for (const Candidate& candidate : candidates) {
+        const std::unique_ptr<Kernel> kernel = candidate.prepare(weights);
+        Trial trial(*device, step, *kernel, 4);
+        trial.launch();
+        EXPECT_TRUE(trial.matches_reference()) << candidate.name << " in round " << round << " on " << threads;
+      }
+      step.precision = Precision::f32;
+      EXPECT_THAT(cheapest(*device, step), ::testing::Not(::testing::HasSubstr("bf16")));
     }
   }
 }

@@ -22,6 +22,7 @@ struct Tolerance {
 
 /// In the input's pixels.
 Tolerance tolerance_of(const Plan& plan) {
+  if (plan.precision() == Precision::bf16) return {8, 0.08};  // It has three bits fewer than f16.
   // The reference of a model that is stored as f16 was computed in f16.
   const bool is_half = plan.precision() == Precision::f16 || plan.inputs()[0].type.dtype == DType::f16;
   return is_half ? Tolerance{2, 0.02} : Tolerance{1, 0.01};
@@ -126,7 +127,8 @@ TEST(Detections, MatchThePublishedResultForTheWolf) {
   for_each_detector(corpus_path("models/onnx/yolov8n.onnx"), options, [](Detector& detector) {
     const std::vector<Detection> found = detector.detect(read_image(corpus_path("images/wolf.jpg")));
     const bool is_exact = detector.plan().precision() == Precision::f32;
-    const Tolerance tolerance = is_exact ? Tolerance{0.5, 0.005} : Tolerance{2 * 1152.0 / 640, 0.02};
+    const auto [pixels, score] = tolerance_of(detector.plan());
+    const Tolerance tolerance = is_exact ? Tolerance{0.5, 0.005} : Tolerance{pixels * 1152 / 640, score};
     EXPECT_TRUE(found.size() == 1 && agree(found[0], {{292.3, 245.5, 767.7, 613.9}, 16, 0.596}, tolerance))
         << describe(found);
   });

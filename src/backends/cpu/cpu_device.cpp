@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/bf16/conv.hpp"
 #include "backends/cpu/kernels/kernels.hpp"
 #include "backends/cpu/machine.hpp"
 #include "backends/cpu/memory.hpp"
@@ -68,7 +69,9 @@ class CpuDevice final : public Device {
         info_{"cpu", processor_name(), {{"threads", std::to_string(threads)}, {"simd", instruction_sets_[0]->name}}} {}
 
   const DeviceInfo& info() const override { return info_; }
-  std::vector<Precision> precisions() const override { return {Precision::f32}; }
+  std::vector<Precision> precisions() const override {
+    return has_bf16_instructions() ? std::vector{Precision::f32, Precision::bf16} : std::vector{Precision::f32};
+  }
   int concurrency() const override { return 1; }
 
   std::unique_ptr<Buffer> allocate(size_t bytes) override { return std::make_unique<HostBuffer>(bytes); }
@@ -82,14 +85,21 @@ class CpuDevice final : public Device {
   std::vector<Candidate> candidates(const Step& step) override {
     constexpr double kCyclesPerMicrosecond = 3000;
     std::vector<Candidate> found;
+    const auto add = [&](std::string name, std::optional<Offer> offer) {
+      if (!offer) return;
+      found.push_back(
+          {std::move(name), offer->cycles / kCyclesPerMicrosecond / pool_.size(), std::move(offer->prepare)});
+    };
     for (const Routines* simd : instruction_sets_) {
       for (const Family& family : kFamilies) {
         if (!family.is_vectorised && simd != instruction_sets_[0]) continue;
-        std::optional<Offer> offer = family.offer(step, {*simd, pool_.size()});
-        if (!offer) continue;
-        found.push_back({family.is_vectorised ? text("{} {}", family.name, simd->name) : family.name,
-                         offer->cycles / kCyclesPerMicrosecond / pool_.size(), std::move(offer->prepare)});
+        add(family.is_vectorised ? text("{} {}", family.name, simd->name) : family.name,
+            family.offer(step, {*simd, pool_.size()}));
       }
+    }
+    if (step.precision != Precision::bf16) return found;
+    for (const Bf16Routines& routines : supported_bf16_routines()) {
+      add(text("bf16 {}", routines.name), offer_bf16_conv(step, {*instruction_sets_[0], pool_.size()}, routines));
     }
     return found;
   }

@@ -40,7 +40,7 @@ ConvOutput::ConvOutput(const Step& step, WeightStore& weights)
     std::ranges::copy(conv.bias.values<float>(), padded.values<float>().begin());
     return padded;
   });
-  epilogue_ = {floats_in(bias_), conv.activation, conv.residual};
+  epilogue_ = {floats_in(bias_), conv.activation, conv.residual, step.precision == Precision::bf16};
 }
 
 }  // namespace anyfer::cpu

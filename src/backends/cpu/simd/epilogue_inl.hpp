@@ -49,6 +49,11 @@ inline void finish(const Matrix<const float>& sums, const OutputPixels& pixels, 
   const float alpha = epilogue.activation.alpha, beta = epilogue.activation.beta;
   const auto with = [&](auto activate) HWY_ATTR { finish_with(sums, pixels, panel, epilogue, activate); };
   using Kind = Activation::Kind;
+  if constexpr (HWY_TARGET == HWY_AVX3) {  // Only there are the power and the reciprocal single instructions.
+    if (epilogue.is_coarse && epilogue.activation.kind == Kind::silu) {
+      return with([](Vector x) HWY_ATTR ANYFER_INLINE_LAMBDA { return coarse_silu(x); });
+    }
+  }
   // clang-format off
   switch (epilogue.activation.kind) {
     case Kind::none: return with([](Vector x) HWY_ATTR { return x; });

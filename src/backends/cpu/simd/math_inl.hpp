@@ -57,6 +57,14 @@ HWY_INLINE Vector exponential(Vector x) {
 
 HWY_INLINE Vector silu(Vector x) { return x / power_of_two_plus(x * splat(-kLog2E), splat(1)); }
 
+/// Within 5e-4 of the exact value, relatively, in half the time.
+HWY_INLINE Vector coarse_silu(Vector x) {
+  const Vector power = x * splat(-kLog2E), fraction = power - hn::Floor(power);
+  // A minimax fit of 2^x on [0, 1].
+  const Vector mantissa = polynomial(fraction, 0.0780245F, 0.2260672F, 0.6958335F, 0.9999252F);
+  return x * hn::ApproximateReciprocal(hn::MulByFloorPow2(mantissa, power) + splat(1));
+}
+
 HWY_INLINE Vector sigmoid(Vector x) { return keep_nan(x, splat(1) / power_of_two_plus(x * splat(-kLog2E), splat(1))); }
 
 /// 1 - erf(|x|), by formula 7.1.26 of Abramowitz and Stegun.

@@ -56,6 +56,7 @@ struct Epilogue {
   const float* bias;  ///< By channel, and readable for a vector past the last.
   Activation activation;
   Residual residual;
+  bool is_coarse;  ///< Whether the activation need only be more exact than bf16.
 };
 
 /// Channel 0 of each pixel of a rectangle.

@@ -7,6 +7,7 @@
 #include <random>
 
 #include "backends/cuda/offers/conv/choices.hpp"
+#include "backends/cuda/offers/conv/direct.hpp"
 #include "backends/cuda/offers/conv/stem.hpp"
 #include "backends/cuda/offers/conv/weights.hpp"
 #include "passes/natural_views.hpp"
@@ -139,6 +140,30 @@ Tensor follow(const Problem& problem, const StemChoice& choice) {
   return Tensor::from_floats(problem.expected.shape(), output);
 }
 
+Tensor follow_direct(const Problem& problem, int columns) {
+  const DirectConv params = direct_params(problem.step, columns);
+  const std::vector<float> weights =
+      pack_weights(problem.conv(), {Packing::Steps::direct, columns, columns}).to_floats();
+  std::vector<float> output(problem.expected.count());
+  for (int i = 0; i < params.pixels.count() * params.column_tiles.value * columns; ++i) {
+    int row = i / columns;
+    const int column = i % columns, tile = params.column_tiles.take(row);
+    const int channel = tile * columns + channel_of_column(columns, column);
+    if (channel >= params.outputs) continue;
+    const Pixel to = params.pixels.pixel(row);
+    float& sum = output.at(params.epilogue.output.offset(to) + channel) += problem.conv().bias.values<float>()[channel];
+    for (int step = 0; step < params.steps; ++step) {
+      const auto [tap, first] = params.source_of(step);
+      const Pixel from = params.sliding.first_tap(to) + tap;
+      for (int k = 0; k < kDirectChannels && first + k < params.inputs && from.is_inside(params.input.size); ++k) {
+        sum += problem.input.at(params.input.offset(from) + first + k) *
+               weights.at(((tile * params.steps + step) * columns + column) * kDirectChannels + k);
+      }
+    }
+  }
+  return Tensor::from_floats(problem.expected.shape(), output);
+}
+
 std::vector<Problem> problems() {
   const Window same{3, 1, 1, 1, 1}, halving{3, 2, 1, 1, 1};
   return {{{2, 16, 9, 10}, 16, same, same},
@@ -182,6 +207,25 @@ TEST(TiledConv, EveryChoiceFitsItsGeneration) {
       }
     }
   }
+}
+
+TEST(DirectConv, IndexArithmeticGivesTheReference) {
+  for (const Problem& problem : problems()) {
+    if (problem.conv().groups > 1) continue;
+    for (const int columns : {32, 64})
+      EXPECT_TRUE(testing::tensors_near(follow_direct(problem, columns), problem.expected, 1e-4));
+  }
+}
+
+TEST(DirectConv, TakesSmallLayersWhereTheSetUpOfTilesIsExposed) {
+  const Conv conv{Tensor({DType::f32, {128, 256, 1, 1}}), Tensor({DType::f32, {128}})};
+  const Step step{conv,
+                  {{DType::f16, channels_last({1, 256, 20, 20})}},
+                  {DType::f16, channels_last({1, 128, 20, 20})},
+                  Precision::f16};
+  Limits limits = kAmpere;
+  limits.multiprocessors = 82;
+  EXPECT_EQ(std::ranges::min(offers_for(step, limits), {}, &Offer::estimated_us).launch.module, "conv_direct");
 }
 
 TEST(StemConv, IndexArithmeticGivesTheReference) {

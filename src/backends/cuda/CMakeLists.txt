@@ -5,5 +5,5 @@ target_include_directories(anyfer_backends_cuda SYSTEM PUBLIC ${CUDAToolkit_INCL
 
 anyfer_cuda_kernels(anyfer_backends_cuda
   EVERYWHERE attention_plain detection indexing lanes plain_products pointwise windows
-  TENSOR_CORES attention_mma conv_mma conv_stem matmul_mma
+  TENSOR_CORES attention_mma conv_direct conv_mma conv_stem matmul_mma
   HOPPER conv_wgmma)

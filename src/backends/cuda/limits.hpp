@@ -2,6 +2,8 @@
 
 namespace anyfer::cuda {
 
+constexpr int kMultiprocessorRegisters = 1 << 16;
+
 /// What the choice of a kernel depends on. It needs no GPU, so host tests reach every generation's choices.
 struct Limits {
   int architecture = 0;  ///< Of the kernels in use, which may be older than the GPU.

@@ -56,4 +56,13 @@ ANYFER_INLINE void with_quick_activation(const Activation& activation, const Use
   }
 }
 
+/// The epilogue for sums that have their bias. Without a residual, `residual` is zero.
+template <class Activate>
+ANYFER_INLINE Vector finish_vector(const Epilogue& epilogue, float (&sums)[kVectorHalves], const Vector& residual,
+                                   const Activate& activate) {
+  const bool adds_first = epilogue.residual_kind == Residual::before_activation;
+  for (int i = 0; i < kVectorHalves; ++i) sums[i] = activate(adds_first ? sums[i] + residual[i] : sums[i]);
+  return adds_first ? Vector::of(sums) : Vector::of(sums) + residual;
+}
+
 }  // namespace anyfer::cuda

@@ -30,17 +30,8 @@ ANYFER_INLINE void multiply(float* sums, const uint32_t (&a)[4], uint32_t b_top,
 #endif
 }
 
-/// Starts to copy a vector to a byte offset in shared memory, or to write zeros there.
-ANYFER_INLINE void copy_vector(int to, const void* from, bool is_wanted = true) {
-#if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
-               "l"(__cvta_generic_to_global(from)), "r"(is_wanted ? kVectorBytes : 0));
-#else
-  *shared<uint4>(to) = is_wanted ? __ldcg(static_cast<const uint4*>(from)) : uint4{};
-#endif
-}
-
-/// The same, under a predicate instead of a branch.
+/// Starts to copy a vector to a byte offset in shared memory, or to write zeros there. The condition is a predicate
+/// instead of a branch.
 ANYFER_INLINE void copy_vector_if(bool condition, int to, const void* from, bool is_wanted) {
 #if __CUDA_ARCH__ >= 800
   asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %3, 0;\n@p cp.async.cg.shared.global [%0], [%1], 16, %2;\n}" ::"r"(
@@ -50,6 +41,10 @@ ANYFER_INLINE void copy_vector_if(bool condition, int to, const void* from, bool
   const uint4 vector = condition && is_wanted ? __ldcg(static_cast<const uint4*>(from)) : uint4{};
   if (condition) *shared<uint4>(to) = vector;
 #endif
+}
+
+ANYFER_INLINE void copy_vector(int to, const void* from, bool is_wanted = true) {
+  copy_vector_if(true, to, from, is_wanted);
 }
 
 /// Closes a group of copies.

@@ -95,15 +95,10 @@ ANYFER_INLINE void convolve_vector(const ChannelWindow& params) {
   const Vector residual = Vector::load_if(
       place.exists && epilogue.residual_kind != Residual::none,
       static_cast<const __half*>(epilogue.residual.data) + (epilogue.residual.offset(place.output) + place.channel));
-  const auto add_residual_if = [&](Residual kind) {
-    for (int i = 0; i < kVectorHalves; ++i) sums[i] += epilogue.residual_kind == kind ? residual[i] : 0;
-  };
-  add_residual_if(Residual::before_activation);
-  with_quick_activation(epilogue.activation, [&](auto activate) {
-    for (float& sum : sums) sum = activate(sum);
-  });
-  add_residual_if(Residual::after_activation);
-  store_output(params, place, Vector::of(sums));
+  Vector result;
+  with_quick_activation(epilogue.activation,
+                        [&](auto activate) { result = finish_vector(epilogue, sums, residual, activate); });
+  store_output(params, place, result);
 }
 
 ANYFER_INLINE __half2 larger_of(__half2 a, __half2 b) {

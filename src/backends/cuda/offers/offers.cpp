@@ -9,8 +9,8 @@ namespace anyfer::cuda {
 Offers offers_for(const Step& step, const Limits& limits) {
   Offers all;
   for (const auto family :
-       {offer_tiled_convs, offer_stem_conv, offer_windows, offer_plain_conv, offer_plain_matmul, offer_tensor_matmul,
-        offer_attention, offer_pointwise, offer_indexing, offer_detection, offer_lanes}) {
+       {offer_tiled_convs, offer_direct_convs, offer_stem_conv, offer_windows, offer_plain_conv, offer_plain_matmul,
+        offer_tensor_matmul, offer_attention, offer_pointwise, offer_indexing, offer_detection, offer_lanes}) {
     std::ranges::move(family(step, limits), std::back_inserter(all));
   }
   return all;

@@ -44,6 +44,7 @@ Offers offers_for(const Step& step, const Limits& limits);
 
 // Each family gives no offer for a step that it does not suit.
 Offers offer_tiled_convs(const Step& step, const Limits& limits);
+Offers offer_direct_convs(const Step& step, const Limits& limits);
 Offers offer_stem_conv(const Step& step, const Limits& limits);
 Offers offer_plain_conv(const Step& step, const Limits& limits);
 Offers offer_plain_matmul(const Step& step, const Limits& limits);

@@ -10,8 +10,6 @@ namespace anyfer::cuda {
 // X(a block's columns)
 #define ANYFER_WGMMA_CONVS(X) X(16) X(32) X(48) X(64) X(80) X(96) X(128) X(192) X(256)
 
-constexpr int kMaxTilePixels = 512;
-
 /// Half of the address of an output pixel: that of a tile, or that of a row within any tile.
 struct alignas(16) Spot {
   static constexpr uint32_t kGuards = 1 << 9 | 1 << 19 | 1 << 29;
@@ -48,7 +46,7 @@ struct TiledConv {
   ANYFER_HOST_DEVICE Spot row_spot(int row) const {
     const Pixel at = tiling.tile.pixel(row);
     return {epilogue.output.offset(at), epilogue.residual.offset(at), Spot::pack(at),
-            at.image < tiling.tile.images ? tiling.patch.number(at * tiling.tile_spacing) : 0};
+            at.image < tiling.tile.images ? tiling.patch_place(row) : 0};
   }
 
   ANYFER_HOST_DEVICE TileEntry tile_entry(int tile) const {

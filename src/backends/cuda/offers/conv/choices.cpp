@@ -9,7 +9,6 @@
 namespace anyfer::cuda {
 namespace {
 
-constexpr int kRegisters = 1 << 16;
 constexpr int kReservedSharedBytes = 1024;  // The driver's part of each block's.
 constexpr int kMaxTurns = 64;               // Keeps the table of tiles small.
 
@@ -33,7 +32,7 @@ void add_with_rings(ConvChoices& choices, ConvChoice base, const RingNeeds& need
   TiledConv& conv = base.conv;
   const ConvTiling& tiling = conv.tiling;
   // Registers are split four ways, and a warp's must lie in one quarter.
-  const int register_warps = kRegisters / 4 / (needs.registers * kWarpThreads) * 4;
+  const int register_warps = kMultiprocessorRegisters / 4 / (needs.registers * kWarpThreads) * 4;
   const int most_blocks =
       std::min(register_warps, limits.multiprocessor_threads / kWarpThreads) / (base.threads() / kWarpThreads);
   const int64_t all_weights = int64_t{tiling.steps} * base.step_bytes();

@@ -5,8 +5,9 @@
 // small and large batches, weighted towards the fastest of each layer. Other GPUs use the same, as only the order
 // counts.
 
+#include "backends/cuda/offers/conv/cost.hpp"
+
 #include <algorithm>
-#include <cmath>
 
 #include "backends/cuda/offers/conv/choices.hpp"
 
@@ -47,11 +48,6 @@ constexpr Costs kMmaCosts{
     .block = 0.193, .warp = 0.0486, .early_weight = 6.2e-07, .exposed_weight = 4.2e-06, .memory_byte = 2.85e-07,
     .cache_byte = 1.11e-07};
 // clang-format on
-
-/// The time of things that overlap: a little more than the longest.
-double overlapped(double a, double b, double c = 0) {
-  return std::sqrt(std::sqrt(a * a * a * a + b * b * b * b + c * c * c * c));
-}
 
 double count_of(Pixel size) { return 1.0 * size.image * size.y * size.x; }
 
@@ -108,7 +104,9 @@ double estimate_us(const ConvChoice& choice, const Limits& limits) {
   const double memory_bytes = 2.0 * count_of(conv.input.size) * conv.inputs + output_bytes;
   const double cache_bytes = 1.0 * tiling.tiles.count() * conv.column_tiles.value * (patch_bytes + streamed_bytes) +
                              choice.blocks() * (weight_bytes - streamed_bytes) + output_bytes;
-  return cost.launch + overlapped(work, memory_bytes * cost.memory_byte, cache_bytes * cost.cache_byte);
+  constexpr double kExposedSetUp = 0.8;  // The tables, where they cannot be filled during the kernel before.
+  return cost.launch + kExposedSetUp * !limits.has_programmatic_launch +
+         overlapped(work, memory_bytes * cost.memory_byte, cache_bytes * cost.cache_byte);
 }
 
 }  // namespace anyfer::cuda

@@ -52,19 +52,12 @@ Offers offer_stem_conv(const Step& step, const Limits& limits) {
     const int64_t blocks = int64_t{choice.params.column_tiles.value} * choice.params.tiles.count();
     // Taller tiles load less twice, as long as there are enough of them.
     const double efficiency = std::min(1.0, blocks / (3.0 * limits.multiprocessors)) * height / (height + 2);
-    const auto prepare = [=](WeightStore& store) -> Binder {
-      const ConvWeights weights(store, *conv, {Packing::Steps::stem, choice.columns, choice.columns});
-      return [=](const Bindings& bindings) {
-        StemConv bound = choice.params;
-        weights.bind(bound, bindings);
-        return bytes_of(bound);
-      };
-    };
+    const Packing packing{Packing::Steps::stem, choice.columns, choice.columns};
     offers.push_back({{"conv_stem", text("conv_stem_{}", choice.columns), blocks, kStemThreads,
                        static_cast<int>(choice.shared_bytes)},
                       text(" tile={}x{}", height, kStemWidth),
                       std::min(streaming_us(step, efficiency), streaming_us(step, 0.2)),
-                      prepare});
+                      with_conv_weights(*conv, packing, choice.params)});
   }
   return offers;
 }

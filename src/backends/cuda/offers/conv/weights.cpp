@@ -2,21 +2,24 @@
 
 #include <algorithm>
 
+#include "backends/cuda/params/direct_conv.hpp"
 #include "backends/cuda/params/stem.hpp"
 #include "core/error.hpp"
 
 namespace anyfer::cuda {
 namespace {
 
+int step_depth(Packing::Steps order) { return order == Packing::Steps::direct ? kDirectChannels : kStepChannels; }
+
 /// For each depth of each step, its place in a filter of [input][tap], or -1 for a zero.
 std::vector<int> depth_sources(int inputs, int taps, Packing::Steps order) {
-  const int slices = ceil_div(inputs, kStepChannels);
+  const int channels = step_depth(order), slices = ceil_div(inputs, channels);
   const int steps = order == Packing::Steps::stem ? ceil_div(taps, kStemStepTaps) : slices * taps;
   std::vector<int> sources;
   for (int step = 0; step < steps; ++step) {
-    for (int depth = 0; depth < kStepChannels; ++depth) {
-      int tap = step % taps, input = step / taps * kStepChannels + depth;
-      if (order == Packing::Steps::by_tap) tap = step / slices, input = step % slices * kStepChannels + depth;
+    for (int depth = 0; depth < channels; ++depth) {
+      int tap = step / slices, input = step % slices * channels + depth;
+      if (order == Packing::Steps::by_slice) tap = step % taps, input = step / taps * channels + depth;
       if (order == Packing::Steps::stem) {
         tap = step * kStemStepTaps + stem_tap_of_depth(depth), input = stem_channel_of_depth(depth);
       }
@@ -36,7 +39,8 @@ Tensor pack_weights(const Conv& conv, const Packing& packing) {
   const int64_t inputs = conv.weights.shape()[1], taps = conv.y.size * conv.x.size;
   const int64_t outputs = conv.output_channels() / conv.groups, tiles = ceil_div(outputs, packing.tile_columns);
   const std::vector<int> sources = depth_sources(inputs, taps, packing.steps);
-  const int64_t steps = std::ssize(sources) / kStepChannels, step_size = packing.tile_columns * kStepChannels;
+  const int depths = step_depth(packing.steps);
+  const int64_t steps = std::ssize(sources) / depths, step_size = packing.tile_columns * depths;
   const Tensor halves = conv.weights.converted(DType::f16);
   Tensor packed({DType::f16, {conv.groups * tiles, steps, step_size}});
   for (int64_t tile = 0; tile < conv.groups * tiles; ++tile) {
@@ -47,9 +51,13 @@ Tensor pack_weights(const Conv& conv, const Packing& packing) {
       if (output >= outputs) continue;
       const uint16_t* filter = halves.values<uint16_t>().data() + (tile / tiles * outputs + output) * inputs * taps;
       uint16_t* to = packed.values<uint16_t>().data() + tile * steps * step_size;
-      for (size_t i = 0; i < sources.size(); ++i) {
-        if (sources[i] < 0) continue;
-        to[i / kStepChannels * step_size + weight_place(column, i % kStepChannels)] = filter[sources[i]];
+      for (int depth = 0; depth < depths; ++depth) {
+        const int place =
+            packing.steps == Packing::Steps::direct ? column * depths + depth : weight_place(column, depth);
+        for (int64_t step = 0; step < steps; ++step) {
+          if (const int source = sources[step * depths + depth]; source >= 0)
+            to[step * step_size + place] = filter[source];
+        }
       }
     }
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/cuda/offers/offers.hpp"
 #include "backends/cuda/offers/operands.hpp"
 #include "backends/cuda/params/conv_tiling.hpp"
 #include "backends/weight_store.hpp"
@@ -8,14 +9,14 @@ namespace anyfer::cuda {
 
 /// How a kernel orders the weights of a convolution. Every column tile, and every step, is filled up with zeros.
 struct Packing {
-  enum class Steps : uint8_t { by_tap, by_slice, stem };  ///< The first two name the outer of taps and slices.
+  enum class Steps : uint8_t { by_tap, by_slice, stem, direct };  ///< The first two name the outer of taps and slices.
   Steps steps = Steps::by_tap;
   int tile_columns = 0, warp_columns = 0;
 };
 
 Packing packing_of(const ConvTiling& tiling, int tile_columns, int warp_columns);
 
-/// f16 [group][column tile][step][weight_place]
+/// f16 [group][column tile][step][weight_place], or for conv_direct [step][column][depth].
 Tensor pack_weights(const Conv& conv, const Packing& packing);
 /// f32 [group][column tile][channel]
 Tensor pack_bias(const Conv& conv, int tile_columns);
@@ -36,5 +37,17 @@ class ConvWeights {
  private:
   std::shared_ptr<Buffer> weights_, bias_;
 };
+
+/// An offer's `prepare`, for parameters that lack only their addresses.
+template <class Params>
+std::function<Binder(WeightStore&)> with_conv_weights(const Conv& conv, const Packing& packing, const Params& params) {
+  return [&conv, packing, params](WeightStore& store) -> Binder {
+    return [weights = ConvWeights(store, conv, packing), params](const Bindings& bindings) {
+      Params bound = params;
+      weights.bind(bound, bindings);
+      return bytes_of(bound);
+    };
+  };
+}
 
 }  // namespace anyfer::cuda

@@ -42,9 +42,9 @@ struct Distance {
   double relative_l2, largest;
 };
 
-Distance distance(const Tensor& output, const Json& expected) {
-  const std::vector<float> found = output.to_floats(), samples = expected["values"];
-  const size_t stride = expected["stride"];
+/// `samples` holds every `stride`th element of the right output.
+Distance distance(const Tensor& output, const std::vector<float>& samples, size_t stride) {
+  const std::vector<float> found = output.to_floats();
   double error = 0, size = 0, largest = 0;
   for (size_t i = 0; i < samples.size(); ++i) {
     const double difference = found.at(i * stride) - samples[i];
@@ -57,18 +57,29 @@ Distance distance(const Tensor& output, const Json& expected) {
 
 void expect_outputs_match(Runner& runner, const Json& outputs, bool is_quantised) {
   constexpr double kQuantisedSpread = 0.11;  // Between ONNX Runtime's optimised and unoptimised runs.
+  ASSERT_EQ(runner.plan().precision(), Precision::f32);
   ASSERT_EQ(runner.outputs().size(), outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) {
     const auto& [name, type] = runner.outputs()[i];
     SCOPED_TRACE(name);
-    ASSERT_EQ(type.shape, outputs.at(name)["shape"].get<Shape>());
-    const auto [relative_l2, largest] = distance(runner.output(i), outputs.at(name));
-    const bool is_half = runner.plan().precision() == Precision::f16 || type.dtype == DType::f16;
+    const Json& expected = outputs.at(name);
+    ASSERT_EQ(type.shape, expected["shape"].get<Shape>());
+    const auto [relative_l2, largest] = distance(runner.output(i), expected["values"], expected["stride"]);
     if (is_quantised) {
       EXPECT_LE(largest, 2 * kQuantisedSpread);
     } else if (largest > FLT_EPSILON) {  // ONNX Runtime's sigmoid is only that exact, however small its result.
-      EXPECT_LT(relative_l2, runner.plan().precision() == Precision::bf16 ? 8e-2 : is_half ? 1e-2 : 1e-4);
+      EXPECT_LT(relative_l2, type.dtype == DType::f16 ? 1e-2 : 1e-4);
     }
+  }
+}
+
+/// The corpus has samples only. Those can miss the few scores that make up the norm of a detector's output, and then
+/// overstate its relative error tenfold. So the whole is compared with the f32 run, which has matched the samples.
+void expect_whole_outputs_match(Runner& rounded, Runner& exact) {
+  const double limit = rounded.plan().precision() == Precision::bf16 ? 8e-2 : 1e-2;
+  for (size_t i = 0; i < exact.outputs().size(); ++i) {
+    EXPECT_LT(distance(rounded.output(i), exact.output(i).to_floats(), 1).relative_l2, limit)
+        << exact.outputs()[i].name;
   }
 }
 
@@ -80,24 +91,23 @@ TEST_P(Corpus, AgreesWithOnnxRuntime) {
   Model model(corpus_path(expected["model"]));
   const Tensor input = probe_input(expected["input"]);
   const bool is_quantised = model.quantised_layers() > 0;
-  bool has_known_miss = false;
   for (const auto& device : usable_devices()) {
+    SCOPED_TRACE(device->info().id);
+    PlanOptions options{.shapes = {{model.network().inputs[0].name, input.shape()}}};
+    if (!is_quantised) options.precision = Precision::f32;
+    Runner exact(model, device, options);
+    exact.run({input});
+    expect_outputs_match(exact, expected["outputs"], is_quantised);
+    if (is_quantised) continue;  // Its limit holds for its default, f32.
     for (const Precision precision : device->precisions()) {
-      SCOPED_TRACE(text("{} {}", device->info().id, name_of(precision)));
-      if (precision == Precision::f16 && (is_quantised || GetParam() == "yunet_n_dynamic")) {
-        has_known_miss = true;
-        continue;
-      }
-      PlanOptions options{.shapes = {{model.network().inputs[0].name, input.shape()}}};
-      if (!is_quantised) options.precision = precision;
-      Runner runner(model, device, options);
-      ASSERT_EQ(runner.plan().precision(), precision);
-      runner.set_input(0, input);
-      runner.run();
-      expect_outputs_match(runner, expected["outputs"], is_quantised);
+      if (precision == Precision::f32) continue;
+      SCOPED_TRACE(name_of(precision));
+      options.precision = precision;
+      Runner rounded(model, device, options);
+      rounded.run({input});
+      expect_whole_outputs_match(rounded, exact);
     }
   }
-  if (has_known_miss) GTEST_SKIP() << "only f32 was checked: f16 is known to miss the limit (docs/operators.md)";
 }
 
 INSTANTIATE_TEST_SUITE_P(Onnx, Corpus,

@@ -38,6 +38,7 @@ PEER = [sys.executable, str(Path(__file__).with_name("torch_peer.py"))]
 VIT = "vit_base_patch16_224"
 USUAL_CASES = f"yolov8n yolov8n:32 yolo11n yolov8m yolov8m:32 resnet50 resnet50:64 {VIT} {VIT}:64"
 PROCESS_RUNS = 3
+EARLIER_GENERATIONS = {"ampere": "f16", "turing": "f16", "plain": "f32"}
 
 # An H200's measured limits: a large matrix product, a large copy, and an empty kernel that waits for another.
 FLOPS_PER_MS = 790e9
@@ -49,8 +50,8 @@ class Case(NamedTuple):
     model: Path
     batch: int
 
-    def options(self) -> list[object]:
-        return ["-d", "cuda", "--precision", "f16", "--batch", self.batch]
+    def options(self, precision: str = "f16") -> list[object]:
+        return ["-d", "cuda", "--precision", precision, "--batch", self.batch]
 
 
 def parse_case(text: str) -> Case:
@@ -126,6 +127,19 @@ def print_detection(anyfer: Path, model: Path, image: Path) -> None:
     print_row(model.stem, f"{first_s:.2f}", f"{frame_ms:.3f}")
 
 
+def print_generations(anyfer: Path, cases: list[Case], peers: list[dict[str, float]]) -> None:
+    print()
+    print_header("Path", "Model", "Batch", "anyfer (ms)", "Speed-up", "Tuned (ms)", "Speed-up")
+    for generation, precision in EARLIER_GENERATIONS.items():
+        os.environ["ANYFER_CUDA_GENERATION"] = generation
+        for case, peer in zip(cases, peers, strict=True):
+            if case.model == cases[0].model:
+                times = [bench_ms(anyfer, case.model, *case.options(precision), *more) for more in ([], ["--tune"])]
+                cells = [cell for ms in times for cell in comparison(peer.get("ms"), ms)[1:]]
+                print_row(f"{generation}, {precision}", case.model.stem, case.batch, *cells)
+    del os.environ["ANYFER_CUDA_GENERATION"]
+
+
 def print_sizes(anyfer: Path) -> None:
     """Counts the program with the libraries that the release archive puts beside it, and PyTorch with CUDA's."""
     ours = [anyfer, *(anyfer.parents[1] / "lib").glob("*")]
@@ -156,6 +170,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", type=parse_case, metavar="MODEL[:BATCH]", help=f"default: {USUAL_CASES}")
     parser.add_argument("--no-peer", action="store_true", help="time anyfer alone")
     parser.add_argument("--image", type=Path, metavar="PHOTO", help="also time detection with the first case's model")
+    parser.add_argument("--generations", action="store_true", help="also time that model on earlier GPUs' kernels")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the speed-ups")
     args = parser.parse_args()
 
@@ -171,6 +186,8 @@ def main() -> None:
         print_tables(cases, ours, peers)
         if args.image:
             print_detection(args.anyfer, cases[0].model, args.image)
+        if args.generations:
+            print_generations(args.anyfer, cases, peers)
     if not args.no_peer:
         print_sizes(args.anyfer)
     if args.chart:

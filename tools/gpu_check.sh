@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Runs the kernel and model tests on this machine's NVIDIA GPU, with the kernels of each earlier generation too, and
-# then the kernel tests under compute-sanitizer. The build needs those generations: ANYFER_CUDA_ARCHITECTURES=all.
+# Runs the suites that use a device on this machine's NVIDIA GPU, the kernel and model tests with each earlier generation's
+# kernels too, and then the kernel tests under compute-sanitizer.
+# The build needs those generations: ANYFER_CUDA_ARCHITECTURES=all.
 #
 #   tools/gpu_check.sh [FOLDER OF THE TEST PROGRAMS] [CHECK...]
 set -uo pipefail
@@ -27,13 +28,15 @@ in_shards() {
 
 run_check() {
   local suite status=0
+  # The suites pass on the CPU alone, so make sure of the GPU first.
+  "$programs/anyfer" devices | grep -A1 '^cuda:0' | grep -q 'usable: yes' || return 1
   case $1 in
-    *check) in_shards compute-sanitizer --tool "$1" --error-exitcode 1 "$programs/kernels_tests" || status=1 ;;
+    *check) in_shards compute-sanitizer --tool "$1" --require-cuda-init no --error-exitcode 1 "$programs/kernels_tests" || status=1 ;;
     *)
       local -x ANYFER_CUDA_GENERATION=${1#native}
-      # The suites pass on the CPU alone, so make sure of the GPU first.
-      "$programs/anyfer" devices | grep -A1 '^cuda:0' | grep -q 'usable: yes' || return 1
-      for suite in kernels models; do in_shards "$programs/${suite}_tests" || status=1; done
+      local suites=(kernels models)
+      [[ $1 != native ]] || suites+=(api cli conformance engine operators runtime scheduling vision)
+      for suite in "${suites[@]}"; do in_shards "$programs/${suite}_tests" || status=1; done
       ;;
   esac
   return $status

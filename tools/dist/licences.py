@@ -19,7 +19,7 @@ BORROWED_TEXTS = {
 
 PREAMBLE = """\
 anyfer includes the software below, as packaged by conda-forge. The folders beside this file hold the
-licence texts, and each project's site has its source code. The libraries in lib/ can be replaced by other builds.
+licence texts, and each project's site has its source code. libexif, in lib/, can be replaced by another build.
 
 This software is based in part on the work of the Independent JPEG Group, and of the FreeType Team
 (https://freetype.org).

@@ -3,17 +3,20 @@
 
 # Sorts the given files and folders, or the whole project, into the arrays below.
 select_sources() {
-  (($#)) || set -- benchmarks examples include src tests tools
+  (($#)) || set -- benchmarks examples include python src tests tools
   local found file
   found=$(find "$@" -type f | sort)
-  cxx_files=() c_files=() cpp_files=() cuda_files=() python_files=()
+  cxx_files=() c_files=() cpp_files=() cuda_files=() binding_files=() python_files=() script_files=() package_files=()
   while IFS= read -r file; do
     case $file in
+      python/*.cpp) cxx_files+=("$file") binding_files+=("$file") ;;
       *.cpp) cxx_files+=("$file") cpp_files+=("$file") ;;
       *.c) cxx_files+=("$file") c_files+=("$file") ;;
       *.cu) cxx_files+=("$file") cuda_files+=("$file") ;;
       *.hpp | *.cuh | *.h) cxx_files+=("$file") ;;
-      *.py) python_files+=("$file") ;;
+      python/*.py | python/*.pyi) python_files+=("$file") package_files+=("$file") ;;
+      tests/*.py | python/scripts/*) python_files+=("$file") ;;
+      *.py) python_files+=("$file") script_files+=("$file") ;;
     esac
   done <<<"$found"
 }
@@ -24,6 +27,19 @@ tidy_cpp() {
 }
 
 tidy_c() { clang-tidy --quiet "$@" -- -std=c99 -Iinclude --target=x86_64-conda-linux-gnu; }
+
+tidy_binding() {
+  set_up_python
+  printf '%s\0' "$@" | xargs -0 -I{} -P"$(nproc)" clang-tidy --quiet {} -- -std=c++20 -Iinclude \
+    --target=x86_64-conda-linux-gnu -isystem "$("$python_environment/bin/python" -m nanobind --include_dir)" \
+    -isystem "$toolchain"/include/python3.*
+}
+
+# The package is checked against NumPy's own types.
+mypy_package() {
+  set_up_python
+  mypy --no-error-summary --python-executable "$python_environment/bin/python" "$@"
+}
 
 # Kernels are not in the compilation database. Parsing for a recent GPU covers their tensor-core paths.
 tidy_cuda() {
@@ -57,10 +73,12 @@ command_lint() {
   check clang-format cxx_files clang-format --dry-run --Werror
   check ruff python_files ruff check --quiet
   check ruff-format python_files ruff format --quiet --diff
-  check mypy python_files mypy --no-error-summary
+  check mypy script_files mypy --no-error-summary
+  check mypy-package package_files mypy_package
   # clang-tidy needs the compilation database and the generated headers.
   ((${#cpp_files[@]} == 0)) || command_build
   check clang-tidy cpp_files in_turns tidy_cpp
+  check clang-tidy-binding binding_files in_turns tidy_binding
   check clang-tidy-c c_files tidy_c
   check clang-tidy-cuda cuda_files in_turns tidy_cuda
   ((${#failed[@]} == 0)) || die "lint failed: ${failed[*]}"

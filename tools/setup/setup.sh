@@ -93,6 +93,24 @@ set_up_ffmpeg() {
   export PATH=$environment/exposed:$PATH
 }
 
+create_python_environment() {
+  say "installing the Python packages of ${requirements[*]}"
+  python -m venv "$1"
+  "$1/bin/pip" install --quiet "${requirements[@]/#/--requirement=}"
+}
+
+# python_environment_of REQUIREMENTS...
+# Prints the folder. It is called in a command substitution, which does not inherit -e.
+python_environment_of() {
+  set -e
+  local requirements=("$@") folder
+  folder=$toolchain/python-$(cat "$@" | sha256sum | cut -c1-12)
+  once "$folder" create_python_environment >&2
+  echo "$folder"
+}
+
+set_up_python() { python_environment=$(python_environment_of tools/setup/python.txt); }
+
 unpack_onnx_node_tests() {
   say "fetching the node tests of ONNX $onnx_tests_version"
   python -m pip download --quiet --no-deps --only-binary :all: --dest "$scratch" "onnx==$onnx_tests_version"

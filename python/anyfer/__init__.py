@@ -1,0 +1,24 @@
+"""Runs vision models on a GPU or the CPU, with nothing installed but the driver."""
+
+from anyfer import _native
+from anyfer._builder import Builder
+from anyfer._detector import Detector
+from anyfer._devices import DeviceInfo, devices
+from anyfer._model import Model, Placement, Port, load
+from anyfer._native import Error
+from anyfer._results import Detection, Result
+
+__all__ = [
+    "Builder",
+    "Detection",
+    "Detector",
+    "DeviceInfo",
+    "Error",
+    "Model",
+    "Placement",
+    "Port",
+    "Result",
+    "devices",
+    "load",
+]
+__version__ = _native.version

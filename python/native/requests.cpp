@@ -1,0 +1,83 @@
+#include <bit>
+
+#include "bindings.hpp"
+
+namespace anyfer::python {
+namespace {
+
+/// A request that takes its tensors in the order of the plan's ports. The arrays must last until the run is done.
+class OrderedRequest {
+ public:
+  OrderedRequest(const Plan& plan, Device device)
+      : device_(std::move(device)), inputs_(plan.inputs()), outputs_(plan.outputs()), request_(plan) {}
+
+  /// The library refuses where the shapes depend on the data, which even fixed outputs may do on their way.
+  bool can_bind_outputs() {
+    try {
+      for (const auto& [name, type] : outputs_) request_.bind_output(name, Tensor::allocate(type));
+      return true;
+    } catch (const Error& error) {
+      if (error.status() != ANYFER_INVALID_CALL) throw;
+      return false;
+    }
+  }
+
+  void run(const std::vector<ReadArray>& inputs, const std::vector<WrittenArray>& outputs,
+           std::optional<uintptr_t> stream, bool waits) {
+    const nb::gil_scoped_release release;
+    for (size_t i = 0; i < inputs.size(); ++i) request_.bind_input(inputs_.at(i).name, borrow(inputs[i], &device_));
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      request_.bind_output(outputs_.at(i).name, borrow(ReadArray(outputs[i]), &device_));
+    }
+    if (!stream) return request_.run();
+    request_.enqueue(std::bit_cast<void*>(*stream));
+    if (waits) request_.wait();
+  }
+
+  std::vector<NumpyArray> copy_outputs() const {
+    std::vector<NumpyArray> copies;
+    for (const Port& port : outputs_) {
+      const Tensor output = request_.output(port.name);
+      copies.push_back(copy_to_numpy(output.type(), output.data()));
+    }
+    return copies;
+  }
+
+ private:
+  Device device_;
+  std::vector<Port> inputs_, outputs_;
+  Request request_;
+};
+
+}  // namespace
+
+void bind_requests(nb::module_& module) {
+  using nb::literals::operator""_a;
+  nb::class_<OrderedRequest>(module, "Request")
+      .def(nb::init<const Plan&, Device>(), WithoutGil())
+      .def("can_bind_outputs", &OrderedRequest::can_bind_outputs)
+      // A converted copy would be freed too early, or be written in the array's place.
+      .def("run", &OrderedRequest::run, "inputs"_a.noconvert(), "outputs"_a.noconvert(), "stream"_a.none(), "waits"_a)
+      .def("copy_outputs", &OrderedRequest::copy_outputs);
+
+  nb::class_<Tensor>(module, "Tensor")
+      .def_static("copy_of",
+                  [](const ReadArray& array) {
+                    const Tensor copy = Tensor::allocate(borrow(array).type());
+                    detail::check(anyfer_tensor_write(copy.get(), array.data(), array.nbytes()));
+                    return copy;
+                  })
+      .def_static("on_device",
+                  [](const Device& device, const std::string& dtype, const Shape& shape) {
+                    return Tensor::allocate(device, ANYFER_DEVICE, {dtype_named(dtype), shape});
+                  })
+      .def_prop_ro("pointer", [](const Tensor& tensor) { return std::bit_cast<uintptr_t>(tensor.data()); });
+  module.def(
+      "lend",
+      [](uintptr_t pointer, const std::string& dtype, const Shape& shape, std::optional<int> gpu, nb::handle owner) {
+        return lend({dtype_named(dtype), shape}, std::bit_cast<void*>(pointer), owner, gpu);
+      },
+      "pointer"_a, "dtype"_a, "shape"_a, "gpu"_a.none(), "owner"_a);
+}
+
+}  // namespace anyfer::python

@@ -1,0 +1,74 @@
+import os
+
+import numpy as np
+import pytest
+
+import anyfer
+
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+ROWS = 1 << 20
+SLOW_CYCLES = 100_000_000
+"""Long enough that a run which did not wait for the stream would read the old values."""
+
+
+@pytest.fixture(scope="module")
+def model(adder):
+    if not any(device.id == "cuda:0" and not device.problem for device in anyfer.devices()):
+        pytest.skip("no CUDA device")
+    return adder.build("cuda", precision="f32")
+
+
+@pytest.mark.parametrize("own_stream", [False, True])
+def test_pytorch_runs_in_stream_order_without_waiting(model, own_stream):
+    torch = pytest.importorskip("torch")
+    with torch.cuda.stream(torch.cuda.Stream() if own_stream else torch.cuda.default_stream()):
+        x = torch.zeros(ROWS, 4, device="cuda")
+        for value in range(1, 5):
+            torch.cuda._sleep(SLOW_CYCLES)
+            z = model.run(x.fill_(value))["z"]
+            is_pending = not torch.cuda.current_stream().query()
+            x.zero_()
+            assert (z.is_cuda, z.min().item(), z.max().item()) == (True, -value, -value)
+        assert is_pending
+
+
+def test_pytorch_slices_and_gradients(model):
+    torch = pytest.importorskip("torch")
+    x = torch.randn(9, 4, device="cuda")
+    for view in (x[1:], x[::2], x.T.contiguous().T, torch.nn.Parameter(x)):
+        assert torch.equal(model.run(view)["z"], -view)
+    np.testing.assert_array_equal(model.run(x.cpu())["z"], -x.cpu().numpy(), strict=True)
+
+
+def test_a_tensor_on_the_gpu_is_refused_by_the_cpu(model, adder):
+    torch = pytest.importorskip("torch")
+    with pytest.raises(ValueError, match="cpu"):
+        adder.build("cpu").run(torch.zeros(1, 4, device="cuda"))
+
+
+def test_cupy_runs_in_stream_order(model):
+    cupy = pytest.importorskip("cupy")
+    code = f'extern "C" __global__ void spin() {{ for (auto t = clock64(); clock64() < t + {SLOW_CYCLES};); }}'
+    spin = cupy.RawKernel(code, "spin")
+    with cupy.cuda.Stream(non_blocking=True):
+        x = cupy.zeros((ROWS, 4), "float32")
+        for value in range(1, 5):
+            spin((1,), (1,), ())
+            x.fill(value)
+            z = model.run(x)["z"]
+            x.fill(0)
+            assert isinstance(z, cupy.ndarray)
+            assert (z.get() == -value).all()
+        assert (model.run(z[1::2])["z"].get() == 4).all()
+
+
+def test_jax_results_stay_whole_while_their_memory_is_reused(model):
+    jnp = pytest.importorskip("jax.numpy")
+    kept = []
+    for value in range(1, 9):
+        outputs = model.run(jnp.full((ROWS, 4), value, "float32"))
+        assert outputs["z"].device.platform == "gpu"
+        kept.append((outputs["z"], outputs["y"] + 1))
+    for value, (z, later) in enumerate(kept, 1):
+        assert (np.asarray(z) == -value).all()
+        assert (np.asarray(later) == np.arange(4) + value + 1).all()

@@ -93,10 +93,12 @@ set_up_ffmpeg() {
   export PATH=$environment/exposed:$PATH
 }
 
+# The lines of the requirements that follow "# alone" are installed without what they ask for.
 create_python_environment() {
   say "installing the Python packages of ${requirements[*]}"
   python -m venv "$1"
-  "$1/bin/pip" install --quiet "${requirements[@]/#/--requirement=}"
+  "$1/bin/pip" install --quiet --no-compile --requirement <(sed '/^# alone/,$d' "${requirements[@]}")
+  sed -n '/^# alone/,$p' "${requirements[@]}" | sed 1d | xargs -r "$1/bin/pip" install --quiet --no-compile --no-deps
 }
 
 # python_environment_of REQUIREMENTS...
@@ -104,7 +106,7 @@ create_python_environment() {
 python_environment_of() {
   set -e
   local requirements=("$@") folder
-  folder=$toolchain/python-$(cat "$@" | sha256sum | cut -c1-12)
+  folder=$cache/python-$(cat "$@" | sha256sum | cut -c1-12)
   once "$folder" create_python_environment >&2
   echo "$folder"
 }

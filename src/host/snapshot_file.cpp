@@ -5,7 +5,6 @@
 
 #include "core/error.hpp"
 #include "core/files.hpp"
-#include "host/caller.hpp"
 #include "host/system_files.hpp"
 
 namespace anyfer::host {
@@ -48,6 +47,7 @@ void remove_personal_details(Json& value, const Caller& caller) {
       value["group_name"] = "";
   } else if (value.is_string()) {
     auto& words = value.get_ref<std::string&>();
+    if (words.starts_with("/dev/")) return;  // Even for a user called dev.
     if (caller.home.size() > 1) replace_all(words, caller.home + "/", "~/");
     if (!caller.name.empty()) replace_all(words, "/" + caller.name + "/", "/USER/");
     for (const char* homes : {"/home/", "/Users/"}) mask_after(words, homes, "/:", "USER");
@@ -106,7 +106,8 @@ Snapshot parse_snapshot(std::string_view json) {
   };
   try {
     const Json parsed = Json::parse(json, limit_depth);
-    if (!parsed.contains(kVersionKey)) fail("not a snapshot: write one with anyfer doctor --save");
+    if (!parsed.contains(kVersionKey) || !parsed[kVersionKey].is_number())
+      fail("not a snapshot: write one with anyfer doctor --save");
     if (parsed[kVersionKey] != kVersion)
       fail("the snapshot is of version {}: use a later anyfer", parsed[kVersionKey].dump());
     auto snapshot = parsed.get<Snapshot>();
@@ -120,9 +121,9 @@ Snapshot parse_snapshot(std::string_view json) {
   }
 }
 
-void save_snapshot(const Snapshot& snapshot, const std::string& path) {
+void save_snapshot(const Snapshot& snapshot, const std::string& path, const Caller& caller) {
   Json json = Json::parse(to_json_text(snapshot));
-  remove_personal_details(json, this_caller());
+  remove_personal_details(json, caller);
   const std::string contents = dumped(json, 1) + "\n";
   write_file(path, std::as_bytes(std::span(contents)));
 }

@@ -3,6 +3,7 @@
 #include <string>
 #include <string_view>
 
+#include "host/caller.hpp"
 #include "host/snapshot.hpp"
 
 namespace anyfer::host {
@@ -12,7 +13,7 @@ std::string to_json_text(const Snapshot& snapshot);
 Snapshot parse_snapshot(std::string_view json);
 
 /// Leaves out home folders, the user's name and GPUs' serial identifiers.
-void save_snapshot(const Snapshot& snapshot, const std::string& path);
+void save_snapshot(const Snapshot& snapshot, const std::string& path, const Caller& caller = this_caller());
 Snapshot load_snapshot(const std::string& path);
 
 /// As a snapshot spells them.

@@ -98,6 +98,9 @@ TEST_F(Container, PrintsEachFormat) {
 TEST_F(Container, RefusesWrongUsage) {
   expect_refusal({"container", "run", "--dry-run", "ls"}, 2, "needs -- and then a command");
   expect_refusal({"container", "run", "--dry-run", "--"}, 2, "needs -- and then a command");
+  expect_refusal({"container", "run", "--dry-run", "rocm/pytorch", "--", "ls"}, 2, "an image goes after --image");
+  expect_refusal({"container", "run", "--dry-run", "-v", "a:/a", "-it", "ubuntu", "--", "ls"}, 2, "'ubuntu' is no");
+  expect_refusal({"container", "--from", ""}, 2, "name is empty");
   expect_refusal({"container", "--format", "lxc"}, 2, "lxc");
   expect_refusal({"container", "--image=--privileged"}, 2, "no image's name");
 }

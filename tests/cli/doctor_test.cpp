@@ -1,4 +1,5 @@
 #include <filesystem>
+#include <thread>
 
 #include "core/process.hpp"
 #include "program.hpp"
@@ -109,6 +110,8 @@ TEST_F(Doctor, RefusesBadFilesAndOptions) {
   expect_refusal({"doctor", "--from", file}, 1, "notes.json: not a snapshot");
   expect_refusal({"doctor", "--from", scratch.path("absent.json")}, 1, "absent.json");
   expect_refusal({"doctor", "--from", file, "--save", file}, 1, "notes.json");
+  expect_refusal({"doctor", "--from", ""}, 2, "name is empty");
+  expect_refusal({"doctor", "--save", ""}, 2, "name is empty");
   expect_refusal({"doctor", "--pid", "4194304"}, 1, "there is no process");
   expect_refusal({"doctor", "--pid", "1", "--", "true"}, 2, "excludes");
   expect_refusal({"doctor", "--jsno"}, 2, "--jsno");
@@ -121,6 +124,14 @@ TEST_F(Doctor, AProcessThatUsesNoGpu) {
   const Outcome outcome = run({"doctor", "--pid", std::to_string(sleeper.id()), "--time", "0.1"});
   EXPECT_THAT(outcome.out, ::testing::StartsWith("uses a GPU: no ("));
   EXPECT_EQ(outcome.exit_code, 1);
+}
+
+TEST_F(Doctor, AThreadStandsForItsProcess) {
+  std::thread([&] {
+    const std::string thread = fs::read_symlink("/proc/thread-self").filename();
+    EXPECT_THAT(run({"doctor", "--pid", thread, "--time", "0.1"}).out,
+                ::testing::AllOf(HasSubstr("uses a GPU: "), ::testing::Not(HasSubstr("ended"))));
+  }).join();
 }
 
 TEST_F(Doctor, ACommandKeepsItsOptionsOutputAndExitCode) {

@@ -81,6 +81,12 @@ TEST(Container, Nvidia) {
             "--runtime nvidia --group-add 44 --group-add 104 --env NVIDIA_VISIBLE_DEVICES=all");
 }
 
+TEST(Container, ADlaComesWithItsGpuAndAnNpuAlone) {
+  EXPECT_EQ(gpu_options(host_with("jetson"), {.gpus = {"1"}}), gpu_options(host_with("jetson")));
+  EXPECT_EQ(container_settings(host_with("jetson"), {.gpus = {"1"}}, kUser).image, "localhost/anyfer:nvidia");
+  EXPECT_EQ(container_settings(host_with("intel_with_npu"), {.gpus = {"1"}}, kUser).image, "localhost/anyfer:cpu");
+}
+
 TEST(Container, Wsl) {
   EXPECT_EQ(gpu_options(host_with("wsl_cuda")), "--gpus all");
   EXPECT_EQ(gpu_options(host_with("wsl_dozen")),
@@ -163,7 +169,7 @@ TEST(Container, RunFollowsTheCaller) {
   };
   EXPECT_THAT(line({}),
               ::testing::EndsWith("--workdir /work --env https_proxy --env no_proxy localhost/anyfer:mesa ls"));
-  EXPECT_THAT(line({}), HasSubstr("source=/models"));
+  EXPECT_THAT(line({}), HasSubstr("--tmpfs /tmp/anyfer:mode=1777 --mount type=bind,source=/models"));
   EXPECT_THAT(line({.image = "rocm/pytorch"}), Not(HasSubstr("/models")));
   for (const char* word : {"--tty", "--network", "secret", "HF_TOKEN"}) EXPECT_THAT(line({}), Not(HasSubstr(word)));
   EXPECT_THAT(line({.offline = true}), ::testing::AllOf(HasSubstr("--network=none"), Not(HasSubstr("proxy"))));

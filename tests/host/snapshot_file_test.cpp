@@ -3,7 +3,6 @@
 #include <gmock/gmock.h>
 
 #include "core/error.hpp"
-#include "host/caller.hpp"
 #include "host/rocm.hpp"
 #include "support/scratch.hpp"
 
@@ -14,19 +13,21 @@ using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 
 TEST(SnapshotFile, LeavesOutPersonalDetails) {
-  const std::string user = this_caller().name;
-  if (user.empty()) GTEST_SKIP() << "this user has no name";
   Snapshot snapshot;
   snapshot.cuda.library = "/home/ada/cuda/stubs/libcuda.so";
-  snapshot.vulkan.errors = {"/mnt/c/Users/Ada Lovelace/dzn.so: cannot open", "/data/" + user + "/a.so"};
+  snapshot.vulkan.errors = {"/mnt/c/Users/Ada Lovelace/dzn.so: cannot open", "/data/dev/a.so", "/u/7/a.so"};
+  snapshot.kfd.group_name = "dev";
   snapshot.system.variables = {{"CUDA_VISIBLE_DEVICES", "GPU-8932f937-d72c,MIG-41b3359c"},
                                {"VK_DRIVER_FILES", "/home/ada/a.json:/home/bob"}};
   const testing::Scratch scratch;
-  save_snapshot(snapshot, scratch.path("saved.json"));
+  save_snapshot(snapshot, scratch.path("saved.json"), {.user = 1000, .name = "dev", .home = "/u/7"});
   const Snapshot saved = load_snapshot(scratch.path("saved.json"));
   EXPECT_EQ(saved.cuda.library, "/home/USER/cuda/stubs/libcuda.so");
   EXPECT_EQ(saved.vulkan.errors.at(0), "/mnt/c/Users/USER/dzn.so: cannot open");
-  EXPECT_THAT(saved.vulkan.errors.at(1), ::testing::Not(HasSubstr("/" + user + "/")));
+  EXPECT_EQ(saved.vulkan.errors.at(1), "/data/USER/a.so");
+  EXPECT_EQ(saved.vulkan.errors.at(2), "~/a.so");
+  EXPECT_EQ(saved.kfd.group_name, "");
+  EXPECT_EQ(saved.kfd.path, "/dev/kfd");
   EXPECT_EQ(saved.system.variables.at("CUDA_VISIBLE_DEVICES"), "GPU-UUID,MIG-UUID");
   EXPECT_EQ(saved.system.variables.at("VK_DRIVER_FILES"), "/home/USER/a.json:/home/USER");
 }
@@ -43,6 +44,7 @@ TEST(SnapshotFile, RefusesAnythingElse) {
   const std::pair<std::string, std::string> cases[] = {
       {"host: debian 12", "not a snapshot"},
       {R"({"ok": true, "findings": []})", "anyfer doctor --save"},
+      {R"({"anyfer_snapshot": "1"})", "not a snapshot"},
       {R"({"anyfer_snapshot": 2})", "use a later anyfer"},
       {R"({"anyfer_snapshot": 1, "cuda": {"status": "34"}})", "must be number"},
       {R"({"anyfer_snapshot": 1, "kfd": {"access": "shut"}})", "\"shut\" is none of"},

@@ -22,6 +22,21 @@ void accept_command(CLI::App& app, const std::function<void(const Words& unknown
   });
 }
 
+/// CLI11 would take an empty name, as from a variable that is unset, for no option at all.
+std::string check_file_name(const std::string& name) { return name.empty() ? "the file's name is empty" : ""; }
+
+/// The engine would take a word that is no option's value for the image, and the real image for the command.
+void refuse_stray_word(const Words& engine_arguments) {
+  const Words plain_flags{"-i", "-t", "-it", "-ti", "-d", "--rm", "--interactive", "--tty", "--detach"};
+  bool may_be_value = false;
+  for (const std::string& word : engine_arguments) {
+    const bool is_option = word.starts_with('-');
+    if (!is_option && !may_be_value)
+      throw CLI::ValidationError("'" + word + "' is no option: an image goes after --image, and the command after --");
+    may_be_value = is_option && word.find('=') == std::string::npos && std::ranges::count(plain_flags, word) == 0;
+  }
+}
+
 void add_doctor_options(CLI::App& app, DoctorArguments& arguments) {
   app.description("Say why a GPU is not usable, or whether a program really uses one");
   app.usage("anyfer doctor [OPTIONS] [-- COMMAND...]");
@@ -31,9 +46,11 @@ void add_doctor_options(CLI::App& app, DoctorArguments& arguments) {
           ->check(between(1, 1 << 22));
   app.add_option("--save", arguments.save, "Write the snapshot of this host, without personal details")
       ->option_text("FILE")
+      ->check(check_file_name)
       ->excludes(pid);
   CLI::Option* from = app.add_option("--from", arguments.from, "Diagnose a saved snapshot in place of this host")
                           ->option_text("FILE")
+                          ->check(check_file_name)
                           ->excludes(pid);
   app.add_option("-t,--time", arguments.seconds,
                  "How long a driver may take to answer (default: 30), or --pid watches (default: 2)")
@@ -85,7 +102,8 @@ void add_container_options(CLI::App& app, ContainerArguments& arguments) {
   app.add_flag("--oneapi", wishes.oneapi, "Mount /dev/dri/by-path, for Intel's TensorFlow and oneCCL images");
   app.add_flag("--offline", wishes.offline, "Give the container no network");
   app.add_option("--from", arguments.from, "Go by a snapshot from doctor --save in place of this host")
-      ->option_text("FILE");
+      ->option_text("FILE")
+      ->check(check_file_name);
 }
 
 CLI::App& add_run(CLI::App& parent, ContainerArguments& arguments) {
@@ -97,6 +115,7 @@ CLI::App& add_run(CLI::App& parent, ContainerArguments& arguments) {
   app.add_flag("--dry-run", arguments.dry_run, "Print the engine's command in place of running it");
   accept_command(app, [&](const Words& unknown, const Words& command) {
     if (command.empty()) throw CLI::ValidationError("run needs -- and then a command");
+    refuse_stray_word(unknown);
     arguments.engine_arguments = unknown;
     arguments.command = command;
   });

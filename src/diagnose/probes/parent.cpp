@@ -130,9 +130,9 @@ Snapshot take_snapshot(double seconds) {
 }
 
 GpuUsage watch_process(int pid, double seconds) {
-  if (!exists(text("/proc/{}", pid))) fail("there is no process {}", pid);
-  return usage_from(
-      run_process(probe_command({"usage", std::to_string(pid), std::to_string(seconds)}), seconds + kGraceSeconds));
+  const std::string process = read_fields(text("/proc/{}/status", pid), ':')["Tgid"];  // htop shows threads' ids too.
+  if (process.empty()) fail("there is no process {}", pid);
+  return usage_from(run_process(probe_command({"usage", process, std::to_string(seconds)}), seconds + kGraceSeconds));
 }
 
 CommandUsage watch_command(const Words& command, int output) {

@@ -49,27 +49,37 @@ Verdict wsl_cuda_shadowed(const Subject& subject) {
                 {"remove the package that owns that file; on WSL2 the driver belongs on Windows alone"}};
 }
 
+std::string remove_compat_folder(const Cuda& cuda) {
+  return text("remove {}, or take it off the library path", folder_of(cuda.library));
+}
+
+/// Any library that is newer than the module gives 804, so also the host's own between an upgrade and the reboot.
 Verdict cuda_compat_unsupported(const Subject& subject) {
   const Cuda& cuda = cuda_of(subject);
-  if (cuda.status != 804) return {};
+  const bool is_in_compat_folder = contains(cuda.library, "compat");
+  // NVIDIA's hook mounts an image's compatibility library beside the host's NVML, which does suit the module.
+  const bool is_mounted_from_it = subject.system().in_container() && cuda.nvml_status != kNvmlMismatch;
+  if (cuda.status != 804 || (!is_in_compat_folder && !is_mounted_from_it)) return {};
   return Advice{
       text("{} is a forward-compatibility library, which this GPU does not allow (CUDA error 804)", cuda.library),
-      {text("remove {}, or take it off the library path",
-            contains(cuda.library, "compat") ? folder_of(cuda.library) : cuda.library),
+      {is_in_compat_folder ? remove_compat_folder(cuda) : "take /usr/local/cuda/compat out of the image",
        install_nvidia_driver(subject.system())}};
 }
 
 Verdict cuda_version_mismatch(const Subject& subject) {
   const Cuda& cuda = cuda_of(subject);
-  if (cuda.status != 803 && (cuda.status == 0 || cuda.nvml_status != kNvmlMismatch)) return {};
-  Advice advice{text("the kernel module is version {}, and the library is {}", subject.system().nvidia_module_version,
-                     cuda.library),
-                {on_host(subject.system(), "reboot, so that the module of the upgraded driver is loaded")}};
-  if (subject.system().in_container()) {
-    advice.fixes.insert(advice.fixes.begin(),
-                        "take the driver's libraries out of the image: the engine brings the host's");
-    advice.fixes.push_back(on_host(subject.system(), "with CDI, run sudo nvidia-ctk cdi generate again"));
+  if (cuda.status != 803 && cuda.status != 804 && (cuda.status == 0 || cuda.nvml_status != kNvmlMismatch)) return {};
+  const System& system = subject.system();
+  Advice advice{
+      text("the kernel module is version {}, and the library is {}", system.nvidia_module_version, cuda.library)};
+  if (contains(cuda.library, "compat")) {
+    advice.fixes.push_back(remove_compat_folder(cuda));
+  } else if (system.in_container()) {
+    advice.fixes.emplace_back("take the driver's libraries out of the image: the engine brings the host's");
   }
+  advice.fixes.push_back(on_host(system, "reboot, so that the module of the upgraded driver is loaded"));
+  if (system.in_container())
+    advice.fixes.push_back(on_host(system, "with CDI, run sudo nvidia-ctk cdi generate again"));
   return advice;
 }
 
@@ -94,6 +104,7 @@ Verdict cuda_device_hidden(const Subject& subject) {
   const std::optional<std::string> visible = subject.variable("CUDA_VISIBLE_DEVICES");
   const int status = cuda_of(subject).status;
   if (!visible || (status != 0 && status != kNoDevice && status != 101)) return {};
+  if (status == kNoDevice && (*visible + ",").starts_with("0,")) return {};  // That would have shown the first GPU.
   return Advice{
       visible->empty()
           ? "CUDA_VISIBLE_DEVICES is set but empty, which hides every GPU"

@@ -1,9 +1,9 @@
 #include "diagnose/rules/rules.hpp"
+#include "host/container/arguments.hpp"
 
 namespace anyfer::diagnose {
 namespace {
 
-constexpr int kNobody = 65534;
 constexpr std::string_view kUvmNode = "/dev/nvidia-uvm";
 
 /// NVIDIA's nodes are made when a real libcuda first asks for them, so until then their absence means nothing.
@@ -93,13 +93,10 @@ Verdict selinux_denied(const Subject& subject) {
 Verdict rootless_groups_lost(const Subject& subject) {
   const Node* node = subject.node_that_is(Access::denied);
   const System& system = subject.system();
-  if (!node || !system.in_container() || !system.is_rootless || node->group != kNobody) return {};
+  if (!node || !has_unmapped_group(system, *node)) return {};
   return Advice{
       text("{} belongs to a group of the host that this rootless container does not have", node->path),
-      {system.container == Container::podman
-           ? "start the container with --group-add keep-groups and no other --group-add; it needs the crun runtime and "
-             "a local client"
-           : on_host(system, text("sudo setfacl -m u:$USER:rw {}, and be the container's root", node->path)),
+      {join_groups(system, {*node}),
        on_host(system,
                text("be in the node's group: sudo usermod -aG $(stat -c %G {}) $USER, and log in again", node->path))}};
 }
@@ -108,31 +105,33 @@ Verdict node_closed_to_group(const Subject& subject) {
   const Node* node = subject.node_that_is(Access::denied);
   if (!node || ((node->mode & 060) == 060 && node->group != 0)) return {};
   const std::string name = node->path.substr(node->path.rfind('/') + 1);
+  const std::string lasting_fix =  // udev does not make NVIDIA's nodes.
+      name.starts_with("nvidia")
+          ? "to make it last, set NVreg_DeviceFileGID to that group's number and NVreg_DeviceFileMode=0660 among the "
+            "options of nvidia in /etc/modprobe.d, and reboot"
+          : text(R"(to make it last, add the udev rule KERNEL=="{}", GROUP="render", MODE="0660")", name);
   return Advice{
       text("{} has mode {:04o} and group {}, so no group that users join can open it", node->path, node->mode,
            node->group),
       {on_host(subject.system(), text("sudo chgrp render {0} && sudo chmod 660 {0}, and be in that group", node->path)),
-       on_host(subject.system(),
-               text(R"(to make it last, add the udev rule KERNEL=="{}", GROUP="render", MODE="0660")", name))}};
+       on_host(subject.system(), lasting_fix)}};
 }
 
 Verdict login_needed(const Subject& subject) {
   const Node* node = subject.node_that_is(Access::denied);
   if (!node || node->membership != Membership::after_login || subject.system().in_container()) return {};
   return Advice{text("you are in the group {} of {}, but this session began before that", node->group_name, node->path),
-                {text("log out and in again, or run newgrp {}", node->group_name)}};
+                {text("log out and in again, or run newgrp {}", shell_line({node->group_name}))}};
 }
 
 Verdict node_permission_denied(const Subject& subject) {
   const Node* node = subject.node_that_is(Access::denied);
   if (!node || node->membership == Membership::member) return {};
-  const std::string group = node->group_name.empty() ? std::to_string(node->group) : node->group_name;
-  if (subject.system().in_container()) {
-    return Advice{text("{} needs the group {}, which this container's user lacks", node->path, node->group),
-                  {add_group_to_container(subject.system(), *node)}};
-  }
-  return Advice{text("{} needs the group {}, which you are not in", node->path, group),
-                {text("sudo usermod -aG {} $USER, and log in again", group)}};
+  const bool is_inside = subject.system().in_container();
+  const std::string group = is_inside || node->group_name.empty() ? std::to_string(node->group) : node->group_name;
+  return Advice{text("{} needs the group {}, which {}", node->path, group,
+                     is_inside ? "this container's user lacks" : "you are not in"),
+                {join_groups(subject.system(), subject.accelerator.nodes)}};
 }
 
 Verdict node_open_failed(const Subject& subject) {

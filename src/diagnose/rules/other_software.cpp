@@ -59,18 +59,25 @@ Verdict rocm_node_denied(const Subject& subject) {
   const bool has_rocm = !subject.system().rocm_version.empty() || subject.system().in_container();
   if (kfd.access != Access::denied || !has_rocm || subject.accelerator.driver != "amdgpu") return {};
   if (subject.node_that_is(Access::denied)) return {};  // The same group mends both.
-  return Advice{
-      "ROCm needs /dev/kfd, which is denied; Vulkan does not need it",
-      {subject.system().in_container() ? add_group_to_container(subject.system(), kfd)
-                                       : text("sudo usermod -aG {} $USER, and log in again", kfd.group_name)}};
+  return Advice{"ROCm needs /dev/kfd, which is denied; Vulkan does not need it",
+                {join_groups(subject.system(), {kfd})}};
+}
+
+Verdict rocm_node_not_passed(const Subject& subject) {
+  const System& system = subject.system();
+  const Access access = subject.snapshot.kfd.access;
+  if (access != Access::missing && access != Access::blocked) return {};
+  if (!system.in_container() || system.rocm_version.empty() || subject.accelerator.driver != "amdgpu") return {};
+  return Advice{"this image's ROCm needs /dev/kfd, which was not passed in; Vulkan does not need it",
+                {system.is_kubernetes ? pass_into_container(subject)[0]
+                                      : "start the container with --device /dev/kfd, as anyfer container --rocm does"}};
 }
 
 constexpr Rule kRuntimeRules[] = {ANYFER_RULE(runtime_library_missing, library)};
 
 constexpr Rule kCautionRules[] = {
-    ANYFER_RULE(intel_arc_kernel_bug, kernel_driver),
-    ANYFER_RULE(rocm_node_denied, node_opens),
-    ANYFER_RULE(rocm_override_wrong, library),
+    ANYFER_RULE(intel_arc_kernel_bug, kernel_driver), ANYFER_RULE(rocm_node_not_passed, node),
+    ANYFER_RULE(rocm_node_denied, node_opens),        ANYFER_RULE(rocm_override_wrong, library),
     ANYFER_RULE(vulkan_kernels_wrong, test_kernel),
 };
 

@@ -1,9 +1,10 @@
 #include "diagnose/rules/remedies.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "core/error.hpp"
-#include "host/container/settings.hpp"
+#include "host/container/arguments.hpp"
 #include "host/system_files.hpp"
 
 namespace anyfer::diagnose {
@@ -84,11 +85,16 @@ std::string with_hosts_command(const System& system, const std::string& fix, con
 std::string engine_options_for(const Subject& subject) {
   const System& system = subject.system();
   const bool is_podman = system.container == Container::podman;
-  if (subject.is_nvidia() && is_podman) return "--device nvidia.com/gpu=all";
-  if (system.is_jetson) return "--runtime nvidia --env NVIDIA_VISIBLE_DEVICES=all";
-  if (subject.is_nvidia()) return "--gpus all";
-  if (system.is_wsl)
-    return "--device /dev/dxg --volume /usr/lib/wsl:/usr/lib/wsl:ro --env LD_LIBRARY_PATH=/usr/lib/wsl/lib";
+  const char* for_nvidia = is_podman          ? "--device nvidia.com/gpu=all"
+                           : system.is_jetson ? "--runtime nvidia --env NVIDIA_VISIBLE_DEVICES=all"
+                                              : "--gpus all";
+  if (subject.is_nvidia()) return for_nvidia;
+  if (system.is_wsl) {  // A container that was given nothing cannot see whose GPU Windows has.
+    return text(
+        "{} for an NVIDIA GPU, else with --device /dev/dxg --volume /usr/lib/wsl:/usr/lib/wsl:ro --env "
+        "LD_LIBRARY_PATH=/usr/lib/wsl/lib",
+        for_nvidia);
+  }
   std::vector<std::string> options;
   for (const Node& node : subject.accelerator.nodes) {
     const std::string group = is_podman && system.is_rootless ? "keep-groups" : text("$(stat -c %g {})", node.path);
@@ -153,11 +159,32 @@ std::vector<std::string> pass_into_container(const Subject& subject) {
           on_host(system, "anyfer container prints all the settings, for compose too")};
 }
 
-std::string add_group_to_container(const System& system, const Node& node) {
-  if (system.is_kubernetes) return text("put supplementalGroups: [{}] in the pod's securityContext", node.group);
+bool has_unmapped_group(const System& system, const Node& node) {
+  constexpr int kNobody = 65534;
+  return system.in_container() && system.is_rootless && node.group == kNobody;
+}
+
+std::string join_groups(const System& system, const std::vector<Node>& nodes) {
+  std::vector<std::string> groups;
+  for (const Node& node : nodes) {
+    if (node.access != Access::denied) continue;
+    if (has_unmapped_group(system, node)) {
+      return system.container == Container::podman
+                 ? "start the container with --group-add keep-groups and no other --group-add; it needs the crun "
+                   "runtime and a local client"
+                 : on_host(system, text("sudo setfacl -m u:$USER:rw {}, and be the container's root", node.path));
+    }
+    const bool is_numbered = system.in_container() || node.group_name.empty();
+    const std::string group = is_numbered ? std::to_string(node.group) : node.group_name;
+    if (std::ranges::count(groups, group) == 0) groups.push_back(group);
+  }
+  if (!system.in_container())
+    return text("sudo usermod -aG {} $USER, and log in again", shell_line({join(groups, ",")}));
+  if (system.is_kubernetes)
+    return text("put supplementalGroups: [{}] in the pod's securityContext", join(groups, ", "));
   return text(
-      "start the container with --group-add {0} (compose: group_add: [\"{0}\"]); the group needs no name in the image",
-      node.group);
+      R"(start the container with --group-add {} (compose: group_add: ["{}"]); a group needs no name in the image)",
+      join(groups, " --group-add "), join(groups, R"(", ")"));
 }
 
 std::string describe(Ending ending) { return ending == Ending::hung ? "did not answer in time" : "crashed"; }

@@ -19,8 +19,10 @@ std::string upgrade_mesa(const System& system);
 
 /// How this kind of container is given the accelerator.
 std::vector<std::string> pass_into_container(const Subject& subject);
-/// How it is given the node's group.
-std::string add_group_to_container(const System& system, const Node& node);
+/// How the user, or this kind of container, gets the groups of those nodes that are denied.
+std::string join_groups(const System& system, const std::vector<Node>& nodes);
+/// Whether the node's group is one of the host's that this rootless container has no number for.
+bool has_unmapped_group(const System& system, const Node& node);
 
 /// "crashed" or "did not answer in time".
 std::string describe(Ending ending);

@@ -62,6 +62,14 @@ Verdict intel_gpu_too_old(const Subject& subject) {
                 {"use the CPU, with -d cpu"}};
 }
 
+Verdict amd_gpu_compute_only(const Subject& subject) {
+  const std::string& target = subject.accelerator.gfx_target;
+  if (target != "gfx908" && target != "gfx90a" && !target.starts_with("gfx94") && !target.starts_with("gfx95"))
+    return {};
+  return Advice{"Mesa has no Vulkan for AMD's Instinct cards (CDNA), so only programs with ROCm can use it",
+                {"use the CPU, with -d cpu"}};
+}
+
 Verdict vulkan_loader_missing(const Subject& subject) {
   if (!vulkan_of(subject).library.empty()) return {};
   Advice advice{text("the Vulkan loader does not load ({})", vulkan_of(subject).load_error),
@@ -82,13 +90,23 @@ Verdict wsl_libraries_missing(const Subject& subject) {
                                       : std::vector<std::string>{"on Windows: wsl --update, and wsl --shutdown"}};
 }
 
+/// Whether the loader has complained that it cannot open one of these files.
+bool has_stale_path(const Subject& subject, const std::string& paths) {
+  return std::ranges::any_of(split(paths, ':'), [&](const std::string& path) {
+    return names_driver(subject, path) && std::ranges::any_of(vulkan_of(subject).errors, [&](const std::string& error) {
+             return error.ends_with("Failed to open JSON file " + path);
+           });
+  });
+}
+
 Verdict vulkan_driver_filtered(const Subject& subject) {
   for (const std::string name :
        {"VK_DRIVER_FILES", "VK_ICD_FILENAMES", "VK_LOADER_DRIVERS_SELECT", "VK_LOADER_DRIVERS_DISABLE"}) {
     const std::string value = subject.variable(name).value_or("");
-    const bool hides =
-        name.ends_with("DISABLE") ? names_driver(subject, value) || value == "*" : !names_driver(subject, value);
-    if (value.empty() || !hides) continue;
+    if (has_stale_path(subject, value))
+      return Advice{text("{} is \"{}\", which names a manifest that is not there", name, value), {"unset " + name}};
+    const bool matches = names_driver(subject, value) || value == "*";
+    if (value.empty() || matches != name.ends_with("DISABLE")) continue;
     return Advice{
         text("{} is \"{}\", which keeps this GPU's driver from the loader{}", name, value, software_remark(subject)),
         {"unset " + name}};
@@ -105,6 +123,11 @@ Verdict vulkan_driver_broken(const Subject& subject) {
       advice.fixes = {install(system, Software::nvidia_graphics_needs),
                       "with no display, try a copy of nvidia_icd.json that names libEGL_nvidia.so.0 in place of "
                       "libGLX_nvidia.so.0"};
+    }
+    if (contains(error, "version `") || contains(error, "undefined symbol")) {
+      advice.fixes.insert(advice.fixes.begin(),
+                          "an older copy of a library hides the system's: take its folder, often Conda's, off "
+                          "LD_LIBRARY_PATH");
     }
     advice.fixes.emplace_back("VK_LOADER_DEBUG=error,warn anyfer devices shows more");
     return advice;
@@ -161,12 +184,19 @@ Verdict vulkan_test_failed(const Subject& subject) {
 }
 
 constexpr Rule kRules[] = {
-    ANYFER_RULE(vulkan_driver_unresponsive, library), ANYFER_RULE(wsl_dozen_missing, library),
-    ANYFER_RULE(intel_gpu_too_old, library),          ANYFER_RULE(vulkan_loader_missing, library),
-    ANYFER_RULE(wsl_libraries_missing, library),      ANYFER_RULE(vulkan_driver_filtered, library),
-    ANYFER_RULE(vulkan_driver_broken, library),       ANYFER_RULE(nvidia_graphics_not_passed, library),
-    ANYFER_RULE(vulkan_driver_missing, library),      ANYFER_RULE(vulkan_device_hidden, listed, Excuse::sibling_works),
-    ANYFER_RULE(vulkan_device_not_listed, listed),    ANYFER_RULE(vulkan_test_failed, test_kernel),
+    ANYFER_RULE(vulkan_driver_unresponsive, library),
+    ANYFER_RULE(wsl_dozen_missing, library),
+    ANYFER_RULE(intel_gpu_too_old, library),
+    ANYFER_RULE(amd_gpu_compute_only, library),
+    ANYFER_RULE(vulkan_loader_missing, library),
+    ANYFER_RULE(wsl_libraries_missing, library),
+    ANYFER_RULE(vulkan_driver_filtered, library),
+    ANYFER_RULE(vulkan_driver_broken, library),
+    ANYFER_RULE(nvidia_graphics_not_passed, library),
+    ANYFER_RULE(vulkan_driver_missing, library),
+    ANYFER_RULE(vulkan_device_hidden, listed, Excuse::sibling_works),
+    ANYFER_RULE(vulkan_device_not_listed, listed),
+    ANYFER_RULE(vulkan_test_failed, test_kernel),
 };
 
 }  // namespace

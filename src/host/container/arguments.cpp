@@ -72,7 +72,7 @@ Words run_command(ContainerSettings settings, const ContainerJob& job, const Sna
   if (settings.image.starts_with("localhost/anyfer:")) {
     words.emplace_back("--pull=never");
     if (!job.models_folder.empty()) {
-      append(words, {"--tmpfs", "/tmp/anyfer"});
+      append(words, {"--tmpfs", "/tmp/anyfer:mode=1777"});  // runc 1.3.3 would leave it to root alone.
       append(words, mount(job.models_folder, "/tmp/anyfer/models", true));
     }
   }

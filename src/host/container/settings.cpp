@@ -35,11 +35,7 @@ class Planner {
     if (!nvidia_numbers_.empty()) add_nvidia();
     if (wishes_.rocm) add_rocm();
     if (wishes_.oneapi) add_oneapi();
-    if (settings_.image.empty()) {
-      settings_.image = text("localhost/anyfer:{}", !nvidia_numbers_.empty() ? "nvidia"
-                                                    : chosen_.empty()        ? "cpu"
-                                                                             : "mesa");
-    }
+    if (settings_.image.empty()) settings_.image = text("localhost/anyfer:{}", own_image());
     if (settings_.is_rootless_docker) become_mapped_root();
     add_notes();
     return settings_;
@@ -49,6 +45,11 @@ class Planner {
   bool is_podman() const {
     return wishes_.format == Format::podman ||
            (wishes_.format == Format::compose && snapshot_.engines.has_only_podman());
+  }
+
+  const char* own_image() const {
+    if (!nvidia_numbers_.empty()) return "nvidia";
+    return std::ranges::count(chosen_, Kind::gpu, &Accelerator::kind) > 0 ? "mesa" : "cpu";
   }
 
   /// Under rootless Docker the container's root is the caller, and the host's groups cannot be given.
@@ -79,6 +80,10 @@ class Planner {
       }
     }
     if (!unmatched.empty()) fail("this host has no accelerator \"{}\": anyfer doctor lists them", *unmatched.begin());
+    if (std::ranges::count(chosen_, Kind::dla, &Accelerator::kind) == 0) return;
+    for (const Accelerator& gpu : all) {  // A DLA is driven through CUDA.
+      if (has_nvidia_driver(gpu) && std::ranges::count(chosen_, &gpu) == 0) chosen_.push_back(&gpu);
+    }
   }
 
   void add_group_of(const Node& node) {
@@ -92,11 +97,17 @@ class Planner {
   }
 
   void add(const Accelerator& accelerator) {
+    if (accelerator.kind == Kind::dla) {  // NVIDIA's runtime passes its node and its libraries with the GPU's.
+      for (const Node& node : accelerator.nodes) add_group_of(node);
+      return;
+    }
     if (const std::string resource = kubernetes_resource(accelerator); !resource.empty()) {
       ++settings_.resources[resource];
     } else if (wishes_.format == Format::kubernetes) {
-      fail("no device plugin is known for the driver {}, and without one a pod would have to be privileged",
-           accelerator.driver);
+      fail(
+          "no device plugin is known for the driver {}, and without one a pod would have to be privileged: "
+          "choose other GPUs with --gpu",
+          accelerator.driver);
     }
     if (has_nvidia_driver(accelerator)) {
       const Accelerator* first = snapshot_.accelerators.data();

@@ -7,6 +7,7 @@
 #include "cli/output_paths.hpp"
 #include "core/error.hpp"
 #include "vision/image_file.hpp"
+#include "vision/sources/address.hpp"
 #include "vision/text.hpp"
 
 namespace anyfer::cli {
@@ -55,6 +56,7 @@ OutputPlan::OutputPlan(const DetectArguments& arguments, const SourceList& list)
     : arguments_(arguments), sources_(list.sources) {
   std::vector<std::string> written = arguments.outputs, read = files_of(arguments);
   for (const std::string& output : arguments.outputs) {
+    if (!scheme_of(output).empty()) fail("{}: -o takes a file or a folder, and no address", without_secrets(output));
     if (std::ranges::count(arguments.outputs, kind_of(output), kind_of) > 1)
       fail("{}: -o takes one output of each kind", output);
   }

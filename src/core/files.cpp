@@ -54,7 +54,9 @@ void write_file(const std::string& path, std::span<const std::byte> bytes) {
     error = write_all(path, bytes);  // A device or a pipe must be written to, not replaced.
   } else {
     const std::string target = fs::exists(path, ignored) ? fs::canonical(path).string() : path;
-    const std::string partial = text("{}.{}.part", target, getpid());
+    // The target's own name may be too long to add anything to.
+    const std::string partial =
+        fs::path(target).replace_filename(text("anyfer-{:x}.{}.part", std::hash<std::string>()(target), getpid()));
     error = write_all(partial, bytes);
     if (error == 0 && std::rename(partial.c_str(), target.c_str()) != 0) error = errno;
     if (error != 0) std::remove(partial.c_str());

@@ -4,6 +4,8 @@
 #include <bit>
 #include <cstdint>
 
+#include "core/error.hpp"
+
 namespace anyfer {
 
 // The first byte of a sequence of two to four has that many leading ones. The others are 10xxxxxx.
@@ -31,6 +33,19 @@ std::string encode_utf8(char32_t code_point) {
   for (int i = length - 1; i > 0; --i, code_point >>= 6) bytes[i] = static_cast<char>(0x80 | (code_point & 0x3F));
   bytes[0] = static_cast<char>(0xFF00 >> length | code_point);
   return bytes;
+}
+
+std::string as_utf8(std::string_view bytes) {
+  std::string spelt;
+  while (!bytes.empty()) {
+    const char32_t code_point = decode_utf8(bytes.substr(0, bytes[0] & 0x80 ? 4 : 1))[0];
+    const std::string shortest = encode_utf8(code_point);
+    const bool is_surrogate = code_point >= 0xD800 && code_point <= 0xDFFF;
+    const bool is_valid = bytes.starts_with(shortest) && !is_surrogate && code_point <= 0x10FFFF;
+    spelt += is_valid ? shortest : text("\\x{:02X}", static_cast<uint8_t>(bytes[0]));
+    bytes.remove_prefix(is_valid ? shortest.size() : 1);
+  }
+  return spelt;
 }
 
 }  // namespace anyfer

@@ -43,6 +43,8 @@ TEST_F(DetectSources, ListsAndStandardInput) {
   save("in/a b.png", kRedSquare);
   save("in/list.txt", "\xEF\xBB\xBF\r\na b.png \r\n\r\n");
   EXPECT_EQ(shell("detect in/list.txt").out, "in/a b.png:\n" + kRedLine);
+  EXPECT_EQ(shell("detect " + save("windows.txt", "\"in\\a b.png\"\r\n")).out,
+            scratch.path("in/a b.png:\n") + kRedLine);
   EXPECT_EQ(shell("ls in/*.png | detect --list -").out, "in/a b.png:\n" + kRedLine);
   EXPECT_EQ(shell("cat in/*.png | detect -").out, kRedLine);
   EXPECT_EQ(shell("detect - < 'in/a b.png'").out, kRedLine);
@@ -61,6 +63,9 @@ TEST_F(DetectSources, OnlyVideoNeedsFfmpeg) {
 TEST_F(DetectSources, OtherDevicesAndSchemesAreRefused) {
   expect_refusal(detect({"/dev/null"}), 1, "not a V4L2 camera");
   expect_refusal(detect({"nosuch://me:hunter2@127.0.0.1/"}), 1, "nosuch://me:***@127.0.0.1/: an address must start");
+  expect_refusal(detect({save("l.txt", "#rtsp://me:hunter2@127.0.0.1/")}), 1, "#rtsp://me:***@127.0.0.1/: No such");
+  expect_refusal(detect({save("a.png", kRedSquare), "-o", "rtsp://me:hunter2@127.0.0.1/"}), 1,
+                 "rtsp://me:***@127.0.0.1/: -o takes a file");
 }
 
 TEST_F(DetectSources, AnImageBeyondTheLimitIsRefusedFromItsHeader) {
@@ -138,6 +143,24 @@ TEST_F(DetectOutputs, SourcesOfOneNameDoNotCollide) {
   EXPECT_EQ(shell("detect x/a.png y x/a.png -o out --yolo-labels labels").exit_code, 0);
   EXPECT_THAT(files_in("out"), ElementsAre("x/a-2.png", "x/a.png", "y/a.jpg", "y/a.png"));
   EXPECT_THAT(files_in("labels"), ElementsAre("x/a-2.txt", "x/a.txt", "y/a.jpg.txt", "y/a.png.txt"));
+}
+
+TEST_F(DetectOutputs, NamesThatAreNotUtf8StayApartAndAreResumed) {
+  for (const char* name : {"in/\xC0\xB4.png", "in/\xC3\xA9.png"}) save(name, kRedSquare);
+  const std::string command = "detect in -o r.jsonl -o r.csv --resume";
+  ASSERT_EQ(shell(command).exit_code, 0);
+  for (const char* name : {"in/\xE8\xE9.png", "in/\xED\xA0\x80.png"}) save(name, kRedSquare);
+  ASSERT_EQ(shell(command).exit_code, 0);
+  EXPECT_THAT(column(parse_lines(contents_of(scratch.path("r.jsonl"))), "source").get<Words>(),
+              ElementsAre(R"(in/\xC0\xB4.png)", "in/\xC3\xA9.png", R"(in/\xE8\xE9.png)", R"(in/\xED\xA0\x80.png)"));
+  EXPECT_THAT(contents_of(scratch.path("r.csv")), HasSubstr(R"("in/\xE8\xE9.png",0,)"));
+}
+
+TEST_F(DetectOutputs, TheLongestNameIsWritten) {
+  const std::string name = std::string(251, 'a') + ".png";
+  save("in/" + name, kRedSquare);
+  EXPECT_EQ(shell("detect in -o out").exit_code, 0);
+  EXPECT_THAT(files_in("out"), ElementsAre(name));
 }
 
 TEST_F(DetectOutputs, NoInputIsOverwritten) {

@@ -130,6 +130,39 @@ TEST_F(DetectVideo, ARecordingThatLacksItsStartIsStillPaintedWithItsSound) {
   EXPECT_THAT(probe(scratch.path("out/1.mp4"), "a", "stream=codec_name"), ElementsAre("aac"));
 }
 
+TEST_F(DetectVideo, SoundThatCannotBeCopiedIsConvertedOrLeftOut) {
+  make_video(scratch.path("camera.mp4"), moving_square(3),
+             {"-f", "lavfi", "-i", "sine=d=0.3:r=8000", "-c:a", "pcm_alaw", "-f", "mov"});
+  std::string phone = contents_of(
+      make_video(scratch.path("phone.mov"), moving_square(3),
+                 {"-f", "lavfi", "-i", "sine=d=0.3", "-map", "0", "-map", "1", "-map", "1", "-c:a:1", "pcm_s16le"}));
+  save("phone.mov", phone.replace(phone.rfind("sowt"), 4, "apac"));
+  for (const std::string name : {"camera.mp4", "phone.mov"}) {
+    EXPECT_EQ(shell("detect -q -o out.mp4 " + name).err, "");
+    EXPECT_THAT(probe(scratch.path("out.mp4"), "a", "stream=codec_name"), ElementsAre("aac")) << name;
+  }
+  make_video(scratch.path("film.mkv"), moving_square(3),
+             {"-f", "lavfi", "-i", "sine=d=0.3", "-af", "aformat=channel_layouts=5.1(side)", "-c:a", "ac3"});
+  EXPECT_EQ(shell("detect -q -o out.webm film.mkv").err, "");
+  EXPECT_THAT(probe(scratch.path("out.webm"), "a", "stream=channels"), ElementsAre("6"));
+}
+
+TEST_F(DetectVideo, AFrameAndAnImageNamedLikeItHaveTheirOwnLabels) {
+  clip("a.mkv", 2);
+  save("a_000001.png", with_square(kBlue, 0, 0));
+  EXPECT_EQ(shell("detect a.mkv a_000001.png --yolo-labels labels").exit_code, 0);
+  EXPECT_THAT(files_in("labels"), ElementsAre("a.mkv_000000.txt", "a.mkv_000001.txt", "a_000001.txt"));
+}
+
+TEST_F(DetectVideo, AnUnfinishedCopyIsNotTakenForWholeAfterASecondStop) {
+  const std::string video = contents_of(clip("whole.mkv", 3));
+  for (const char* name : {"in/1.mkv", "in/2.mkv"}) save(name, video);
+  save("out/2.mkv", "cut short");
+  EXPECT_THAT(shell("detect in -o out --resume >/dev/full").err, HasSubstr("No space left"));
+  EXPECT_EQ(shell("detect in -o out --resume").exit_code, 0);
+  EXPECT_THAT(probe(scratch.path("out/2.mkv"), "v", "stream=nb_read_frames"), ElementsAre("3"));
+}
+
 TEST_F(DetectVideo, AFullDiskIsAnError) {
   clip("a.mp4", 5);
   for (const std::string name : {"full.mp4", "full.mkv"}) {
@@ -268,6 +301,18 @@ TEST_F(DetectVideo, AnRtspCameraGetsThePasswordAndNobodyElse) {
   const Outcome refused = run(detect({"rtsp://me:hunter3@" + camera.host() + "/live"}));
   EXPECT_EQ(refused.exit_code, 1);
   EXPECT_THAT(refused.err, AllOf(HasSubstr("401"), Not(HasSubstr("hunter3"))));
+}
+
+TEST_F(DetectVideo, AStreamThatStatesADurationOfZeroIsLive) {
+  clip("a.mkv", 20);
+  const std::string video = shell("ffmpeg -i a.mkv -f flv pipe:1").out;
+  const LoopbackServer server([&](const Connection& client) {
+    client.request();
+    client.send("HTTP/1.0 200 OK\r\n\r\n" + video);
+  });
+  Running running(detect({"http://" + server.host() + "/live.flv", "--json"}), errors());
+  EXPECT_TRUE(running.next_frame().contains("dropped"));
+  EXPECT_EQ(running.finish(SIGINT).exit_code, 0);
 }
 
 TEST_F(DetectVideo, AFileOnAServerLosesNoFrameAndEnds) {

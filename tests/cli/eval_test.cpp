@@ -43,6 +43,22 @@ TEST_F(Eval, BothLayoutsAndSavedResultsGiveTheSameScores) {
   expect_the_scores(run_json({"eval", annotations, "--results", results}));
 }
 
+TEST_F(Eval, APartThatIsMissingIsNotReplacedByAllImages) {
+  save("plain/images/a.png", with_square(kRed, 8, 16));
+  save("plain/labels/a.txt", "0 0.25 0.375 0.25 0.25\n");
+  EXPECT_EQ(run_json(eval("plain"))["mAP50"], 1);
+  expect_refusal({"eval", "-m", finder, scratch.path("plain"), "--split", "test"}, 1, "no folder images/test");
+  save("plain/images/train/b.png", Image(8, 8));
+  expect_refusal(eval("plain"), 1, "no folder images/val");
+}
+
+TEST_F(Eval, FindsImagesByPathsFromWindows) {
+  save("set/windows.json", R"({"images": [{"id": 1, "file_name": "images\\val\\a.png"}],
+      "categories": [{"id": 1, "name": "red"}],
+      "annotations": [{"image_id": 1, "category_id": 1, "bbox": [8, 16, 16, 16]}]})");
+  EXPECT_EQ(run_json(eval("set/windows.json"))["mAP50"], 1);
+}
+
 TEST_F(Eval, PrintsATableOfClasses) {
   EXPECT_EQ(run(eval("set")).out, R"(class    boxes  mAP50-95   mAP50   mAP75  mAR100
 Blue         1    0.6000  1.0000  1.0000  0.6000

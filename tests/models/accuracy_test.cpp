@@ -37,8 +37,9 @@ TEST_P(CorpusAccuracy, IsThatOfTheModelsOwnTools) {
         const std::string what = text("{} on {} in {}: {}", file, device->info().id, name_of(precision), name);
         std::printf("%s %.4f\n", what.c_str(), *value);
         // A known miss, which docs/accuracy.md describes.
-        if (GetParam() == "yolox_nano" && precision != Precision::f32 && name == std::string("mAP50")) continue;
-        EXPECT_NEAR(*value, expected.at(name).get<double>(), tolerance) << what;
+        const bool lacks_bicycle =
+            GetParam() == "yolox_nano" && precision != Precision::f32 && name == std::string("mAP50");
+        EXPECT_NEAR(*value, expected.at(name).get<double>(), tolerance + (lacks_bicycle ? 0.007 : 0)) << what;
       }
     }
   }

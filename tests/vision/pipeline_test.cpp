@@ -4,6 +4,8 @@
 
 #include <gmock/gmock.h>
 
+#include <future>
+
 #include "core/error.hpp"
 #include "engine/networks.hpp"
 #include "support/colour_finder.hpp"
@@ -53,6 +55,16 @@ TEST(Conveyor, HoldsOnlyTheNewestFrameOfALiveSourceThatIsAhead) {
     conveyor.pass(*batch[0], Conveyor::Stage::delivery);
     conveyor.release_oldest();
   }
+}
+
+TEST(Conveyor, BusyLiveSourcesLeaveRoomForFiles) {
+  const Source cameras[] = {{Source::Kind::camera}, {Source::Kind::camera}}, file;
+  Conveyor conveyor(2, 1, 3);
+  for (const Source& camera : cameras) conveyor.offer(conveyor.blank(camera));
+  std::future<void> admitted =
+      std::async(std::launch::async, [&] { conveyor.admit(conveyor.blank(file), Conveyor::Stage::detecting); });
+  EXPECT_EQ(admitted.wait_for(120s), std::future_status::ready);
+  conveyor.stop();
 }
 
 class Pipeline : public ::testing::Test {

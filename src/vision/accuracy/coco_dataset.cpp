@@ -5,6 +5,7 @@
 
 #include "core/error.hpp"
 #include "vision/accuracy/dataset.hpp"
+#include "vision/sources/naming.hpp"
 #include "vision/text.hpp"
 
 namespace anyfer {
@@ -91,7 +92,7 @@ Dataset read_coco_dataset(const std::string& path, const std::string& images) {
   read_json(path, [&](const Json& file) {
     std::multimap<Json, std::string> names;
     for (const Json& image : list_in(file, "images")) names.emplace(image.at("id"), image.value("file_name", ""));
-    for (const auto& [id, name] : names) dataset.samples.push_back({name, id.dump()});
+    for (const auto& [id, name] : names) dataset.samples.push_back({with_slashes(name), id.dump()});
     for (const Json& category : list_in(file, "categories"))
       dataset.categories.push_back({category.at("id"), std::string(trimmed(category.at("name").get<std::string>()))});
     std::ranges::sort(dataset.categories, {}, &Category::id);

@@ -63,8 +63,12 @@ Description describe(const fs::path& path, const std::string& split) {
   if (const std::string yaml = first_existing({path / "data.yaml", path / "dataset.yaml"}); !yaml.empty())
     return describe_by_yaml(yaml, split);
   const std::string names = first_existing({path / "names.txt", path / "classes.txt"});
-  return {{first_existing({path / "images" / split, path / split / "images", path / "images", path})},
-          names.empty() ? Labels() : read_labels(names)};
+  std::string images = first_existing({path / "images" / split, path / split / "images"});
+  // Only a data set that has no parts is scored whole.
+  if (images.empty() && (split != "val" || !first_existing({path / "images/train", path / "train/images"}).empty()))
+    fail("{}: it has no folder images/{} or {}/images; --split chooses another", path.string(), split, split);
+  if (images.empty()) images = first_existing({path / "images", path});
+  return {{images}, names.empty() ? Labels() : read_labels(names)};
 }
 
 std::string label_path(const std::string& image) {

@@ -8,7 +8,7 @@ namespace anyfer {
 
 namespace fs = std::filesystem;
 
-std::set<std::string> finished_sources(std::span<const Source> sources, const PathsByName& paths) {
+std::set<std::string> keep_finished(std::span<const Source> sources, const PathsByName& paths) {
   std::set<std::string> names;
   std::string last_video;
   fs::file_time_type last_time = fs::file_time_type::min();
@@ -21,7 +21,8 @@ std::set<std::string> finished_sources(std::span<const Source> sources, const Pa
     last_time = time;
     last_video = source.name;
   }
-  names.erase(last_video);
+  // Left in place, it would pass for whole if this run stopped in an earlier video.
+  if (std::error_code ignored; names.erase(last_video) > 0) fs::remove(paths.at(last_video), ignored);
   return names;
 }
 

@@ -20,8 +20,8 @@ PathsByName label_paths(std::span<const Source> sources, const std::string& fold
 /// YOLO's label files. One is written for a frame without objects too.
 std::unique_ptr<Output> label_files(std::span<const Source> sources, const std::string& folder, bool resumes);
 
-/// The names of the sources whose files exist, but for the video that was written last, which may not be whole.
-std::set<std::string> finished_sources(std::span<const Source> sources, const PathsByName& paths);
+/// Removes the file of the video that was written last, which may not be whole. Returns the sources whose files remain.
+std::set<std::string> keep_finished(std::span<const Source> sources, const PathsByName& paths);
 void make_folder_for(const std::string& path);
 
 }  // namespace anyfer

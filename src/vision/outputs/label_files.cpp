@@ -64,7 +64,7 @@ PathsByName label_paths(std::span<const Source> sources, const std::string& fold
 
 std::unique_ptr<Output> label_files(std::span<const Source> sources, const std::string& folder, bool resumes) {
   return std::make_unique<LabelFiles>(
-      folder, resumes ? finished_sources(sources, label_paths(sources, folder)) : std::set<std::string>());
+      folder, resumes ? keep_finished(sources, label_paths(sources, folder)) : std::set<std::string>());
 }
 
 }  // namespace anyfer

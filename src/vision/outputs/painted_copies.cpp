@@ -90,7 +90,7 @@ PathsByName painted_paths(std::span<const Source> sources, const std::string& ou
 }
 
 std::unique_ptr<Output> painted_copies(std::span<const Source> sources, PathsByName paths, bool resumes) {
-  std::set<std::string> finished = finished_sources(resumes ? sources : sources.first(0), paths);
+  std::set<std::string> finished = keep_finished(resumes ? sources : sources.first(0), paths);
   return std::make_unique<PaintedCopies>(std::move(paths), std::move(finished));
 }
 

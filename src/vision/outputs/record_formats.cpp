@@ -5,16 +5,14 @@
 #include "vision/outputs/mask_forms.hpp"
 #include "vision/outputs/records.hpp"
 #include "vision/text.hpp"
+#include "vision/utf8.hpp"
 
 namespace anyfer {
 namespace {
 
 using Lines = std::vector<std::string>;
 
-/// Invalid UTF-8 becomes U+FFFD.
-std::string json_string(const std::string& value) {
-  return nlohmann::json(value).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-}
+std::string json_string(const std::string& value) { return nlohmann::json(as_utf8(value)).dump(); }
 
 const std::string& label_of(const Object& object, const Frame& frame) {
   return frame.detector->labels()[object.class_index];
@@ -70,7 +68,7 @@ Lines as_json_line(const Frame& frame) {
 /// A spreadsheet would take a field that starts with one of =+-@ for a formula.
 std::string csv_field(const std::string& value) {
   std::string field = value.find_first_of("=+-@") == 0 ? "\"'" : "\"";
-  for (const char c : on_one_line(value)) field.append(c == '"' ? 2 : 1, c);
+  for (const char c : on_one_line(as_utf8(value))) field.append(c == '"' ? 2 : 1, c);
   return field + '"';
 }
 

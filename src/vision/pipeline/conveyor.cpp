@@ -25,7 +25,12 @@ Conveyor::Owned Conveyor::blank(const Source& source) {
 
 void Conveyor::admit(Owned parcel, Stage stage) {
   std::unique_lock lock(mutex_);
-  has_room_.wait(lock, [&] { return is_stopped_ || (under_way_.size() < capacity_ && bytes_ < kMaxBytes); });
+  has_room_.wait(lock, [&] {
+    // Live sources refill their places at once, so a few of them would leave none.
+    size_t admitted = under_way_.size();
+    for (const auto& [source, live] : live_) admitted -= live.under_way;
+    return is_stopped_ || (admitted < capacity_ && bytes_ < kMaxBytes);
+  });
   if (!is_stopped_) enter(std::move(parcel), stage);
 }
 

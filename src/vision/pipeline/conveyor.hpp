@@ -24,7 +24,7 @@ class Conveyor {
   };
   using Owned = std::unique_ptr<Parcel>;
 
-  /// `live_capacity` is for each live source.
+  /// `live_capacity` is for each live source, on top of `capacity`.
   Conveyor(size_t capacity, int live_capacity, int feeds)
       : capacity_(capacity), live_capacity_(live_capacity), feeds_(feeds) {}
 

@@ -53,7 +53,7 @@ std::string scheme_of(const std::string& word) {
 }
 
 std::string without_secrets(const std::string& address) {
-  if (scheme_of(address).empty()) return address;
+  if (address.find("://") == std::string::npos) return address;  // A mistyped scheme does not make them public.
   std::string shown;
   size_t done = 0;
   for (const auto& [start, length] : secrets_in(address)) {

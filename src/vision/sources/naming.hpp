@@ -8,6 +8,9 @@ namespace anyfer {
 /// of `folders`, which are absolute.
 void name_sources(std::vector<Source>& sources, const std::vector<std::string>& folders);
 
+/// A path as Windows writes it, with / for each backslash.
+std::string with_slashes(std::string path);
+
 /// The first of "stem.extension", "stem-2.extension", "stem-3.extension"... that `is_free`.
 template <class IsFree>
 std::string first_free(const std::string& stem, const std::string& extension, const IsFree& is_free) {

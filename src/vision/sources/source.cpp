@@ -41,6 +41,18 @@ bool has_unread_image_extension(const std::string& path) {
   return std::ranges::count(kExtensions, extension_of(path)) > 0;
 }
 
+/// What a line of a list in `folder` names. Windows puts quotes around a path, and backslashes within it.
+std::string word_in(const std::string& line, const fs::path& folder) {
+  const bool is_quoted = line.size() > 2 && line.starts_with('"') && line.ends_with('"');
+  std::string bare = is_quoted ? line.substr(1, line.size() - 2) : line;
+  for (const std::string& path : {line, bare, with_slashes(bare)}) {
+    std::error_code ignored;
+    if (fs::exists(folder / path, ignored)) return folder / path;
+    if (fs::exists(path, ignored)) return path;
+  }
+  return bare;
+}
+
 class Finder {
  public:
   explicit Finder(const std::string& skipped_folder) : skipped_folder_(skipped_folder) {}
@@ -80,11 +92,7 @@ class Finder {
     const std::vector<std::string> lines = split(read_text(path == "-" ? kStandardInput : path), "\r\n");
     if (lines.empty()) fail("{}: the list is empty", path);
     found_.lists.push_back(path);
-    for (const std::string& line : lines) {
-      const fs::path beside = fs::path(path).parent_path() / line;
-      std::error_code ignored;
-      attempt([&] { add(fs::exists(beside, ignored) ? beside.string() : line, false); });
-    }
+    for (const std::string& line : lines) attempt([&] { add(word_in(line, fs::path(path).parent_path()), false); });
   }
 
   SourceList finish(size_t word_count) {
@@ -106,7 +114,7 @@ class Finder {
 
   void add_other_than_file(const std::string& word, int error) {
     const std::string scheme = scheme_of(word), shown = without_secrets(word);
-    if (scheme.empty()) fail("{}: {}", word, std::strerror(error));
+    if (scheme.empty()) fail("{}: {}", shown, std::strerror(error));
     if (scheme != "rtsp" && scheme != "rtsps" && scheme != "http" && scheme != "https") {
       fail("{}: an address must start with rtsp://, rtsps://, http:// or https://", shown);
     }

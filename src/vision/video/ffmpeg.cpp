@@ -47,7 +47,9 @@ void FfmpegLog::take(const std::string& line) {
   if (line.starts_with(kDuration) && !duration) {
     const std::vector<std::string> parts = split(std::string_view(line).substr(kDuration.size()), ":,");
     if (parts.size() < 3 || !number_in(parts[0])) return;
-    duration = *number_in(parts[0]) * 3600 + number_in(parts[1]).value_or(0) * 60 + number_in(parts[2]).value_or(0);
+    const double seconds =
+        *number_in(parts[0]) * 3600 + number_in(parts[1]).value_or(0) * 60 + number_in(parts[2]).value_or(0);
+    if (seconds > 0) duration = seconds;  // Live FLV states zero.
   }
   if (line.starts_with("[info]")) {
     if (!frame_rate && line.find(": Video: ") != std::string::npos) frame_rate = frame_rate_in(line);

@@ -1,6 +1,7 @@
 #include "vision/video/video_writer.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "core/error.hpp"
 #include "vision/text.hpp"
@@ -9,6 +10,43 @@
 namespace anyfer {
 namespace {
 
+/// The codec of each stream of sound, by the stream's index. A line is like "[info] Stream #0:1(und): Audio: aac (LC)".
+std::map<int, std::string> sounds_in(const std::string& path) {
+  std::map<int, std::string> codecs;
+  const auto take = [&](const std::string& line) {
+    const std::vector<std::string> words = split(line, " :,[]()");
+    const auto kind = std::ranges::find(words, "Audio");
+    if (words.size() < 4 || words[1] != "Stream" || words.end() - kind < 2) return;
+    if (const std::optional<double> index = number_in(words[3])) codecs[static_cast<int>(*index)] = kind[1];
+  };
+  Command command = ffmpeg_command();
+  PipedProgram(command += file_input(path), {.on_message = take, .is_detached = true}).finish();
+  return codecs;
+}
+
+/// The options that take the sound of the second input. It is copied only into a container of its own kind.
+Command sound_for(const std::string& path, const std::string& source) {
+  // Phones add a spatial copy of the sound, which ffmpeg cannot decode.
+  constexpr std::string_view kUnread[] = {"none", "unknown", "apple_apac"};
+  // Cameras put PCM and G.711 into MP4 files, which ffmpeg reads but does not write.
+  constexpr std::string_view kFitForMp4[] = {"aac", "ac3", "alac", "eac3", "mp3", "opus"};
+  const std::string extension = extension_of(path);
+  const bool is_mp4 = extension == ".mp4" || extension == ".m4v";
+  Command options{"-max_error_rate", "1"};  // Damaged sound is no reason to stop.
+  int taken = 0;
+  for (const auto& [index, codec] : sounds_in(source)) {
+    if (std::ranges::count(kUnread, codec) > 0) continue;
+    options += {"-map", text("1:{}", index)};
+    if (extension == extension_of(source) && (!is_mp4 || std::ranges::count(kFitForMp4, codec) > 0)) {
+      options += {text("-c:a:{}", taken), "copy"};
+    } else if (extension == ".webm") {  // Opus takes only some layouts, and not that of AC-3.
+      options += {text("-filter:a:{}", taken), "aformat=channel_layouts=7.1|5.1|stereo|mono"};
+    }
+    ++taken;
+  }
+  return options;
+}
+
 Command command_for(const std::string& path, const VideoWriter::Format& format) {
   Command command = ffmpeg_command();
   // ffmpeg moves each input to start at zero, which would part a late picture from its sound.
@@ -16,9 +54,8 @@ Command command_for(const std::string& path, const VideoWriter::Format& format) 
       {"-y", "-itsoffset", text("{:.6f}", format.start_time), "-probesize", "32", "-f", "matroska", "-i", "pipe:0"};
   if (!format.audio_path.empty()) {
     command += file_input(format.audio_path);
-    command += {"-map", "0:v", "-map", "1:a?", "-max_error_rate", "1"};  // Damaged sound is no reason to stop.
-    // Another container may not take the sound as it is.
-    if (extension_of(path) == extension_of(format.audio_path)) command += {"-c:a", "copy"};
+    command += {"-map", "0:v"};
+    command += sound_for(path, format.audio_path);
   }
   command += kept_timestamps();
   command += extension_of(path) == ".webm" ? Command{"-deadline", "realtime", "-cpu-used", "6"}

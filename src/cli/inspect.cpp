@@ -181,7 +181,7 @@ Json describe_run(const Setup& setup, const DetectorOptions& detector, bool with
 }  // namespace
 
 int inspect(const InspectArguments& arguments) {
-  if (arguments.trace) refuse_to_overwrite({arguments.model}, {*arguments.trace});
+  if (arguments.trace) refuse_to_overwrite(files_of_model(arguments.model), {*arguments.trace});
   const Setup setup = set_up(arguments.model, arguments);
   const Network& network = setup.model->network();
   Json inspection = {{"model", arguments.model},

@@ -27,7 +27,7 @@ void print_outputs(const NamedTensors& tensors, const Plan& plan, bool as_json) 
 }  // namespace
 
 int run(const RunArguments& arguments) {
-  std::vector<std::string> input_paths{arguments.model};
+  std::vector<std::string> input_paths = files_of_model(arguments.model);
   for (const auto& [name, path] : arguments.input_files) input_paths.push_back(path);
   refuse_to_overwrite(input_paths, {arguments.output});
 

@@ -16,6 +16,8 @@ void count_unsupported(const Network& network, std::map<std::string, int>& count
     } else if (is_standard(layer) && (layer.version < kOldestVersion || layer.version > kNewestVersion)) {
       fail("operator set {} is not supported; export the model with one from {} to {}", layer.version, kOldestVersion,
            kNewestVersion);
+    } else if (layer.type.starts_with("anyfer.") && layer.version != 1) {
+      fail("{} of version {} is not supported; the file is from a newer release", layer.type, layer.version);
     }
     for (const auto& [name, attribute] : layer.attributes) {
       if (const auto* graph = std::get_if<std::shared_ptr<const Network>>(&attribute))

@@ -46,6 +46,7 @@ Survivors suppress_together(const NmsRule& rule, int64_t limit, const Field& fie
 }
 
 Survivors suppress_by_class(const Suppressor& suppressor, const Field& field) {
+  in_range(suppressor.images * field.scores.shape()[0], 1, 2 * kMaxRepeats, "the batch times the classes");
   std::vector<Value> tables, keys, counts;
   for (int64_t lane = 0; lane < in_range(field.scores.shape()[0], 1, kMaxRepeats, "the number of classes"); ++lane) {
     const Field own{slice(field.boxes, 0, lane, 1), slice(field.scores, 0, lane, 1), slice(field.classes, 0, lane, 1)};

@@ -14,6 +14,7 @@ struct Suppressor {
   /// Only so many of a class's best boxes compete; with `best_class_only`, so many in all.
   int64_t candidates = kMaxElements;
   bool best_class_only = false;  ///< A box competes for one class, and not for each.
+  int64_t images = 1;            ///< How often it is applied, which bounds the graph together with the classes.
 };
 
 struct Survivors {

@@ -121,6 +121,10 @@ Labels read_labels(const std::string& path) {
     const bool is_yaml = extension == ".yaml" || extension == ".yml" || extension == ".json";
     Labels labels = is_yaml ? names_in_yaml(content) : split(content, "\r\n");
     if (labels.empty()) fail("the file holds no labels");
+    // An engine file keeps them as lines, none of them blank.
+    for (size_t i = 0; i < labels.size(); ++i) {
+      labels[i] = trimmed(labels[i]).empty() ? std::to_string(i) : on_one_line(labels[i]);
+    }
     return labels;
   });
 }

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <filesystem>
 #include <sstream>
 
 #include "program.hpp"
@@ -26,6 +27,17 @@ TEST_F(OtherFormats, DetectPaintsThePeopleInAVideo) {
     EXPECT_EQ(frames.at(2).at("detections").at(0).at("name"), person);
     EXPECT_THAT(probe(copy, "v", "stream=nb_read_frames"), ::testing::ElementsAre("6"));
   }
+}
+
+TEST_F(OtherFormats, AnOutputNeverReplacesTheWeights) {
+  for (const std::string extension : {".xml", ".bin"}) {
+    std::filesystem::copy(corpus_path("models/openvino/landmarks-regression-retail-0009" + extension),
+                          scratch.path("landmarks" + extension));
+  }
+  const std::string weights = scratch.path("landmarks.bin"), before = contents_of(weights);
+  expect_refusal({"compile", scratch.path("landmarks.xml"), "-o", weights}, 1, "landmarks.bin");
+  expect_refusal({"inspect", scratch.path("landmarks.xml"), "--trace", weights}, 1, "landmarks.bin");
+  EXPECT_TRUE(contents_of(weights) == before);
 }
 
 TEST_F(OtherFormats, InputsAndOutputsCutOnlyTensorFlowGraphs) {

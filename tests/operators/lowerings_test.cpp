@@ -184,6 +184,18 @@ TEST(Lowerings, AnEmptyBatchCanBeReshaped) {
   EXPECT_EQ(result_of("Reshape", {Tensor({DType::f32, {0, 12}}), int_tensor({0, -1, 4})}).shape(), (Shape{0, 3, 4}));
 }
 
+TEST(Lowerings, DetectionsAreNotUnrolledWithoutBound) {
+  const std::vector<Tensor> inputs{Tensor({DType::f32, {256, 2, 1, 4}}), Tensor({DType::f32, {256, 2, 256}})};
+  const Attributes rule{{"min_score", 0.F}, {"max_overlap", 0.5F}, {"limit", int64_t{2}}, {"class_limit", int64_t{1}}};
+  Network network{.inputs = {{"boxes", inputs[0].type()}, {"scores", inputs[1].type()}}, .outputs = {{"rows", {}}}};
+  network.layers = {layer("anyfer.SelectDetections", {"boxes", "scores"}, {"rows"}, rule)};
+  network.layers[0].version = 1;
+  EXPECT_THAT(error_of([&] { specialise(network, {inputs[0].shape(), inputs[1].shape()}); }),
+              ::testing::HasSubstr("the batch times the classes"));
+  network.layers[0].version = 2;
+  EXPECT_THAT(error_of([&] { check_operators(network); }), ::testing::HasSubstr("from a newer release"));
+}
+
 TEST(Lowerings, EinsumBroadcastsAndChains) {
   const Tensor a = Tensor::from_floats({2, 1, 2}, {1, 2, 3, 4}), b = Tensor::from_floats({1, 2, 2}, {1, 0, 1, 1});
   const Tensor c = Tensor::from_floats({2}, {1, 10});

@@ -67,6 +67,7 @@ TEST(Labels, AreReadFromYamlAndJson) {
                                    {"config.json", R"({"x": 1, "id2label": {"0": "cat", "1": "hot dog"}})"}}) {
     EXPECT_THAT(read_labels(scratch.write(name, file)), ElementsAre("cat", "hot dog"));
   }
+  EXPECT_THAT(read_labels(scratch.write("odd.json", R"(["hot\ndog", ""])")), ElementsAre("hot dog", "1"));
   EXPECT_THAT(error_of([&] { read_labels(scratch.write("x.yaml", "val: images")); }),
               HasSubstr("holds no class names"));
 }

@@ -3,6 +3,8 @@
 #include <cstring>
 #include <future>
 
+#include <thread>
+
 #include "backends/vulkan/commands.hpp"
 #include "backends/vulkan/gpu_device.hpp"
 #include "graph/builder.hpp"
@@ -147,6 +149,16 @@ TEST_F(Running, ALostDeviceFailsEveryLaterCall) {
     EXPECT_THAT(error_of([&] { request.output(0); }), HasSubstr("the GPU was reset or lost"));
     EXPECT_THAT(error_of([&] { request.submit(); }), HasSubstr("the GPU was reset or lost"));
   }
+}
+
+TEST_F(Running, AResetThatOnlyTheNextSubmissionWouldTellIsAnError) {
+  Capabilities integrated = lavapipe();
+  integrated.properties.deviceType = VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
+  Request request(plan_squares(std::make_shared<GpuDevice>(open({}, integrated), "vulkan")));
+  request.submit();
+  std::this_thread::sleep_for(std::chrono::milliseconds(250));
+  spy.submitting = VK_ERROR_DEVICE_LOST;
+  EXPECT_THAT(error_of([&] { request.wait(); }), HasSubstr("the GPU was reset or lost"));
 }
 
 TEST_F(Running, AGpuThatFinishesNothingIsGivenUp) {

@@ -14,7 +14,7 @@ from pathlib import Path
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from harness import CORPUS, Json, make_parser, run_anyfer
+from comparing import CORPUS, Json, make_parser, run_anyfer
 
 KEYS = ["mAP50-95", "mAP50", "mAP75", "mAP_small", "mAP_medium", "mAP_large"]
 KEYS += ["mAR1", "mAR10", "mAR100", "mAR_small", "mAR_medium", "mAR_large"]

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness import PHOTOS, Agreement, Json, detections_from, make_parser, run_anyfer
+from comparing import PHOTOS, Agreement, Json, detections_from, make_parser, run_anyfer
 
 # isort: split
 

@@ -9,7 +9,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import CORPUS, PHOTOS, Agreement, Json, detections_from, make_parser, run_anyfer
+from comparing import CORPUS, PHOTOS, Agreement, Json, detections_from, make_parser, run_anyfer
 
 # isort: split
 

@@ -63,6 +63,19 @@ class CopiedMirror final : public MirroredBuffer {
 
 }  // namespace
 
+void GpuStream::synchronise() {
+  const std::shared_ptr<Gpu>& gpu = allocator_->gpu();
+  gpu->wait(ticket_);
+  // After a reset, RADV ends the wait with success and refuses only the next submission. A reset takes long, so only
+  // a long run pays for an empty one.
+  constexpr double kLongRunMs = 200;
+  const std::optional<Stopwatch> since = std::exchange(since_submission_, std::nullopt);
+  if (!since || since->elapsed() < kLongRunMs || gpu->capabilities.is_software()) return;
+  Commands probe(gpu);
+  probe.record([](VkCommandBuffer) {});
+  probe.submit();
+}
+
 void GpuStream::upload(Address to, std::span<const std::byte> from) {
   synchronise();
   if (std::byte* mapped = GpuBuffer::of(to).mapped()) {

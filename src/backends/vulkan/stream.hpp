@@ -2,6 +2,7 @@
 
 #include "backends/vulkan/commands.hpp"
 #include "backends/vulkan/memory.hpp"
+#include "core/stopwatch.hpp"
 
 namespace anyfer::vulkan {
 
@@ -15,9 +16,12 @@ class GpuStream final : public Stream {
 
   void upload(Address to, std::span<const std::byte> from) override;
   void download(std::span<std::byte> to, Address from) override;
-  void synchronise() override { allocator_->gpu()->wait(ticket_); }
+  void synchronise() override;
 
-  void submit(Commands& commands) { ticket_ = commands.submit(); }
+  void submit(Commands& commands) {
+    ticket_ = commands.submit();
+    since_submission_.emplace();
+  }
 
  private:
   /// Big enough for a part of a copy of `bytes`.
@@ -26,6 +30,7 @@ class GpuStream final : public Stream {
 
   std::shared_ptr<Allocator> allocator_;
   uint64_t ticket_ = 0;
+  std::optional<Stopwatch> since_submission_;  ///< Until that has been waited for.
   std::unique_ptr<GpuBuffer> staging_;
   std::optional<Commands> copy_;
 };

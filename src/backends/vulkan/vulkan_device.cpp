@@ -22,9 +22,13 @@ std::string id_of(int index) { return text("vulkan:{}", index); }
 std::vector<Listing> list_devices() {
   std::vector<Listing> listings;
   for (const Capabilities& device : find_devices()) {
-    listings.push_back({{.id = id_of(listings.size()), .name = device.properties.deviceName, .card = device.card()},
-                        device.is_software(),
-                        device.is_nvidia()});
+    listings.push_back(
+        {{.id = id_of(listings.size()),
+          .name = device.properties.deviceName,
+          .properties = {{"driver", text("{} {}", device.properties12.driverName, device.properties12.driverInfo)}},
+          .card = device.card()},
+         device.is_software(),
+         device.is_nvidia()});
   }
   return listings;
 }

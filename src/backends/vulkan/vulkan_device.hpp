@@ -6,7 +6,7 @@ namespace anyfer::vulkan {
 
 /// What can be said of a device without opening it.
 struct Listing {
-  DeviceInfo info;  ///< Without properties.
+  DeviceInfo info;  ///< Of its properties, only the driver.
   bool is_software = false;
   bool is_nvidia = false;
 };

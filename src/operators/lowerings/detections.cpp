@@ -19,7 +19,8 @@ Results select_detections(Call& call) {
       .rule = {call.attribute<float>("min_score"), call.attribute<float>("max_overlap"), call.flag("best_class_only")},
       .limit = call.attribute<int64_t>("limit"),
       .class_limit = call.integer("class_limit", kMaxElements),
-      .best_class_only = call.flag("best_class_only")};
+      .best_class_only = call.flag("best_class_only"),
+      .images = batch_of(scores)};
   std::vector<Value> tables, counts;
   for (int64_t item = 0; item < batch_of(scores); ++item) {
     const auto [rows, count] = suppress(suppressor, item_of(boxes, item), item_of(scores, item));
@@ -126,7 +127,8 @@ Results detection_output(Call& call) {
       .rule = {is_mxnet ? std::nextafter(least, -INFINITY) : least, call.attribute<float>("nms_threshold")},
       .limit = keep_top_k > 0 ? keep_top_k : (top_k > 0 ? top_k : count) * classes,
       .candidates = top_k > 0 ? top_k : count,
-      .best_class_only = is_mxnet};
+      .best_class_only = is_mxnet,
+      .images = batch};
   std::vector<Survivors> images;
   for (int64_t item = 0; item < batch; ++item) {
     images.push_back(suppress(suppressor, item_of(boxes, item), item_of(scores, item)));

@@ -102,8 +102,8 @@ class Bf16Conv final : public TaskKernel {
     const auto traffic = [&](int64_t parts) {
       const int64_t slot_parts = tasks / parts;
       const int64_t band = round_up(ceil_div(slots, slot_parts), kBlockSide);
-      return 2 * staging_.elements(band) + ceil_div(panels_.size(), parts) * kBlockSide *
-                                               (weight_count / conv.output_channels()) * (1 + band / 128.0);
+      const int64_t weights = ceil_div(panels_.size(), parts) * kBlockSide * (weight_count / conv.output_channels());
+      return 2 * staging_.elements(band) + weights * (1 + band / 128.0);
     };
     int64_t best = 1;
     for (int64_t parts = 2; parts <= std::min(tasks, std::ssize(panels_)); ++parts) {

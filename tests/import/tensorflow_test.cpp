@@ -53,6 +53,7 @@ TEST(TensorFlow, TransposesLeaveNoSteps) {
   const Schedule schedule =
       make_schedule(specialise(import_network(kFiles + "classifier"), {{1, 8, 8, 3}}), Precision::f32, 1);
   std::vector<std::string_view> steps;
+  steps.reserve(schedule.steps.size());
   for (const Step& step : schedule.steps) steps.push_back(std::visit([](const auto& op) { return op.name; }, step.op));
   EXPECT_THAT(steps, ::testing::ElementsAre("conv", "conv", "conv", "reduce", "conv"));
 }

@@ -47,8 +47,8 @@ void for_each_run(const Json& expected, const std::function<void(Runner&, bool i
   Floats values(3 * area);
   for (int64_t i = 0; i < 3 * area; ++i) {
     const int64_t pixel = first == 2 ? i % area : i / 3, c = first == 2 ? i / area : i % 3;
-    const float byte =
-        image.pixel(pixel % width * image.width() / width, pixel / width * image.height() / height)[is_bgr ? 2 - c : c];
+    const int x = pixel % width * image.width() / width, y = pixel / width * image.height() / height;
+    const float byte = image.pixel(x, y)[is_bgr ? 2 - c : c];
     values[i] = (byte - means[c]) / deviations[c];
   }
   for_each_plan(expected, [&](Model& model, const std::shared_ptr<Device>& device, PlanOptions options) {

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include <numbers>
+
 #include "fixed_outputs.hpp"
 
 namespace anyfer::testing {
@@ -29,7 +31,7 @@ TEST(FormatHeads, ReadListsInAnyOrder) {
 }
 
 TEST(FormatHeads, ReadMediaPipesAnchorsAndSuppressAcrossClasses) {
-  const Tensor offsets = Tensor::from_floats({1, 2, 4}, {2, 4, 0, 5 * std::log(2.F), 2, 4, 0, 3});
+  const Tensor offsets = Tensor::from_floats({1, 2, 4}, {2, 4, 0, 5 * std::numbers::ln2_v<float>, 2, 4, 0, 3});
   expect_one_box(giving({offsets, Tensor::from_floats({1, 2, 2}, {0, 0.6, 0.5, 0})},
                         {{"detection.boxes", "output0"},
                          {"detection.scores", "output1"},

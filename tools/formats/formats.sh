@@ -13,7 +13,7 @@ command_formats() {
       *) die "there is no suite '$suite'; docs/formats.md lists them" ;;
     esac
     environment=$(python_environment_of $requirements)
-    "$environment/bin/python" -B tools/formats/compare.py "$suite" || status=1
+    "$environment/bin/python" -B tools/formats/run_suite.py "$suite" || status=1
   done
   return $status
 }

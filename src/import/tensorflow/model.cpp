@@ -72,6 +72,7 @@ class ModelReader {
  private:
   static std::vector<size_t> nodes_read_by(const Node& node) {
     std::vector<size_t> numbers;
+    numbers.reserve(node.inputs.size());
     for (const Edge& input : node.inputs) numbers.push_back(input->number);
     return numbers;
   }

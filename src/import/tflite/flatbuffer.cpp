@@ -52,7 +52,7 @@ TableList Table::tables(int slot) const {
 }
 
 Table TableList::at(int64_t index) const {
-  if (index < 0 || index >= size_) fail_as_damaged();
+  if (index < 0 || std::cmp_greater_equal(index, size_)) fail_as_damaged();
   return Table(buffer_, first_ + 4 * index);
 }
 

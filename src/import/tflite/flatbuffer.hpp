@@ -7,6 +7,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace anyfer::tflite {
@@ -17,7 +18,7 @@ std::string_view bytes_at(std::string_view buffer, uint64_t offset, uint64_t siz
 template <class T>
 T number_at(std::string_view buffer, uint64_t offset) {
   T value;
-  std::memcpy(&value, bytes_at(buffer, offset, sizeof value).data(), sizeof value);
+  bytes_at(buffer, offset, sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
   return value;
 }
 
@@ -64,7 +65,7 @@ class TableList {
   /// Fails outside the list.
   Table at(int64_t index) const;
   /// An empty table outside the list.
-  Table find(int64_t index) const { return index >= 0 && index < size_ ? at(index) : Table(); }
+  Table find(int64_t index) const { return index >= 0 && std::cmp_less(index, size_) ? at(index) : Table(); }
 
  private:
   std::string_view buffer_;

@@ -130,6 +130,7 @@ Results detection_output(Call& call) {
       .best_class_only = is_mxnet,
       .images = batch};
   std::vector<Survivors> images;
+  images.reserve(batch);
   for (int64_t item = 0; item < batch; ++item) {
     images.push_back(suppress(suppressor, item_of(boxes, item), item_of(scores, item)));
   }

@@ -74,6 +74,7 @@ Results clustered_priors(Call& call) {
   const Floats widths = floats(call, "width"), heights = floats(call, "height");
   if (widths.size() != heights.size()) fail("there are {} widths for {} heights", widths.size(), heights.size());
   std::vector<Form> forms;
+  forms.reserve(widths.size());
   for (size_t i = 0; i < widths.size(); ++i) forms.push_back({widths[i], heights[i]});
   return priors_of(call, grid, forms);
 }

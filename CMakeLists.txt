@@ -13,10 +13,11 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-comp
 
 include(CTest)
 include(cmake/Modules.cmake)
+# Before the sanitizers, whose run times have threads too: without -pthread, builds would not share the compiler's cache.
+find_package(Threads REQUIRED)
 include(cmake/Sanitizers.cmake)
 
 find_package(PkgConfig REQUIRED)
-find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 

@@ -2,6 +2,7 @@
 
 #include <new>
 
+#include "backends/jpeg/decoder.hpp"
 #include "core/error.hpp"
 
 namespace anyfer {
@@ -21,6 +22,8 @@ std::shared_ptr<std::byte> Device::allocate_pinned(size_t bytes) { return alloca
 std::unique_ptr<Buffer> Device::borrow(void*, size_t) {
   fail("{} cannot use device memory from another library; only a CUDA device can", info().id);
 }
+
+std::unique_ptr<JpegDecoder> Device::create_jpeg_decoder() { return nullptr; }
 
 std::shared_ptr<std::byte> allocate_on_host(size_t bytes) {
   constexpr std::align_val_t kAlignment{64};

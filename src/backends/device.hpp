@@ -99,6 +99,7 @@ class Kernel {
   virtual bool multiplies_in_bf16() const { return false; }
 };
 
+class JpegDecoder;
 class WeightStore;
 
 /// One way to run a step.
@@ -136,6 +137,8 @@ class Device {
   virtual std::unique_ptr<Buffer> borrow(void* pointer, size_t bytes);
   virtual std::unique_ptr<Stream> create_stream() = 0;
   virtual std::unique_ptr<Encoder> create_encoder() = 0;
+  /// Null, as by default, if JPEG files are better decoded by the host.
+  virtual std::unique_ptr<JpegDecoder> create_jpeg_decoder();
 
   /// Every kernel that can run the step. The planner and the tests both choose from this one list.
   virtual std::vector<Candidate> candidates(const Step& step) = 0;

@@ -314,10 +314,6 @@ const anyfer_detections_info* anyfer_detections_describe(const anyfer_detections
 anyfer_status anyfer_detections_paint(const anyfer_detections* detections, anyfer_image image, uint8_t* painted);
 void anyfer_detections_free(anyfer_detections* detections);
 
-/* The anyfer program, whose main() calls only this. It takes the process for its own: it handles signals, and may start
- * the executable again with other arguments. */
-int anyfer_main(int argc, char** argv);
-
 #ifdef __cplusplus
 }
 #endif

@@ -2,6 +2,7 @@
 
 // anyfer's C++ API, for C++17 and later. It is all inline over anyfer.h, which says what each function does.
 // Failures are thrown as Error. An object is a shared handle: a copy is the same object, and the last one frees it.
+// Of the namespace detail, only the handles' get() is part of the API. Later releases may add fields at a struct's end.
 
 #include <anyfer/anyfer.h>
 

@@ -1,5 +1,5 @@
-#include <anyfer/anyfer.h>
+#include "api/program.hpp"
 
 #include "cli/command_line.hpp"
 
-int anyfer_main(int argc, char** argv) { return anyfer::cli::execute(argc, argv); }
+int anyfer_private_main(int argc, char** argv) { return anyfer::cli::execute(argc, argv); }

@@ -1,3 +1,3 @@
-#include <anyfer/anyfer.h>
+#include "api/program.hpp"
 
-int main(int argc, char** argv) { return anyfer_main(argc, argv); }
+int main(int argc, char** argv) { return anyfer_private_main(argc, argv); }

@@ -24,7 +24,8 @@ mv "$scratch/first" "$prefix"
 library=$(find "$prefix" -name libanyfer.so)
 
 # What is exported is what the header declares, and what earlier releases exported.
-exported=$("${cxx%g++}nm" --dynamic --defined-only --format=just-symbols "$library" | sed 's/@.*//; /^ANYFER_/d' | sort)
+exported=$("${cxx%g++}nm" --dynamic --defined-only --format=just-symbols "$library" | sed 's/@.*//; /^ANYFER_/d' |
+  grep -vx anyfer_private_main | sort)
 diff <(grep -oE '\banyfer_[a-z_]+\(' "$prefix/include/anyfer/anyfer.h" | tr -d '(' | sort -u) - <<<"$exported"
 diff <(sort tests/api/symbols.txt) - <<<"$exported"
 if grep -h '#include' "$prefix"/include/anyfer/* | grep -vE '<([a-z_]+|std[a-z]+\.h|anyfer/anyfer\.h)>'; then

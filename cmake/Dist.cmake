@@ -5,11 +5,14 @@ set(dist COMPONENT dist EXCLUDE_FROM_ALL)
 install(TARGETS anyfer_library RUNTIME_DEPENDENCY_SET libraries LIBRARY DESTINATION lib ${dist})
 install(RUNTIME_DEPENDENCY_SET libraries DESTINATION lib ${dist}
         PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|dl|m|pthread|resolv|rt|util)\\.so")
-install(FILES LICENSE README.md DESTINATION . ${dist})
-install(DIRECTORY examples samples DESTINATION . ${dist})
-install(FILES tools/dist/completions/anyfer.bash DESTINATION share/bash-completion/completions RENAME anyfer ${dist})
-install(FILES tools/dist/completions/_anyfer DESTINATION share/zsh/site-functions ${dist})
-install(FILES tools/dist/completions/anyfer.fish DESTINATION share/fish/vendor_completions.d ${dist})
+
+# The component `extras`, which the archives of all processors hold.
+set(extras COMPONENT extras EXCLUDE_FROM_ALL)
+install(FILES LICENSE README.md DESTINATION . ${extras})
+install(DIRECTORY docs examples samples DESTINATION . ${extras})
+install(FILES tools/dist/completions/anyfer.bash DESTINATION share/bash-completion/completions RENAME anyfer ${extras})
+install(FILES tools/dist/completions/_anyfer DESTINATION share/zsh/site-functions ${extras})
+install(FILES tools/dist/completions/anyfer.fish DESTINATION share/fish/vendor_completions.d ${extras})
 
 # CMake strips only its own targets, and INSTALL_RPATH would keep the run path that conda's compiler adds by itself.
 # The other libraries come with $ORIGIN as theirs. RPATH, unlike RUNPATH, outranks the user's LD_LIBRARY_PATH.

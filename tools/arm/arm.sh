@@ -54,15 +54,15 @@ copy_libraries() {
 }
 
 pack_for_arm() {
-  local folder=build-arm/anyfer needed archive
+  local folder=build-arm/anyfer component needed archive
   rm -rf $folder
-  cmake --install build-arm --component anyfer --prefix "$PWD/$folder" >/dev/null
-  cp -r LICENSE README.md examples samples $folder
+  for component in anyfer extras; do cmake --install build-arm --component $component --prefix "$PWD/$folder" >/dev/null; done
   python tools/dist/licences.py "$toolchain" $folder
   cp "$sysroot/usr/share/doc/miniz/copyright" $folder/share/anyfer/licences/miniz.txt
   llvm-strip --strip-unneeded $folder/bin/anyfer $folder/lib/libanyfer.so.1
   patchelf --set-rpath '$ORIGIN' $folder/lib/libanyfer.so.1
   copy_libraries $folder/lib/libanyfer.so.1 $folder
+  python tools/dist/isolate.py $folder
 
   needed=$(llvm-objdump --private-headers $folder/bin/anyfer $folder/lib/*.so* | grep -o 'GLIBC_[0-9.]*' | sort -uV | tail -1)
   printf '%s\n' "$needed" GLIBC_$arm_glibc | sort -CV || die "the archive needs $needed, which is above $arm_glibc"
@@ -79,6 +79,8 @@ command_arm() {
   compile_in build-arm anyfer dla_tests kernels_tests models_tests
   pack_for_arm
   emulate build-arm/anyfer/bin/anyfer devices | grep 'simd: NEON' || die "the aarch64 program does not run on NEON"
+  emulate build-arm/anyfer/bin/anyfer detect -m "$ANYFER_SHARED/corpus/models/onnx/yolox_nano.onnx" samples/coffee.png \
+    -o build-arm/coffee-detected.jpg | grep cup || die "the aarch64 archive does not find the sample's cup"
   emulate build-arm/bin/dla_tests --gtest_brief=1
   export ANYFER_TEST_DEVICE=cpu
   emulate build-arm/bin/kernels_tests --gtest_brief=1

@@ -7,7 +7,9 @@ make_release() {
   local release=$PWD/$1/anyfer component version
   set_up_python
   rm -rf "$1"
-  for component in anyfer dist; do cmake --install build --component $component --strip --prefix "$release" >/dev/null; done
+  for component in anyfer extras dist; do
+    cmake --install build --component $component --strip --prefix "$release" >/dev/null
+  done
   python tools/dist/licences.py "$toolchain" "$release"
   python tools/dist/isolate.py "$release"
   python tools/dist/check.py "$release"

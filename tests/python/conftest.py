@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,15 @@ def corpus():
     if not folder.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("no corpus: set ANYFER_SHARED")
     return folder
+
+
+@pytest.fixture(scope="session")
+def unpacked(tmp_path_factory):
+    """The release archive."""
+    folder = tmp_path_factory.mktemp("moved here")
+    [archive] = Path(os.environ.get("ANYFER_DIST", "dist")).glob("*.tar.gz")
+    subprocess.run(["tar", "xf", archive, "-C", folder], check=True)
+    return folder / "anyfer"
 
 
 @pytest.fixture(scope="session")

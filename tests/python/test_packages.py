@@ -12,16 +12,7 @@ import pytest
 
 import anyfer
 
-DIST = Path(os.environ.get("ANYFER_DIST", "dist")).absolute()
 SYSTEM_LIBRARY = re.compile(r"ld-linux|lib(c|dl|m|pthread|resolv|rt|util)[.-]|libcuda\.|libnvidia-")
-
-
-@pytest.fixture(scope="module")
-def unpacked(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("moved here")
-    [archive] = DIST.glob("*.tar.gz")
-    subprocess.run(["tar", "xf", archive, "-C", folder], check=True)
-    return folder / "anyfer"
 
 
 @pytest.mark.parametrize("package", ["archive", "wheel"])
@@ -63,13 +54,3 @@ except anyfer.Error:
     print(anyfer.Detector({str(yolo)!r}, "cpu").detect("samples/coffee.png").detections[0].name)
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "cup\n"
-
-
-@pytest.mark.parametrize(
-    ("line", "expected"),
-    [("de", "detect devices"), ("detect --tu", "--tune --tune-time"), ("bench -d c", "cpu cuda"), ("run mod", "")],
-)
-def test_bash_completes(unpacked, line, expected):
-    script = 'source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _anyfer "$1"; echo "${COMPREPLY[*]}"'
-    command = ["bash", "-c", script, unpacked / "share/bash-completion/completions/anyfer", unpacked / "bin/anyfer"]
-    assert subprocess.check_output([*command, *line.split()], text=True) == expected + "\n"

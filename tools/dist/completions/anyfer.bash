@@ -2,6 +2,7 @@
 _anyfer() {
   local word=${COMP_WORDS[COMP_CWORD]} command=() choices=
   ((COMP_CWORD == 1)) || command=("${COMP_WORDS[1]}")
+  [[ ${COMP_WORDS[*]:1:2} != "container run" ]] || command=(container run)
   case ${COMP_WORDS[COMP_CWORD - 1]} in
     -d | --device) choices='auto gpu cpu cuda vulkan dla' ;;
     --precision) choices='auto f32 f16 bf16' ;;

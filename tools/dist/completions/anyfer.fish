@@ -1,8 +1,10 @@
 # Completes commands and options from the program's own help, and anything else as a file name.
 function __anyfer_options
     set -l words (commandline -opc)
+    set -l command $words[2]
+    test "$words[2..3]" = 'container run'; and set command container run
     string match -q -- '-*' (commandline -ct)
-    and anyfer $words[2..2] --help 2>/dev/null | sed -nE 's/^ +(-., +)?(--?[a-z][a-z0-9_-]+).*/\2/p'
+    and anyfer $command --help 2>/dev/null | sed -nE 's/^ +(-., +)?(--?[a-z][a-z0-9_-]+).*/\2/p'
 end
 
 complete -c anyfer -n __fish_use_subcommand -f -a "(anyfer --help | sed -nE '/^SUBCOMMANDS/,/^\$/s/^  ([a-z_]+).*/\1/p')"

@@ -22,3 +22,6 @@ __all__ = [
     "load",
 ]
 __version__ = _native.version
+
+for _name in __all__:
+    globals()[_name].__module__ = __name__  # Pickles hold it, and must outlive the private modules' names.

@@ -4,55 +4,81 @@ Outputs belong to the library of the inputs. PyTorch and CuPy allocate them on t
 on that stream too, so their allocators reuse memory only after the run, as they do after a kernel of their own.
 """
 
+import functools
 import sys
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from anyfer import _native
 
 Array: TypeAlias = Any
 """Of NumPy, PyTorch, CuPy or JAX, which share no type."""
+Shape: TypeAlias = tuple[int, ...]
 
 _DLPACK_CUDA = 2
 _LEGACY_DEFAULT_STREAM = 1
 _ALIGNMENT = 64
 """What the kernels need of GPU memory. Only a slice of a tensor can lack it."""
+_ELEMENTS = frozenset(map(np.dtype, "?bBhHiIqQefd"))
+
+
+def dense(values: object) -> NDArray[Any]:
+    """Returns an array that the library can read, which is the given one if possible."""
+    if type(values) is np.ndarray and values.flags.carray and values.dtype in _ELEMENTS:
+        return values
+    array = np.asarray(values)
+    dtype = array.dtype.newbyteorder("=") if array.dtype.kind in "iuf" else array.dtype
+    if dtype not in _ELEMENTS:
+        found = dtype if isinstance(values, np.ndarray) else f"a {type(values).__name__}"
+        raise TypeError(f"a tensor is an array of float16, float32, float64, integers or bool, not {found}")
+    return np.require(array, dtype, ("C", "A"))
 
 
 class Output:
     """One output of a plan."""
 
     def __init__(self, dtype: str, shape: Sequence[int], device: _native.Device) -> None:
-        self.dtype, self.shape, self.device = dtype, tuple(shape), device
+        self.dtype, self.shape, self.device = np.dtype(dtype), tuple(shape), device
+        self.dtype_name = dtype
         self.spare: list[_native.Tensor] = []
         """Device memory that was lent and has come back."""
 
 
 class Host:
-    """NumPy, and anything that it can read."""
+    """NumPy, and anything that it can read. `like` is one of the inputs, and tells the GPU."""
 
     waits = True
 
     def stream(self, like: Array) -> int | None:
         return None
 
-    def prepare(self, array: Array) -> Array:
-        """Returns a dense array, which is the given one if possible."""
-        is_ready = type(array) is np.ndarray and array.flags.carray
-        return array if is_ready else np.require(array, requirements=("C", "A"))
+    def export(self, array: Array) -> tuple[object, Shape]:
+        """Returns what a request reads. That keeps a copy alive, if one had to be made."""
+        array = dense(array)
+        return array, array.shape
 
-    def export(self, array: Array) -> object:
+    def allocate(self, output: Output, like: Array) -> tuple[object, Array]:
+        """Returns what a request writes, and the array whose memory that is."""
+        array = np.empty(output.shape, output.dtype)
+        return array, array
+
+    def adopt(self, arrays: list[Array]) -> list[Array]:
+        """Turns the allocated arrays into the caller's results, after the run."""
+        return arrays
+
+    def upload(self, array: NDArray[Any], like: Array) -> Array:
         return array
 
-    def allocate(self, output: Output, like: Array) -> Array:
-        return np.empty(output.shape, output.dtype)
 
-    def adopt(self, array: Array) -> Array:
-        """Turns what allocate gave into the caller's result, after the run."""
-        return array
+class DefaultStream(Host):
+    """For bare pointers to CUDA memory."""
+
+    def stream(self, like: Array) -> int:
+        return _LEGACY_DEFAULT_STREAM
 
 
 class Torch(Host):
@@ -62,22 +88,29 @@ class Torch(Host):
         import torch
 
         self.torch = torch
+        self.dtypes = {dtype.name: getattr(torch, dtype.name, None) for dtype in _ELEMENTS}
+        # Triton's launcher asks in this way too: torch.cuda.current_stream takes longer than a kernel's launch.
+        self.current_stream: Callable[[int], int] = torch._C._cuda_getCurrentRawStream
 
     def stream(self, like: Array) -> int:
-        return int(self.torch.cuda.current_stream(like.get_device()).cuda_stream)
+        return self.current_stream(like.get_device())
 
-    def prepare(self, array: Array) -> Array:
-        array = array.contiguous()
-        return array.clone() if array.data_ptr() % _ALIGNMENT else array
+    def export(self, array: Array) -> tuple[object, Shape]:
+        if not array.is_contiguous() or array.data_ptr() % _ALIGNMENT:
+            array = array.clone(memory_format=self.torch.contiguous_format)
+        return self.torch.to_dlpack(array), array.shape
 
-    def export(self, array: Array) -> object:
-        return self.torch.to_dlpack(array)
+    def allocate(self, output: Output, like: Array) -> tuple[object, Array]:
+        array = like.new_empty(output.shape, dtype=self.dtypes[output.dtype_name])
+        return self.torch.to_dlpack(array), array
 
-    def allocate(self, output: Output, like: Array) -> Array:
-        return like.new_empty(output.shape, dtype=getattr(self.torch, output.dtype))
+    def upload(self, array: NDArray[Any], like: Array) -> Array:
+        return self.torch.as_tensor(array, device=like.device)
 
 
 class CuPy(Host):
+    """Its exports ask for no ordering, as the run goes on the current stream."""
+
     waits = False
 
     def __init__(self) -> None:
@@ -88,66 +121,69 @@ class CuPy(Host):
     def stream(self, like: Array) -> int:
         return int(self.cupy.cuda.get_current_stream(like.device.id).ptr)
 
-    def prepare(self, array: Array) -> Array:
-        return array if array.flags.c_contiguous and array.data.ptr % _ALIGNMENT == 0 else array.copy(order="C")
+    def export(self, array: Array) -> tuple[object, Shape]:
+        if not array.flags.c_contiguous or array.data.ptr % _ALIGNMENT:
+            with array.device:
+                array = array.copy(order="C")
+        return array.__dlpack__(stream=-1), array.shape
 
-    def export(self, array: Array) -> object:
-        return array.__dlpack__(stream=-1)  # No ordering is asked for, as the run goes on the current stream.
-
-    def allocate(self, output: Output, like: Array) -> Array:
+    def allocate(self, output: Output, like: Array) -> tuple[object, Array]:
         with like.device:
-            return self.cupy.empty(output.shape, output.dtype)
+            array = self.cupy.empty(output.shape, output.dtype)
+        return array.__dlpack__(stream=-1), array
+
+    def upload(self, array: NDArray[Any], like: Array) -> Array:
+        with like.device:
+            return self.cupy.asarray(array)
 
 
 class _Loan:
     """Lives for as long as another library uses a block of our memory."""
 
 
-class Jax(Host):
+class Jax(DefaultStream):
     """Its arrays may not be written and its streams are hidden, so outputs are lent to it, and the run is waited for.
 
     It gives a block back only when its own work on it is done.
     """
 
-    def stream(self, like: Array) -> int:
-        return _LEGACY_DEFAULT_STREAM
+    def export(self, array: Array) -> tuple[object, Shape]:
+        return array.__dlpack__(stream=_LEGACY_DEFAULT_STREAM), array.shape
 
-    def prepare(self, array: Array) -> Array:
-        return array
-
-    def export(self, array: Array) -> object:
-        return array.__dlpack__(stream=_LEGACY_DEFAULT_STREAM)
-
-    def allocate(self, output: Output, like: Array) -> Array:
+    def allocate(self, output: Output, like: Array) -> tuple[object, Array]:
         try:
             block = output.spare.pop()
         except IndexError:
-            block = _native.Tensor.on_device(output.device, output.dtype, output.shape)
+            block = _native.Tensor.on_device(output.device, output.dtype_name, output.shape)
         loan = _Loan()
         weakref.finalize(loan, output.spare.append, block)
-        return _native.lend(block.pointer, output.dtype, output.shape, like.__dlpack_device__()[1], loan)
+        lent = _native.lend(block.pointer, output.dtype_name, output.shape, like.__dlpack_device__()[1], loan)
+        return lent, lent
 
-    def adopt(self, array: Array) -> Array:
-        return sys.modules["jax"].numpy.from_dlpack(array)
+    def adopt(self, arrays: list[Array]) -> list[Array]:
+        return [sys.modules["jax"].numpy.from_dlpack(array) for array in arrays]
+
+    def upload(self, array: NDArray[Any], like: Array) -> Array:
+        return sys.modules["jax"].device_put(array, like.device)
 
 
 HOST = Host()
 _ON_GPU: dict[str, type[Host]] = {"torch": Torch, "cupy": CuPy, "jax": Jax, "jaxlib": Jax}
-_by_class: dict[type, Host] = {}
+
+
+@functools.cache
+def _library_of_gpu_class(kind: type) -> Host:
+    for base in kind.__mro__:
+        if library := _ON_GPU.get(base.__module__.partition(".")[0]):
+            return library()
+    raise TypeError(f"a tensor on the GPU must be PyTorch's, CuPy's or JAX's, not a {kind.__name__}")
 
 
 def library_of(array: Array) -> Host:
-    if type(array) is np.ndarray:
+    kind: type = type(array)
+    if kind is np.ndarray:
         return HOST
     is_on_gpu = getattr(array, "is_cuda", None)  # PyTorch answers this much sooner than DLPack's question.
     if is_on_gpu is None:
         is_on_gpu = hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] == _DLPACK_CUDA
-    if not is_on_gpu:
-        return HOST
-    if type(array) not in _by_class:
-        packages = (base.__module__.partition(".")[0] for base in type(array).__mro__)
-        kind = next((_ON_GPU[package] for package in packages if package in _ON_GPU), None)
-        if kind is None:
-            raise TypeError(f"a tensor on the GPU must be PyTorch's, CuPy's or JAX's, not a {type(array).__name__}")
-        _by_class[type(array)] = kind()
-    return _by_class[type(array)]
+    return _library_of_gpu_class(kind) if is_on_gpu else HOST

@@ -1,16 +1,18 @@
+import operator
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from anyfer import _native
+from anyfer._arrays import dense
 from anyfer._devices import open_device
 from anyfer._model import Model
 from anyfer._options import precision_options
 
 
 def _sides(shape: Sequence[int | None]) -> list[int]:
-    return [-1 if side is None else side for side in shape]
+    return [-1 if side is None else operator.index(side) for side in shape]
 
 
 def _names(names: str | Sequence[str]) -> Sequence[str]:
@@ -19,7 +21,7 @@ def _names(names: str | Sequence[str]) -> Sequence[str]:
 
 def _attribute(name: str, value: object) -> object:
     if isinstance(value, np.ndarray):
-        return _native.Tensor.copy_of(np.require(value, requirements=("C", "A")))
+        return _native.Tensor.copy_of(dense(value))
     values = np.asarray(value)
     if values.ndim > 1 or values.dtype.kind not in "biufU":
         raise TypeError(f"the attribute {name} must be a number, a string, a list of those or an array, not {value!r}")
@@ -41,7 +43,7 @@ class Builder:
         return self
 
     def constant(self, name: str, values: ArrayLike) -> "Builder":
-        self._builder.constant(name, np.require(values, requirements=("C", "A")))
+        self._builder.constant(name, dense(values))
         return self
 
     def metadata(self, key: str, value: str) -> "Builder":

@@ -1,6 +1,8 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,8 +10,9 @@ from numpy.typing import ArrayLike
 from anyfer import _native
 from anyfer._arrays import Array
 from anyfer._devices import open_device
+from anyfer._forks import never_close_in_a_child
 from anyfer._model import ModelFile, read_model
-from anyfer._options import Shapes, precision_options, settings, shape_options
+from anyfer._options import Shapes, precision_options, settings, shape_options, tuning_options
 from anyfer._results import Pixels, Result
 
 
@@ -49,13 +52,19 @@ class Detector:
         tune: float | None = None,
         threads: int | None = None,
         shape: Shapes | None = None,
-        **detector_settings: object,
+        **detector_settings: Any,  # noqa: ANN401
     ) -> None:
+        for key in ("labels", "anchors"):  # `serialise` reads them again, perhaps from another working folder.
+            if (path := detector_settings.get(key)) is not None:
+                if not isinstance(path, str | os.PathLike):
+                    raise TypeError(f"{key} is the path of a file, not a {type(path).__name__}")
+                detector_settings[key] = Path(path).absolute()
         self._model = _native.Model.default_detector() if file is None else read_model(file)
         self._defaults = precision_options(precision, keep_f32) + shape_options(shape or {})
         self._defaults += settings(**detector_settings)
         opened = open_device(device, threads)
-        self._detector = _native.Detector(self._model, opened, self._defaults + settings(tune=tune))
+        self._detector = _native.Detector(self._model, opened, self._defaults + tuning_options(tune))
+        never_close_in_a_child(self)
         self.labels, self.device = self._detector.labels(), opened.id
 
     def detect(self, image: str | os.PathLike[str] | ArrayLike) -> Result:
@@ -72,10 +81,12 @@ class Detector:
     def detect_video(self, source: str | os.PathLike[str], *, stride: int = 1) -> Iterator[Result]:
         """Yields a result for every `stride`th frame of a file, a camera or a stream. An image is one frame."""
         frames = _native.Frames.open(os.fsencode(source), settings(stride=stride))
-        return (
+        results = (
             Result(self._detector.detect(pixels), pixels, os.fspath(source), index, seconds)
             for pixels, index, seconds in iter(frames.next, None)
         )
+        never_close_in_a_child(results)
+        return results
 
     def serialise(self) -> bytes:
         """Returns an engine file's content, with the settings. `Detector` opens it on any device."""
@@ -83,6 +94,3 @@ class Detector:
 
     def __reduce__(self) -> tuple[object, ...]:
         return Detector, (self.serialise(),)
-
-
-Detector.__module__ = "anyfer"  # Pickles name it, and must outlive this module's name.

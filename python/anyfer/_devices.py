@@ -1,6 +1,7 @@
 from dataclasses import dataclass
 
 from anyfer import _native
+from anyfer._options import settings
 
 
 @dataclass(frozen=True)
@@ -17,4 +18,4 @@ def devices() -> list[DeviceInfo]:
 
 
 def open_device(spec: str, threads: int | None) -> _native.Device:
-    return _native.Device(spec, [] if threads is None else [f"threads={threads}"])
+    return _native.Device(str(spec), settings(threads=threads))  # A torch.device prints as we name it.

@@ -7,11 +7,12 @@ from typing import Any, Literal
 import numpy as np
 
 from anyfer import _native
-from anyfer._arrays import HOST, Array, Host, Output, library_of
+from anyfer._arrays import HOST, Array, Host, Output, Shape, library_of
 from anyfer._devices import open_device
-from anyfer._options import precision_options, settings, shape_options
+from anyfer._forks import never_close_in_a_child
+from anyfer._options import precision_options, shape_options, tuning_options
 
-ModelFile = str | os.PathLike[str] | bytes
+ModelFile = str | os.PathLike[str] | bytes | bytearray | memoryview
 """A path, `hf:OWNER/REPO/FILE`, or a file's content."""
 
 _KEPT_SHAPES = 8
@@ -60,20 +61,39 @@ class _Specialised:
         return copies
 
 
-def _specialise(
-    model: _native.Model, device: _native.Device, options: list[str], *shapes: tuple[int, ...]
-) -> _Specialised:
-    ports = _ports(model.inputs())
-    given = {port.name: shape for port, shape in zip(ports, shapes, strict=True)}
-    batch = shapes[0][0] if shapes and shapes[0] else 1
-    if batch > 1 and all(port.shape[:1] == (1,) and given[port.name][:1] == (batch,) for port in ports):
-        given = {name: (1, *shape[1:]) for name, shape in given.items()}
-        options = [*options, f"batch={batch}"]
-    return _Specialised(_native.Plan(model, device, options + shape_options(given)), device)
+def _misfit(port: Port, shape: Shape) -> ValueError:
+    declared = ", ".join("?" if side is None else str(side) for side in port.shape)
+    return ValueError(f'input "{port.name}": the shape {list(shape)} does not fit the model\'s [{declared}]')
+
+
+def _fits(port: Port, shape: Shape) -> bool:
+    """An export for a batch of 1 takes a larger one."""
+    return len(shape) == len(port.shape) and all(
+        declared in (None, side) or (axis, declared) == (0, 1)
+        for axis, (declared, side) in enumerate(zip(port.shape, shape, strict=True))
+    )
+
+
+def _specialise(model: _native.Model, device: _native.Device, options: list[str], *shapes: Shape) -> _Specialised:
+    given = list(zip(_ports(model.inputs()), shapes, strict=True))
+    for port, shape in given:
+        if 0 in shape and shape != port.shape:
+            raise ValueError(f'input "{port.name}": the shape {list(shape)} is empty')
+        if port.shape and not shape:
+            raise _misfit(port, shape)
+    sized = {port.name: shape for port, shape in given if shape and 0 not in shape}
+    try:
+        return _Specialised(_native.Plan(model, device, options + shape_options(sized)), device)
+    except _native.Error:
+        # The library judges first, as it lets some formats' inputs take other shapes than they declare.
+        for port, shape in given:
+            if not _fits(port, shape):
+                raise _misfit(port, shape) from None
+        raise
 
 
 class Model:
-    """A model on a device, as `load` and `Builder.build` give it. Any threads may run it at once."""
+    """A model on a device, which only `load` and `Builder.build` make. Any threads may run it at once."""
 
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
@@ -85,10 +105,12 @@ class Model:
         self.metadata, self.device = model.metadata(), device.id
         self._model, self._defaults = model, defaults
         self._input_names = [port.name for port in self.inputs]
+        self._input_set = set(self._input_names)
         self._output_names = [port.name for port in self.outputs]
-        planner = functools.partial(_specialise, model, device, defaults + settings(tune=tune))
+        planner = functools.partial(_specialise, model, device, defaults + tuning_options(tune))
         self._for_shapes = functools.lru_cache(_KEPT_SHAPES)(planner)
         self._last: _Specialised | None = None
+        never_close_in_a_child(self)
         if all(None not in port.shape for port in self.inputs):
             self._last = self._for_shapes(*(port.shape for port in self.inputs))
 
@@ -96,29 +118,20 @@ class Model:
         """Takes arrays by name, or the array of a model's only input, and returns new arrays by name.
 
         The outputs are NumPy's, unless an input is a PyTorch, CuPy or JAX tensor on the GPU: then they are that
-        library's too, and nothing is copied. For PyTorch and CuPy the run is queued on the current stream.
+        library's too. For PyTorch and CuPy the run is queued on the current stream.
         """
-        arrays = self._in_order(inputs)
-        libraries = [library_of(array) for array in arrays]
         library: Host = HOST
         like, exported, shapes = None, [], []
-        for index, own in enumerate(libraries):
+        for array in self._in_order(inputs):
+            own = library_of(array)
             if own is not HOST:
                 if library is not HOST and type(own) is not type(library):
                     raise TypeError("the inputs on the GPU must be of one library")
-                library, like = own, arrays[index]
-            array = arrays[index] = own.prepare(arrays[index])
-            exported.append(own.export(array))
-            shapes.append(tuple(array.shape))
-
-        self._last = specialised = self._for_shapes(*shapes)
-        if specialised.has_fixed_outputs:
-            outputs = [library.allocate(output, like) for output in specialised.outputs]
-            specialised.run(exported, list(map(library.export, outputs)), library.stream(like), library.waits)
-            outputs = list(map(library.adopt, outputs))
-        else:
-            outputs = specialised.run(exported, (), library.stream(like), waits=True)
-        return dict(zip(self._output_names, outputs, strict=True))
+                library, like = own, array
+            tensor, shape = own.export(array)
+            exported.append(tensor)
+            shapes.append(shape)
+        return dict(zip(self._output_names, self._run(exported, shapes, library, like)))  # noqa: B905 - strict is slow
 
     def placement(self) -> list[Placement]:
         """Says which device and kernel compute each layer, for the shapes of the last run."""
@@ -135,19 +148,36 @@ class Model:
     def __reduce__(self) -> tuple[object, ...]:
         return load, (self.serialise(),)
 
+    def _run(
+        self, inputs: list[object], shapes: list[Shape], library: Host, like: Array, into: Sequence[object] = ()
+    ) -> list[Array]:
+        """Takes exported tensors in the ports' order. Returns new outputs, unless they are to go `into` given ones."""
+        self._last = specialised = self._for_shapes(*shapes)
+        if into or not specialised.has_fixed_outputs:
+            return [library.upload(copy, like) for copy in specialised.run(inputs, into, library.stream(like), True)]
+        written, outputs = [], []
+        for output in specialised.outputs:
+            tensor, array = library.allocate(output, like)
+            written.append(tensor)
+            outputs.append(array)
+        specialised.run(inputs, written, library.stream(like), library.waits)
+        return library.adopt(outputs)
+
     def _in_order(self, inputs: Array | Mapping[str, Array]) -> list[Array]:
         names = self._input_names
-        if type(inputs) is np.ndarray or not isinstance(inputs, Mapping):
+        if not hasattr(inputs, "keys"):  # As dict() tells a mapping; isinstance would take several times as long.
             if len(names) != 1:
                 raise ValueError(f"the model has the inputs {names}, so give a dictionary")
             return [inputs]
-        if set(inputs) != set(names):
+        if inputs.keys() != self._input_set:
             raise ValueError(f"the model has the inputs {names}, but was given {list(inputs)}")
         return [inputs[name] for name in names]
 
 
 def read_model(file: ModelFile) -> _native.Model:
-    return _native.Model.from_memory(file) if isinstance(file, bytes) else _native.Model.load(os.fsencode(file))
+    if isinstance(file, bytes | bytearray | memoryview):
+        return _native.Model.from_memory(bytes(file))
+    return _native.Model.load(os.fsencode(file))
 
 
 def load(
@@ -161,6 +191,3 @@ def load(
 ) -> Model:
     """Opens a model of any format that the program reads. `tune` is the most seconds to spend on timing kernels."""
     return Model(read_model(file), open_device(device, threads), precision_options(precision, keep_f32), tune)
-
-
-load.__module__ = "anyfer"  # Pickles name it, and must outlive this module's name.

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 Shapes = Mapping[str, Sequence[int]]
 
+_PRECISIONS = ("auto", "f32", "f16", "bf16")
+
 
 def _text(value: object) -> str:
     if isinstance(value, bool):
@@ -19,9 +21,20 @@ def settings(**values: object) -> list[str]:
 
 
 def shape_options(shapes: Shapes) -> list[str]:
-    return [f"shape={name}={'x'.join(map(str, shape))}" for name, shape in shapes.items() if len(shape) > 0]
+    if not isinstance(shapes, Mapping):
+        raise TypeError(f"shape maps an input's name to its shape, as in {{'images': (1, 3, 640, 640)}}, not {shapes}")
+    return [f"shape={name}={'x'.join(map(str, shape))}" for name, shape in shapes.items()]
 
 
+# The library sees these two only when it plans, which for a model with open shapes is at its first run.
 def precision_options(precision: str, keep_f32: Iterable[str]) -> list[str]:
+    if precision not in _PRECISIONS:
+        raise ValueError(f"the precision {precision!r} is none of {_PRECISIONS}")
     layers = [keep_f32] if isinstance(keep_f32, str) else keep_f32
     return [f"precision={precision}", *(f"keep_f32={layer}" for layer in layers)]
+
+
+def tuning_options(seconds: float | None) -> list[str]:
+    if seconds is not None and (isinstance(seconds, bool) or not seconds >= 0):
+        raise ValueError(f"tune is the most seconds to spend, such as 20, or None; not {seconds}")
+    return settings(tune=seconds)

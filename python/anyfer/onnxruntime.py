@@ -10,10 +10,10 @@ from numpy.typing import DTypeLike, NDArray
 
 import anyfer
 from anyfer import _native
-from anyfer._arrays import Array
+from anyfer._arrays import HOST, DefaultStream, Shape
 from anyfer._model import ModelFile
 
-__all__ = ["GraphOptimizationLevel", "InferenceSession", "OrtValue", "SessionOptions", "get_available_providers"]
+__all__ = ["GraphOptimizationLevel", "InferenceSession", "SessionOptions", "get_available_providers"]
 __version__ = anyfer.__version__
 
 _CPU = "CPUExecutionProvider"
@@ -85,22 +85,11 @@ def _device_for(providers: Sequence[_Provider] | None, options: Sequence[Mapping
     raise ValueError(f"none of the providers {names} stands for a device; those that do are {list(_DEVICE_OF)}")
 
 
-class OrtValue:
-    """A tensor of another library, for binding."""
-
-    def __init__(self, tensor: Array) -> None:
-        self._tensor = tensor
-
-    @staticmethod
-    def from_dlpack(data: Array) -> "OrtValue":
-        return OrtValue(data)
-
-
 class _IOBinding:
     """The caller's own memory for every input and output, which is how Ultralytics runs a model on CUDA."""
 
     def __init__(self) -> None:
-        self._inputs: dict[str, tuple[object, tuple[int, ...]]] = {}
+        self._inputs: dict[str, tuple[object, Shape]] = {}
         self._outputs: dict[str, object] = {}
 
     def bind_input(
@@ -124,12 +113,6 @@ class _IOBinding:
         buffer_ptr: int,
     ) -> None:
         self._outputs[name] = _at(device_type, device_id, element_type, shape, buffer_ptr)
-
-    def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
-        self._inputs[name] = ortvalue._tensor, tuple(ortvalue._tensor.shape)
-
-    def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
-        self._outputs[name] = ortvalue._tensor
 
 
 def _at(device_type: str, device_id: int, element_type: DTypeLike, shape: Sequence[int], pointer: int) -> object:
@@ -186,12 +169,14 @@ class InferenceSession:
     def run_with_iobinding(self, iobinding: _IOBinding, run_options: object = None) -> None:
         """On CUDA it runs after the work on the default stream. It returns when the outputs are there."""
         model = self._model
-        if iobinding._outputs.keys() != {port.name for port in model.outputs}:
-            raise ValueError(f"bind all of the outputs {[port.name for port in model.outputs]}, and no other")
-        bound = model._in_order(iobinding._inputs)
-        model._for_shapes(*(shape for _, shape in bound)).run(
-            [tensor for tensor, _ in bound],
-            [iobinding._outputs[port.name] for port in model.outputs],
-            stream=0 if model.device.startswith("cuda") else None,
-            waits=True,
+        for kind, ports, bound in (("in", model.inputs, iobinding._inputs), ("out", model.outputs, iobinding._outputs)):
+            if bound.keys() != {port.name for port in ports}:
+                raise ValueError(f"bind all of the {kind}puts {[port.name for port in ports]}, and no other")
+        inputs = [iobinding._inputs[port.name] for port in model.inputs]
+        model._run(
+            [tensor for tensor, _ in inputs],
+            [shape for _, shape in inputs],
+            DefaultStream() if model.device.startswith("cuda") else HOST,
+            like=None,
+            into=[iobinding._outputs[port.name] for port in model.outputs],
         )

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,7 @@ _SCHEMA = pa.schema(
     {
         "source": pa.string(),
         "frame": pa.int64(),
-        "seconds": pa.float64(),
+        "time": pa.float64(),
         "width": pa.int32(),
         "height": pa.int32(),
         "device": pa.string(),
@@ -37,6 +38,12 @@ _SCHEMA = pa.schema(
         "error": pa.string(),
     }
 )
+_SUFFIXES = re.compile(
+    r"\.(jpe?g|png|webp|avif|bmp|heic|tiff?"
+    r"|3gp|asf|avi|flv|h26[45]|hevc|m2ts|m4v|mjpe?g|mkv|mov|mp4|mpe?g|mts|ogv|ts|webm|wmv)",
+    re.IGNORECASE,
+)
+"""What `anyfer detect` takes from a folder, with the images that it reports as unread."""
 _ROWS_AT_ONCE = 1024
 """A long video's rows leave its worker in tables of this many."""
 _TASKS_PER_WORKER, _MOST_FILES_PER_TASK = 8, 256
@@ -56,7 +63,7 @@ def _row(result: anyfer.Result) -> dict[str, Any]:
         }
         for found in result
     ]
-    frame = {"frame": result.frame, "seconds": result.seconds, "width": width, "height": height}
+    frame = {"frame": result.frame, "time": result.seconds, "width": width, "height": height}
     return {**frame, "device": result.device, "detections": detections}
 
 
@@ -70,7 +77,7 @@ class _Worker:
         try:
             for result in self.detector.detect_video(os.fsdecode(source), stride=self.stride):
                 yield {"source": name, **_row(result)}
-        except anyfer.Error as error:
+        except (anyfer.Error, ValueError) as error:
             self.detector.detect(np.zeros((1, 1, 3), np.uint8))  # If the device is at fault, the task fails instead.
             yield {"source": name, "error": str(error)}
 
@@ -88,7 +95,7 @@ class _Worker:
 def _files_under(folder: Path) -> list[Path]:
     if not folder.is_dir():
         raise ValueError(f"{folder} is not a folder; give files as a list")
-    files = (path for path in folder.rglob("*") if path.is_file())
+    files = (path for path in folder.rglob("*") if _SUFFIXES.fullmatch(path.suffix) and not path.is_dir())
     return sorted(path for path in files if not any(part.startswith(".") for part in path.relative_to(folder).parts))
 
 
@@ -104,13 +111,13 @@ def detect(
 ) -> None:
     """Writes Parquet files to the new folder `output`, with a row for each image or frame.
 
-    `sources` is a folder or a list of files, which every node must find at the same paths. A file that cannot be read
-    gets a row with its `error`, after those of the frames that could. A worker that was given a GPU fails unless it
-    can use it.
+    `sources` is a folder of images and videos or a list of files, which every node must find at the same paths. A
+    file that cannot be read gets a row with its `error`, after those of the frames that could. A worker that was given
+    a GPU fails unless it can use it.
     """
     paths = _files_under(Path(sources)) if isinstance(sources, str | os.PathLike) else list(sources)
     if not paths:
-        raise ValueError("there are no files among the sources")
+        raise ValueError("there are no images or videos among the sources")
     if min(workers, cpus_per_worker, stride) < 1:
         raise ValueError("workers, cpus_per_worker and stride must be 1 or more")
     names = [os.fsencode(Path(path).absolute()) for path in paths]

@@ -8,12 +8,32 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 #include "arrays.hpp"
 
 namespace anyfer::python {
 
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+/// Before 3.14, an exiting Python ends a daemon thread that asks for the GIL with pthread_exit, whose unwinding aborts
+/// the process when it meets a destructor. So this stops such a thread for good, as later Pythons do themselves.
+class ReleasedGil {
+ public:
+  ReleasedGil() = default;
+  ReleasedGil(const ReleasedGil&) = delete;
+  ReleasedGil& operator=(const ReleasedGil&) = delete;
+  ~ReleasedGil() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      while (true) pause();
+    }
+  }
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
+};
+
+using WithoutGil = nb::call_guard<ReleasedGil>;
 
 /// Messages and a model's names need not be UTF-8.
 inline nb::str decoded(const std::string& text) {

@@ -19,7 +19,7 @@ nb::object next_frame(Frames& frames) {
   const Frame* frame = nullptr;
   std::unique_ptr<uint8_t[]> copy;
   {
-    const nb::gil_scoped_release release;
+    const ReleasedGil released;
     frame = frames.next();
     const Image image = frame ? frame->image : Image{};
     const size_t row = size_t{3} * image.width;
@@ -59,13 +59,13 @@ void bind_detection(nb::module_& module) {
       .def_static("open",
                   [](const nb::bytes& encoded, const Options& options) {
                     const std::string source = path_of(encoded);
-                    const nb::gil_scoped_release release;
+                    const ReleasedGil released;
                     return Frames(source, options);
                   })
       .def("next", next_frame);
   module.def("write_image", [](const Pixels& pixels, const nb::bytes& encoded) {
     const std::string path = path_of(encoded);
-    const nb::gil_scoped_release release;
+    const ReleasedGil released;
     write_image(image_of(pixels), path);
   });
 

@@ -50,13 +50,13 @@ void bind_models(nb::module_& module) {
       .def_static("load",
                   [](const nb::bytes& encoded) {
                     const std::string path = path_of(encoded);
-                    const nb::gil_scoped_release release;
+                    const ReleasedGil released;
                     return Model(path);
                   })
       .def_static("from_memory",
                   [](const nb::bytes& file) {
                     const std::string_view content(file.c_str(), file.size());
-                    const nb::gil_scoped_release release;
+                    const ReleasedGil released;
                     return Model::from_memory(content.data(), content.size());
                   })
       .def_static("default_detector", &Model::default_detector, WithoutGil())
@@ -71,7 +71,7 @@ void bind_models(nb::module_& module) {
       .def("serialise", [](const Model& model, bool as_onnx, const Options& options) {
         std::vector<char> file;
         {
-          const nb::gil_scoped_release release;
+          const ReleasedGil released;
           file = model.serialise(as_onnx ? ANYFER_ONNX : ANYFER_ENGINE, options);
         }
         return nb::bytes(file.data(), file.size());

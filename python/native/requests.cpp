@@ -24,7 +24,7 @@ class OrderedRequest {
 
   void run(const std::vector<ReadArray>& inputs, const std::vector<WrittenArray>& outputs,
            std::optional<uintptr_t> stream, bool waits) {
-    const nb::gil_scoped_release release;
+    const ReleasedGil released;
     for (size_t i = 0; i < inputs.size(); ++i) request_.bind_input(inputs_.at(i).name, borrow(inputs[i], &device_));
     for (size_t i = 0; i < outputs.size(); ++i) {
       request_.bind_output(outputs_.at(i).name, borrow(ReadArray(outputs[i]), &device_));

@@ -79,8 +79,8 @@ anyfer_status anyfer_frames_open(const char* source, const char* const* options,
     const int stride = given.take_integer("stride", 1, 1 << 20).value_or(1);
     given.refuse_the_rest();
     SourceList found = find_sources({required(source, "source")});
-    if (!found.problems.empty()) throw Error(found.problems[0]);
     if (!found.is_one_word) refuse("{}: it is a folder or a list; open its files one by one", source);
+    if (!found.problems.empty()) throw Error(found.problems[0]);
     return new anyfer_frames(std::move(found.sources.at(0)), stride);
   });
 }

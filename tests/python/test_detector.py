@@ -53,6 +53,9 @@ def test_what_is_no_image_is_refused(detector, tmp_path):
     (tmp_path / "text.jpg").write_text("not a picture")
     with pytest.raises(anyfer.Error, match=r"text\.jpg"):
         detector.detect(tmp_path / "text.jpg")
+    (tmp_path / "labels.txt").write_text("0 0.5 0.5 1 1")
+    with pytest.raises(ValueError, match=r"labels\.txt: it is a folder or a list"):
+        detector.detect(tmp_path / "labels.txt")
 
 
 def test_a_video_gives_what_the_command_gives(detector, yolo, corpus):
@@ -78,6 +81,7 @@ def test_a_result_shows_its_picture(detector, tmp_path):
     np.testing.assert_array_equal(Image.open(tmp_path / "painted.png"), painted)
     shown = Image.open(io.BytesIO(result._repr_jpeg_()))
     assert np.abs(np.asarray(shown, int) - painted).mean() < 4
+    assert b"anyfer._" not in pickle.dumps(result)
     copy = pickle.loads(pickle.dumps(result))
     assert copy.detections == result.detections
     np.testing.assert_array_equal(copy.painted(), painted)
@@ -93,3 +97,18 @@ def test_settings_travel_in_a_pickle(yolo, corpus):
         assert [found.name for found in each.detect(corpus / "images/bus.jpg")] == ["person"] * 3
     with pytest.raises(ValueError, match="confidence"):
         anyfer.Detector(yolo, "cpu", confidence=0.5)
+
+
+def test_a_file_of_labels_travels_from_any_working_folder(yolo, tmp_path, monkeypatch):
+    labels = [f"thing {index}" for index in range(80)]
+    (tmp_path / "labels.txt").write_text("\n".join(labels))
+    monkeypatch.chdir(tmp_path)
+    detector = anyfer.Detector(yolo, "cpu", labels="labels.txt")
+    monkeypatch.chdir("/")
+    pickled = pickle.dumps(detector)
+    (tmp_path / "labels.txt").unlink()
+    assert pickle.loads(pickled).labels == labels
+    with pytest.raises(TypeError, match="labels is the path"):
+        anyfer.Detector(yolo, "cpu", labels=labels)
+    with pytest.raises(TypeError, match="input's name"):
+        anyfer.Detector(yolo, "cpu", shape=(640, 640))

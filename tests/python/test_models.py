@@ -1,5 +1,6 @@
 import gc
 import pickle
+import re
 import sys
 import threading
 import time
@@ -45,10 +46,11 @@ def test_each_run_gives_new_arrays_for_its_own_shape(adder):
         np.testing.assert_array_equal(outputs["z"], -x, strict=True)
 
 
-def test_arrays_may_be_strided_read_only_or_unaligned(adder):
+def test_arrays_may_be_strided_read_only_unaligned_or_big_endian(adder):
     model, x = adder.build(), rows(6)
     unaligned = np.frombuffer(b"\0" + x.tobytes(), np.float32, offset=1).reshape(x.shape)
-    for view in (x[::-2], np.asfortranarray(x), np.broadcast_to(x[0], (3, 4)), unaligned, memoryview(x)):
+    strided = x[::-2], np.asfortranarray(x), np.broadcast_to(x[0], (3, 4))
+    for view in (*strided, unaligned, x.astype(">f4"), memoryview(x)):
         np.testing.assert_array_equal(model.run(view)["z"], -np.asarray(view))
 
 
@@ -75,6 +77,10 @@ def test_shapes_that_depend_on_the_data():
     assert [indices.tolist() for indices in found] == [[[1, 2, 3]], [[0, 1, 2]], [[]]]
 
 
+def test_an_input_that_is_declared_empty():
+    assert one_layer("Neg", "float32", [0, 4]).run(rows(0))["y"].shape == (0, 4)
+
+
 def test_an_export_for_one_item_takes_a_batch():
     x = rows(3)
     np.testing.assert_array_equal(one_layer("Neg", "float32", [1, 4]).run(x)["y"], -x)
@@ -84,10 +90,12 @@ def test_mistakes_are_named(adder, tmp_path):
     model = adder.build("cpu")
     with pytest.raises(ValueError, match=r"f32.*f64"):
         model.run(np.zeros((1, 4)))
-    with pytest.raises(TypeError, match="float32"):
-        model.run(np.zeros((1, 4), np.complex64))
-    with pytest.raises(anyfer.Error, match='"x"'):
-        model.run(np.zeros((1, 5), np.float32))
+    for no_tensor in (np.zeros((1, 4), np.complex64), "photo.jpg", None):
+        with pytest.raises(TypeError, match=r"float32.* not (complex64|a str|a NoneType)"):
+            model.run(no_tensor)
+    for shape in ((1, 5), (4,), (), (0, 4)):
+        with pytest.raises(ValueError, match=re.escape(f'input "x": the shape {list(shape)}')):
+            model.run(np.zeros(shape, np.float32))
     with pytest.raises(ValueError, match=r"\['x'\].*\['image'\]"):
         model.run({"image": rows(1)})
     with pytest.raises(anyfer.Error, match=r"missing\\xff\.onnx"):
@@ -97,7 +105,9 @@ def test_mistakes_are_named(adder, tmp_path):
     with pytest.raises(anyfer.Error, match="cuda"):
         adder.build("cuda:99")
     with pytest.raises(ValueError, match="precision"):
-        adder.build(precision="f8").run(rows(1))
+        adder.build(precision="f8")
+    with pytest.raises(ValueError, match="seconds"):
+        adder.build(tune=True)
     np.testing.assert_array_equal(model.run(rows(1))["z"], -rows(1))
 
 
@@ -105,9 +115,11 @@ def test_files_and_pickles_run_alike(adder, tmp_path):
     model = adder.build("cpu")
     (tmp_path / "adder.onnx").write_bytes(model.serialise("onnx"))
     pickled = pickle.dumps(model)
+    assert b"anyfer._" not in pickle.dumps((model.inputs, anyfer.devices()))
     assert model.serialise() in pickled
     assert b"anyfer._" not in pickled
-    for copy in (anyfer.load(tmp_path / "adder.onnx"), anyfer.load(model.serialise()), pickle.loads(pickled)):
+    files = tmp_path / "adder.onnx", model.serialise(), bytearray(model.serialise())
+    for copy in (*map(anyfer.load, files), pickle.loads(pickled)):
         np.testing.assert_array_equal(copy.run(rows(2))["y"], rows(2) + BIAS)
 
 

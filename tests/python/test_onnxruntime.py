@@ -49,6 +49,6 @@ def test_bound_memory_receives_the_outputs(file):
     binding.bind_output("y", "cpu", 0, np.float32, y.shape, y.ctypes.data)
     with pytest.raises(ValueError, match="bind all"):
         session.run_with_iobinding(binding)
-    binding.bind_ortvalue_output("z", onnxruntime.OrtValue.from_dlpack(z))
+    binding.bind_output("z", "cpu", 0, np.float32, z.shape, z.ctypes.data)
     session.run_with_iobinding(binding)
     assert (y[1].tolist(), z[1].tolist()) == ([1, 2, 3, 4], [-1] * 4)

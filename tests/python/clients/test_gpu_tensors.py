@@ -1,9 +1,11 @@
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import anyfer
+import anyfer.onnxruntime
 
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 ROWS = 1 << 20
@@ -35,9 +37,51 @@ def test_pytorch_runs_in_stream_order_without_waiting(model, own_stream):
 def test_pytorch_slices_and_gradients(model):
     torch = pytest.importorskip("torch")
     x = torch.randn(9, 4, device="cuda")
-    for view in (x[1:], x[::2], x.T.contiguous().T, torch.nn.Parameter(x)):
+    for view in (x[1:], x[::2], x.T.contiguous().T, x[::4][:1], x[0].expand(3, 4), torch.nn.Parameter(x)):
         assert torch.equal(model.run(view)["z"], -view)
     np.testing.assert_array_equal(model.run(x.cpu())["z"], -x.cpu().numpy(), strict=True)
+
+
+def test_pytorch_threads_on_streams_of_their_own(model):
+    torch = pytest.importorskip("torch")
+
+    def all_are_right(first):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            values = range(first, first + 40)
+            # Each input is strided, so its copy is freed while the run is still queued.
+            kept = [model.run(torch.full((1 << 16, 8), 1.0 * value, device="cuda")[:, ::2])["z"] for value in values]
+            return all((z == -value).all() for z, value in zip(kept, values, strict=True))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(all_are_right, range(0, 800, 100)))
+
+
+def test_bound_pointers_follow_the_default_stream(model):
+    torch = pytest.importorskip("torch")
+    session = anyfer.onnxruntime.InferenceSession(model.serialise(), providers=["CUDAExecutionProvider"])
+    x, y, z = torch.zeros(3, ROWS, 4, device="cuda")
+    binding = session.io_binding()
+    for bind, name, tensor in (
+        (binding.bind_input, "x", x),
+        (binding.bind_output, "y", y),
+        (binding.bind_output, "z", z),
+    ):
+        bind(name, "cuda", 0, np.float32, tuple(tensor.shape), tensor.data_ptr())
+    for value in (1, 2):
+        torch.cuda._sleep(SLOW_CYCLES)
+        x.fill_(value)
+        session.run_with_iobinding(binding)
+        with torch.cuda.stream(torch.cuda.Stream()):
+            assert (z == -value).all()
+
+
+@pytest.mark.parametrize("package", ["torch", "cupy", "jax.numpy"])
+def test_shapes_that_depend_on_the_data_give_the_inputs_library(model, package):
+    library = pytest.importorskip(package)
+    x = library.asarray(np.arange(4, dtype=np.float32), **({"device": "cuda"} if package == "torch" else {}))
+    builder = anyfer.Builder(17).input("x", "float32", [4]).layer("find", "NonZero", "x", "y")
+    y = builder.output("y", "int64", [1, None]).build("cuda").run(x)["y"]
+    assert (type(y), y.device, y.tolist()) == (type(x), x.device, [[1, 2, 3]])
 
 
 def test_a_tensor_on_the_gpu_is_refused_by_the_cpu(model, adder):

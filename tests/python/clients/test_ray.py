@@ -43,13 +43,14 @@ def folder(corpus, tmp_path_factory):
             shutil.copyfile(image, folder / str(copy) / image.name)
     shutil.copyfile(corpus / "video/people.mp4", folder / "people.mp4")
     (folder / "broken.jpg").write_text("not a picture")
+    (folder / "labels.txt").write_text("0 0.5 0.5 1 1")
     return folder
 
 
 @pytest.fixture(scope="module")
 def expected(detector, folder):
     """The frames of one process, by their source and number."""
-    files = [path for path in folder.rglob("*.*") if path.name != "broken.jpg"]
+    files = [path for path in folder.rglob("*.*") if path.name not in ("broken.jpg", "labels.txt")]
     results = (result for file in files for result in detector.detect_video(file, stride=STRIDE))
     return {(it.source, it.frame): [(list(box.xyxy), box.name, box.score) for box in it] for it in results}
 
@@ -89,3 +90,11 @@ def test_two_nodes_give_the_rows_of_one_process_though_a_worker_is_killed(detect
     with pytest.raises(ValueError, match="exist"):
         anyfer.ray.detect(detector, folder, output)
     check(output, folder, expected)
+
+
+def test_whatever_is_wrong_with_a_listed_file_is_its_row(detector, folder, tmp_path):
+    bad = [folder / "0", folder / "labels.txt", folder / "missing.jpg"]
+    anyfer.ray.detect(detector, [*bad, "samples/coffee.png"], tmp_path / "rows")
+    rows = {row["source"]: row for row in parquet.read_table(tmp_path / "rows").to_pylist()}
+    assert all(str(path) in rows.pop(str(path))["error"] for path in bad)
+    assert [(row["error"], row["time"], row["width"]) for row in rows.values()] == [(None, 0, 600)]

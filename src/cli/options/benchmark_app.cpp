@@ -6,7 +6,7 @@ namespace anyfer::cli {
 namespace {
 
 constexpr const char* kFlags = R"(Flags, as in OpenVINO's tool:
-  -m MODEL                   An ONNX file or an engine file (required)
+  -m MODEL                   A model or an engine file (required)
   -i PATH[,PATH...]          Images, .npy or .bin files, or folders; NAME:PATH picks the input (default: random)
   -d DEVICE                  CPU (default), GPU, GPU.N, AUTO[:A,B], MULTI:A,B, HETERO:A,B or BATCH:A(N)
   -hint HINT                 latency, throughput or tput (default), cumulative_throughput or ctput, none

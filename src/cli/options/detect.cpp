@@ -27,7 +27,7 @@ CLI::Option* add_setting(CLI::App& app, const Setting& setting, DetectorOptions&
 
 void add_detector_options(CLI::App& app, DetectorArguments& arguments) {
   app.add_option("-m,--model", arguments.model,
-                 "An ONNX file, an engine file or hf:OWNER/REPO/FILE (default: DETR-ResNet-50)")
+                 "A model, an engine file or hf:OWNER/REPO/FILE (default: DETR-ResNet-50)")
       ->option_text("MODEL");
   app.add_flag("-q,--quiet", arguments.quiet, "Print only errors, and JSON if that is asked for");
   app.add_flag("--conserve-cpu", arguments.conserve_cpu, "Sleep instead of spinning while the device works");

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs the suites that use a device on this machine's NVIDIA GPU, the kernel and model tests with each earlier generation's
-# kernels too, and then the kernel tests under compute-sanitizer.
+# kernels too, and then the kernel and JPEG tests under compute-sanitizer.
 # The build needs those generations: ANYFER_CUDA_ARCHITECTURES=all.
 #
 #   tools/gpu_check.sh [FOLDER OF THE TEST PROGRAMS] [CHECK...]
@@ -31,7 +31,11 @@ run_check() {
   # The suites pass on the CPU alone, so make sure of the GPU first.
   "$programs/anyfer" devices | grep -A1 '^cuda:0' | grep -q 'usable: yes' || return 1
   case $1 in
-    *check) in_shards compute-sanitizer --tool "$1" --require-cuda-init no --error-exitcode 1 "$programs/kernels_tests" || status=1 ;;
+    *check)
+      local sanitizer=(compute-sanitizer --tool "$1" --require-cuda-init no --error-exitcode 1)
+      in_shards "${sanitizer[@]}" "$programs/kernels_tests" || status=1
+      in_shards "${sanitizer[@]}" "$programs/vision_tests" --gtest_filter='DeviceJpeg.*' || status=1
+      ;;
     *)
       local -x ANYFER_CUDA_GENERATION=${1#native}
       local suites=(kernels models)

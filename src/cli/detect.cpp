@@ -67,7 +67,10 @@ int detect(const DetectArguments& arguments) {
     }
   };
   Printer printer(arguments, list.is_one_word, run.group().devices.size() > 1);
-  PipelineOptions options{.stride = arguments.stride, .tracks = arguments.track, .with_times = arguments.benchmark};
+  PipelineOptions options{.stride = arguments.stride,
+                          .tracks = arguments.track,
+                          .with_times = arguments.benchmark,
+                          .needs_pixels = arguments.benchmark || !painted_output(arguments).empty()};
   if (arguments.label_folder || !painted_output(arguments).empty()) {
     options.finish_image = [&](Frame& frame) { to_outputs(frame, &Output::write_early); };
   }

@@ -88,7 +88,7 @@ int detect_in(Dataset& dataset, const EvalArguments& arguments, Json& report) {
     }
     if (results) results->write(frame);
   };
-  const int exit_code = run.run(sources, {.deliver = deliver});
+  const int exit_code = run.run(sources, {.needs_pixels = false, .deliver = deliver});
   if (results) results->close();
   std::erase_if(dataset.samples, [](const Sample& sample) { return sample.path.empty(); });
   return exit_code;

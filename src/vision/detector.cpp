@@ -44,6 +44,7 @@ void Detector::find(std::span<const Image* const> images, std::span<Objects* con
     if (runner_.is_segmented()) bind_outputs();
     postprocessor_.run(runner_.stream(), placements, results);
   });
+  preprocessor_.finish();
   end_stage(&StageTimes::postprocess);
 }
 

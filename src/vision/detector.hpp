@@ -30,6 +30,8 @@ class Detector {
   const std::vector<Detection>& detect(const Image& image, StageTimes* times = nullptr);
 
   int batch() const { return preprocessor_.batch(); }
+  /// Whether images may be packed. The objects of one that comes back as declined mean nothing.
+  bool takes_packed() const { return preprocessor_.takes_packed(); }
   const Plan& plan() const { return runner_.plan(); }
   /// As in Recognition.
   const DetectorOptions& settings() const { return recognition_.settings; }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/jpeg/decoder.hpp"
 #include "core/error.hpp"
 
 namespace anyfer {
@@ -15,6 +16,11 @@ Image::Image(int64_t width, int64_t height, const PixelLender& lend)
   } else {
     own_.resize(width * height * kChannels);
   }
+}
+
+Image::Image(PackedJpeg& packed)
+    : size_{packed.header.geometry.width, packed.header.geometry.height}, packed_(&packed) {
+  if (packed.header.geometry.turn.transposes) std::swap(size_.width, size_.height);
 }
 
 Image Image::copy(const PixelLender& lend) const {

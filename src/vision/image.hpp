@@ -9,6 +9,8 @@ namespace anyfer {
 
 constexpr int64_t kMaxPixels = int64_t{1} << 28;  ///< 268 million: above the 200 of the largest phone cameras.
 
+struct PackedJpeg;
+
 struct Size {
   int width = 0;
   int height = 0;
@@ -28,6 +30,10 @@ class Image {
   /// share that memory. Fails without pixels and beyond kMaxPixels.
   Image(int64_t width, int64_t height, const PixelLender& lend = {});
 
+  /// An image whose pixels are left to a device to decode. The host knows only its size, and may use none of its
+  /// pixels.
+  explicit Image(PackedJpeg& packed);
+
   /// The same pixels in other memory.
   Image copy(const PixelLender& lend = {}) const;
 
@@ -35,6 +41,8 @@ class Image {
   int width() const { return size_.width; }
   int height() const { return size_.height; }
   int row_bytes() const { return width() * kChannels; }
+  size_t byte_count() const { return static_cast<size_t>(row_bytes()) * height(); }
+  PackedJpeg* packed() const { return packed_; }
 
   uint8_t* pixel(int x, int y) { return (lent_ ? lent_ : own_.data()) + y * row_bytes() + x * kChannels; }
   const uint8_t* pixel(int x, int y) const { return (lent_ ? lent_ : own_.data()) + y * row_bytes() + x * kChannels; }
@@ -49,6 +57,7 @@ class Image {
   Size size_;
   std::vector<uint8_t> own_;
   uint8_t* lent_ = nullptr;
+  PackedJpeg* packed_ = nullptr;
 };
 
 }  // namespace anyfer

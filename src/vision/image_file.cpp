@@ -30,12 +30,14 @@ Encode encoder_for(const std::string& path) {
 
 }  // namespace
 
-Image read_image(const std::string& path, const PixelLender& lend) {
+Image read_image(const std::string& path, const PixelLender& lend, PackedJpeg* packed) {
   const std::vector<std::byte> file = read_file(path, kMaxFileBytes);
   return in_context(path, [&] {
     const Decode decode = decoder_for({reinterpret_cast<const char*>(file.data()), file.size()});
     if (!decode) fail("not a JPEG, PNG or WebP image");
-    DecodedImage decoded = decode({reinterpret_cast<const uint8_t*>(file.data()), file.size()}, lend);
+    const std::span bytes(reinterpret_cast<const uint8_t*>(file.data()), file.size());
+    if (packed && decode == decode_jpeg && pack_jpeg(bytes, *packed)) return Image(*packed);
+    DecodedImage decoded = decode(bytes, lend);
     const int orientation = exif_orientation(decoded.exif);
     if (orientation == 1) return std::move(decoded.image);
     if (lend) decoded.image = decoded.image.copy();  // The upright image takes its place.

@@ -9,7 +9,8 @@ namespace anyfer {
 
 /// Reads a JPEG, PNG or WebP file, telling its format from its content, and turns it upright. The pixels are those
 /// that OpenCV's imread gives: alpha is dropped, and colour profiles are not applied. Errors name the file.
-Image read_image(const std::string& path, const PixelLender& lend = {});
+/// Given `packed`, it leaves there a JPEG image that a device can decode.
+Image read_image(const std::string& path, const PixelLender& lend = {}, PackedJpeg* packed = nullptr);
 
 /// Whether a file that starts with these 12 or more bytes is of one of those formats.
 bool starts_an_image(std::string_view first_bytes);

@@ -6,6 +6,8 @@
 #include <iterator>
 #include <memory>
 
+#include "core/turn.hpp"
+
 namespace anyfer {
 
 int exif_orientation(std::span<const uint8_t> exif) {
@@ -23,19 +25,12 @@ int exif_orientation(std::span<const uint8_t> exif) {
 }
 
 Image turn_upright(const Image& stored, int orientation, const PixelLender& lend) {
-  // The stored image is mirrored along its own axes, and then transposed.
-  const bool mirror_x = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
-  const bool mirror_y = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
-  const bool transpose = orientation >= 5;
-
+  const Turn turn = Turn::of(orientation);
   const auto [width, height] = stored.size();
-  Image upright = transpose ? Image(height, width, lend) : Image(width, height, lend);
+  Image upright = turn.transposes ? Image(height, width, lend) : Image(width, height, lend);
   for (int y = 0; y < height; ++y) {
-    for (int x = 0; x < width; ++x) {
-      const uint8_t* from = stored.pixel(mirror_x ? width - 1 - x : x, mirror_y ? height - 1 - y : y);
-      uint8_t* to = transpose ? upright.pixel(y, x) : upright.pixel(x, y);
-      for (int channel = 0; channel < Image::kChannels; ++channel) to[channel] = from[channel];
-    }
+    for (int x = 0; x < width; ++x)
+      std::copy_n(stored.pixel(x, y), Image::kChannels, upright.pixel(turn.place(x, y, width, height), 0));
   }
   return upright;
 }

@@ -19,7 +19,8 @@ Preprocessor::Preprocessor(std::shared_ptr<Device> device, Runner& runner, const
       convention_(convention),
       input_(find_image_input(runner.plan().inputs())),
       frames_(input_.batch),
-      placements_(input_.batch) {
+      placements_(input_.batch),
+      jpeg_decoder_(convention.fit == Fit::crop ? nullptr : device_->create_jpeg_decoder()) {
   // Items that are never used must hold a frame too.
   for (size_t item = 1; item < frames_.size(); ++item) {
     std::fill_n(lend(item, size_t{Image::kChannels} * input_.size.width * input_.size.height), Image::kChannels, 0);
@@ -41,6 +42,7 @@ uint8_t* Preprocessor::lend(size_t item, size_t bytes) {
 
 std::span<const Placement> Preprocessor::start(std::span<const Image* const> images) {
   const auto [width, height] = input_.size;
+  jpeg_jobs_.clear();
   for (size_t item = 0; item < images.size(); ++item) {
     const Image& image = *images[item];
     const Placement& placement = placements_[item] = place(image.size(), input_.size, convention_);
@@ -50,19 +52,31 @@ std::span<const Placement> Preprocessor::start(std::span<const Image* const> ima
       upload(item, {width, height, width, height, 0, 0});
       continue;
     }
-    uint8_t* pixels = lend(item, image.bytes().size());
-    if (pixels != image.row(0)) std::ranges::copy(image.bytes(), pixels);
-    upload(item, {image.width(), image.height(), placement.scaled.width, placement.scaled.height, placement.left,
-                  placement.top});
+    uint8_t* pixels = lend(item, image.byte_count());
+    if (image.packed()) {
+      jpeg_jobs_.push_back({image.packed(), {&frames_[item]->on_device(), kPixelsOffset}});
+    } else if (pixels != image.row(0)) {
+      std::ranges::copy(image.bytes(), pixels);
+    }
+    upload(
+        item,
+        {image.width(), image.height(), placement.scaled.width, placement.scaled.height, placement.left, placement.top},
+        !image.packed());
   }
+  if (!jpeg_jobs_.empty()) jpeg_decoder_->start(runner_.stream(), jpeg_jobs_);
   if (!letterbox_) plan();
   letterbox_->launch(runner_.stream());
   return std::span(placements_).first(images.size());
 }
 
-void Preprocessor::upload(size_t item, const Framing& framing) {
+void Preprocessor::finish() {
+  if (!jpeg_jobs_.empty()) jpeg_decoder_->finish(jpeg_jobs_);
+}
+
+void Preprocessor::upload(size_t item, const Framing& framing, bool has_pixels) {
   std::memcpy(frames_[item]->on_host().data(), &framing, sizeof framing);
-  frames_[item]->start_upload(runner_.stream(), kPixelsOffset + framing.row_bytes() * framing.height);
+  frames_[item]->start_upload(runner_.stream(),
+                              kPixelsOffset + (has_pixels ? framing.row_bytes() * framing.height : 0));
 }
 
 void Preprocessor::plan() {

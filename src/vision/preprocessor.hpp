@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/jpeg/decoder.hpp"
 #include "core/bilinear.hpp"
 #include "vision/bound_graph.hpp"
 #include "vision/image_input.hpp"
@@ -16,6 +17,7 @@ class Preprocessor {
   Preprocessor(std::shared_ptr<Device> device, Runner& runner, const InputConvention& convention);
 
   int batch() const { return input_.batch; }
+  bool takes_packed() const { return jpeg_decoder_ != nullptr; }
 
   /// As a PixelLender. The memory is pinned, and an image that lies there is uploaded without a copy on the host.
   uint8_t* lend(size_t item, size_t bytes);
@@ -23,9 +25,11 @@ class Preprocessor {
   /// Puts the work on the runner's stream, which must be synchronised before the next call of either function. Items
   /// past these images keep what they had. The placements are valid until the next call.
   std::span<const Placement> start(std::span<const Image* const> images);
+  /// Once the stream is synchronised, marks the packed images that the device has declined.
+  void finish();
 
  private:
-  void upload(size_t item, const Framing& framing);
+  void upload(size_t item, const Framing& framing, bool has_pixels = true);
   void plan();
 
   std::shared_ptr<Device> device_;
@@ -34,6 +38,8 @@ class Preprocessor {
   ImageInput input_;
   std::vector<std::unique_ptr<MirroredBuffer>> frames_;
   std::vector<Placement> placements_;
+  std::unique_ptr<JpegDecoder> jpeg_decoder_;
+  std::vector<JpegDecoder::Job> jpeg_jobs_;
   std::optional<BoundGraph> letterbox_;  ///< Empty once a frame has grown.
 };
 

@@ -1,6 +1,7 @@
 #include "backends/cuda/cuda_device.hpp"
 
 #include "backends/cuda/graph_encoder.hpp"
+#include "backends/cuda/jpeg_decoder.hpp"
 #include "backends/cuda/memory.hpp"
 #include "backends/cuda/offers/offers.hpp"
 #include "core/error.hpp"
@@ -56,6 +57,7 @@ class CudaDevice final : public Device {
   std::unique_ptr<Buffer> borrow(void* pointer, size_t bytes) override { return borrow_on(*gpu_, pointer, bytes); }
   std::unique_ptr<Stream> create_stream() override { return create_stream_on(*gpu_); }
   std::unique_ptr<Encoder> create_encoder() override { return std::make_unique<GraphEncoder>(*gpu_); }
+  std::unique_ptr<JpegDecoder> create_jpeg_decoder() override { return create_jpeg_decoder_on(*gpu_); }
 
   std::vector<Candidate> candidates(const Step& step) override {
     std::vector<Candidate> found;

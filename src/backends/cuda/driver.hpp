@@ -42,6 +42,7 @@ namespace anyfer::cuda {
   X(cuStreamCreate)              \
   X(cuStreamDestroy)             \
   X(cuStreamSynchronize)         \
+  X(cuLaunchKernel)              \
   X(cuGraphCreate)               \
   X(cuGraphDestroy)              \
   X(cuGraphAddKernelNode)        \

@@ -20,6 +20,9 @@ DecodedImage decode_jpeg(std::span<const uint8_t> file, const PixelLender& lend)
 DecodedImage decode_png(std::span<const uint8_t> file, const PixelLender& lend);
 DecodedImage decode_webp(std::span<const uint8_t> file, const PixelLender& lend);
 
+/// Returns false for a file that only decode_jpeg can decode or judge.
+bool pack_jpeg(std::span<const uint8_t> file, PackedJpeg& packed);
+
 std::vector<uint8_t> encode_jpeg(const Image& image);
 std::vector<uint8_t> encode_png(const Image& image);
 std::vector<uint8_t> encode_webp(const Image& image);

@@ -1,7 +1,5 @@
-#include <cstdio>  // Before jpeglib.h, which uses FILE without declaring it.
-
 // clang-format off
-#include <jpeglib.h>
+#include "vision/codecs/jpeg_state.hpp"
 #include <jerror.h>
 // clang-format on
 
@@ -38,21 +36,6 @@ void limit_scans(j_common_ptr jpeg) {
   }
 }
 
-/// A compressor's or decompressor's state, with errors that throw.
-template <class State>
-struct Codec : State {
-  Codec() : State{} {
-    this->err = jpeg_std_error(&errors);
-    errors.error_exit = throw_error;
-    errors.emit_message = throw_if_pixels_are_lost;
-  }
-  Codec(const Codec&) = delete;
-  Codec& operator=(const Codec&) = delete;
-  ~Codec() { jpeg_destroy(reinterpret_cast<j_common_ptr>(static_cast<State*>(this))); }
-
-  jpeg_error_mgr errors{};
-};
-
 /// XMP uses the same marker.
 std::vector<uint8_t> find_exif(const jpeg_decompress_struct& jpeg) {
   for (jpeg_saved_marker_ptr marker = jpeg.marker_list; marker; marker = marker->next) {
@@ -71,16 +54,28 @@ void inks_to_rgb(const uint8_t* inks, uint8_t* rgb, int width) {
 
 }  // namespace
 
-DecodedImage decode_jpeg(std::span<const uint8_t> file, const PixelLender& lend) {
-  Codec<jpeg_decompress_struct> jpeg;
+jpeg_error_mgr* throwing_errors(jpeg_error_mgr& errors) {
+  jpeg_std_error(&errors);
+  errors.error_exit = throw_error;
+  errors.emit_message = throw_if_pixels_are_lost;
+  return &errors;
+}
+
+std::vector<uint8_t> read_jpeg_header(jpeg_decompress_struct& jpeg, std::span<const uint8_t> file) {
   jpeg_create_decompress(&jpeg);
-  jpeg_progress_mgr progress{.progress_monitor = limit_scans};
-  jpeg.progress = &progress;
   jpeg_mem_src(&jpeg, file.data(), file.size());
   jpeg_save_markers(&jpeg, kExifMarker, 0xFFFF);
   jpeg_read_header(&jpeg, TRUE);
+  return find_exif(jpeg);
+}
 
-  DecodedImage decoded{Image(jpeg.image_width, jpeg.image_height, lend), find_exif(jpeg)};
+DecodedImage decode_jpeg(std::span<const uint8_t> file, const PixelLender& lend) {
+  JpegState<jpeg_decompress_struct> jpeg;
+  std::vector<uint8_t> exif = read_jpeg_header(jpeg, file);
+  jpeg_progress_mgr progress{.progress_monitor = limit_scans};
+  jpeg.progress = &progress;
+
+  DecodedImage decoded{Image(jpeg.image_width, jpeg.image_height, lend), std::move(exif)};
   Image& image = decoded.image;
   const bool has_inks = jpeg.num_components == 4;
   std::vector<uint8_t> inks(has_inks ? 4 * image.width() : 0);
@@ -96,7 +91,7 @@ DecodedImage decode_jpeg(std::span<const uint8_t> file, const PixelLender& lend)
 }
 
 std::vector<uint8_t> encode_jpeg(const Image& image) {
-  Codec<jpeg_compress_struct> jpeg;
+  JpegState<jpeg_compress_struct> jpeg;
   jpeg_create_compress(&jpeg);
   jpeg.image_width = image.width();
   jpeg.image_height = image.height();

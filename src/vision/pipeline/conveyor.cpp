@@ -19,7 +19,9 @@ Conveyor::Owned Conveyor::blank(const Source& source) {
   if (spares_.empty()) spares_.push_back(std::make_unique<Parcel>());
   Owned parcel = std::move(spares_.back());
   spares_.pop_back();
-  *parcel = {.frame = {.source = &source, .memory = std::move(parcel->frame.memory)}};
+  *parcel = {.frame = {.source = &source,
+                       .memory = std::move(parcel->frame.memory),
+                       .packed = std::move(parcel->frame.packed)}};
   return parcel;
 }
 
@@ -68,14 +70,14 @@ void Conveyor::pass(Parcel& parcel, Stage stage) {
 void Conveyor::move(Parcel& parcel, Stage stage) {
   parcel.stage = stage;
   bytes_ -= parcel.bytes;
-  bytes_ += parcel.bytes = parcel.frame.image ? parcel.frame.image->bytes().size() : 0;
+  bytes_ += parcel.bytes = parcel.frame.image ? parcel.frame.image->byte_count() : 0;
   if (stage == Stage::detecting) {
     to_detect_.push_back(&parcel);
     has_batch_.notify_one();
   } else if (stage == Stage::delivery) {
     if (&parcel == under_way_.front().get()) has_result_.notify_one();
   } else {
-    chores_.insert(stage == Stage::finishing ? chores_.begin() : chores_.end(), &parcel);
+    chores_.insert(stage == Stage::decoding ? chores_.end() : chores_.begin(), &parcel);
     has_chore_.notify_one();
   }
 }
@@ -85,7 +87,7 @@ Conveyor::Parcel* Conveyor::take_chore() {
   has_chore_.wait(lock, [&] {
     if (is_stopped_ || chores_.empty()) return is_stopped_.load();
     // The bytes may all belong to frames that wait for the oldest.
-    return bytes_ < kMaxBytes || chores_.front()->stage == Stage::finishing ||
+    return bytes_ < kMaxBytes || chores_.front()->stage != Stage::decoding ||
            chores_.front() == under_way_.front().get();
   });
   if (is_stopped_) return nullptr;
@@ -128,6 +130,7 @@ void Conveyor::release_oldest() {
   Frame& frame = parcel.frame;
   if (frame.source->kind == Source::Kind::image && frame.memory.size() > kMaxSpareImageBytes)
     frame.memory = std::vector<uint8_t>();
+  if (frame.packed && frame.packed->words.capacity() * sizeof(uint32_t) > kMaxSpareImageBytes) frame.packed.reset();
   if (frame.dropped) {
     LiveSource& live = live_.at(frame.source);
     --live.under_way;

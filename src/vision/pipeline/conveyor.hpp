@@ -14,8 +14,9 @@ namespace anyfer {
 /// number of frames and of bytes. Once it is stopped, no function waits or gives a frame.
 class Conveyor {
  public:
-  /// What a frame waits for. Decoding and finishing are chores, which any thread of a pool may do.
-  enum class Stage : uint8_t { decoding, detecting, finishing, delivery };
+  /// What a frame waits for. Decoding and finishing are chores, which any thread of a pool may do. An image that a
+  /// device has declined is decoded again.
+  enum class Stage : uint8_t { decoding, detecting, decoding_again, finishing, delivery };
 
   struct Parcel {
     Frame frame;

@@ -26,7 +26,8 @@ struct Frame {
   double decode_ms = 0;
   std::optional<StageTimes> times;
 
-  std::vector<uint8_t> memory;  ///< Of the pixels. Later frames reuse it.
+  std::vector<uint8_t> memory;         ///< Of the pixels. Later frames reuse it.
+  std::unique_ptr<PackedJpeg> packed;  ///< Likewise, for an image that a device decodes.
 
   PixelLender lender() {
     return [this](size_t bytes) {

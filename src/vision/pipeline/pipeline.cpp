@@ -22,6 +22,7 @@ class Run {
   Run(std::span<const Source> sources, const Detectors& detectors, const PipelineOptions& options)
       : sources_(sources),
         options_(options),
+        packs_(!options.needs_pixels && std::ranges::all_of(detectors, &Detector::takes_packed)),
         dispatcher_(detectors, options.note),
         conveyor_(capacity(), static_cast<int>(detectors.size()), feed_count()) {}
   Run(const Run&) = delete;
@@ -96,9 +97,12 @@ class Run {
         continue;
       }
       const Stopwatch stopwatch;
+      const bool packs = packs_ && parcel->stage == Stage::decoding;
+      if (packs && !frame.packed) frame.packed = std::make_unique<PackedJpeg>();
       try {
-        frame.image = read_image(frame.source->location, frame.lender());
+        frame.image = read_image(frame.source->location, frame.lender(), packs ? frame.packed.get() : nullptr);
       } catch (const Error& error) {
+        frame.image.reset();
         frame.problem = error.what();
       }
       frame.decode_ms = stopwatch.elapsed();
@@ -123,6 +127,11 @@ class Run {
 
       for (Conveyor::Parcel* parcel : batch) {
         Frame& frame = parcel->frame;
+        if (frame.image->packed() && frame.packed->is_declined) {
+          frame.objects.clear();
+          conveyor_.pass(*parcel, Stage::decoding_again);
+          continue;
+        }
         frame.detector = &detector;
         frame.times = times;
         const bool is_still = frame.source->kind == Source::Kind::image;
@@ -153,6 +162,7 @@ class Run {
 
   std::span<const Source> sources_;
   const PipelineOptions& options_;
+  bool packs_;
   Dispatcher dispatcher_;
   Conveyor conveyor_;
   std::map<const Source*, Tracker> trackers_;

@@ -19,6 +19,7 @@ struct PipelineOptions {
   int threads = 0;  ///< That decode and finish images; 0 is one for each processor.
   bool tracks = false;
   bool with_times = false;
+  bool needs_pixels = true;  ///< Otherwise the devices may decode JPEG files, whose pixels then stay there.
   const std::atomic<bool>* interrupt = nullptr;  ///< Ends the run soon after it is set.
 
   /// Gets each frame in the calling thread. Those of files come in the order of the sources.

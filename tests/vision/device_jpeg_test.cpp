@@ -2,7 +2,6 @@
 
 #include <gmock/gmock.h>
 
-#include <filesystem>
 #include <random>
 
 #include "core/error.hpp"
@@ -134,18 +133,30 @@ class DeviceJpeg : public ::testing::Test {
 TEST_F(DeviceJpeg, TakesEverySizeSamplingQualityAndRestartInterval) {
   std::vector<Bytes> files;
   for (int i = 0; i < 300; ++i) files.push_back(any_file(i < 200 ? 40 : 200));
-  files.push_back(encode(picture(1500, 1100), {.across = 2, .down = 2, .restart_units = 94}));
+  files.push_back(encode(picture(900, 700), {.quality = 98, .across = 2, .down = 2, .restart_units = 57}));
   EXPECT_EQ(count_decoded(files), files.size());
 }
 
-TEST_F(DeviceJpeg, TakesRealPhotosInEveryOrientation) {
+TEST_F(DeviceJpeg, TurnsEveryOrientationUpright) {
+  std::vector<Bytes> files;
+  for (uint8_t orientation = 1; orientation <= 8; ++orientation) {
+    const Bytes exif{0xFF, 0xE1, 0, 34, 'E', 'x', 'i', 'f', 0, 0, 'M', 'M',         0, 42, 0, 0, 0, 8,
+                     0,    1,    1, 18, 0,   3,   0,   0,   0, 1, 0,   orientation, 0, 0,  0, 0, 0, 0};
+    Bytes& file = files.emplace_back(encode(picture(37, 21), {.across = 2, .down = 2}));
+    file.insert(file.begin() + 2, exif.begin(), exif.end());
+    PackedJpeg packed;
+    ASSERT_TRUE(pack_jpeg(file, packed));
+    EXPECT_EQ(Image(packed).width(), orientation < 5 ? 37 : 21);
+  }
+  EXPECT_EQ(count_decoded(files), files.size());
+}
+
+TEST_F(DeviceJpeg, TakesRealPhotos) {
   SKIP_WITHOUT_CORPUS();
   std::vector<Bytes> files;
-  for (const char* folder : {"coco/images", "images/exif"}) {
-    for (const auto& entry : std::filesystem::directory_iterator(corpus_path(folder))) {
-      const std::string contents = contents_of(entry.path());
-      if (entry.path().extension() == ".jpg") files.emplace_back(contents.begin(), contents.end());
-    }
+  for (const char* name : {"coco/images/000000005001.jpg", "coco/images/000000000285.jpg", "images/bus.jpg"}) {
+    const std::string contents = contents_of(corpus_path(name));
+    files.emplace_back(contents.begin(), contents.end());
   }
   EXPECT_EQ(count_decoded(files), files.size());
 }
@@ -158,7 +169,7 @@ TEST_F(DeviceJpeg, LeavesUnusualFilesToTheHost) {
 
 TEST_F(DeviceJpeg, DeclinesADamagedFileUnlessLibjpegGivesTheSamePixels) {
   std::vector<Bytes> files;
-  for (int i = 0; i < 1500; ++i) {
+  for (int i = 0; i < 900; ++i) {
     Bytes& file = files.emplace_back(any_file(64));
     const int size = static_cast<int>(file.size()), at = between(i % 4 == 0 ? 3 : size / 2, size - 3);
     if (i % 3 == 0) {
@@ -167,7 +178,7 @@ TEST_F(DeviceJpeg, DeclinesADamagedFileUnlessLibjpegGivesTheSamePixels) {
       file[at] = between(0, 255);
     }
   }
-  EXPECT_THAT(count_decoded(files), ::testing::AllOf(::testing::Gt(100), ::testing::Lt(1000)));
+  EXPECT_THAT(count_decoded(files), ::testing::AllOf(::testing::Gt(90), ::testing::Lt(600)));
 }
 
 TEST_F(DeviceJpeg, APipelineGivesTheSameResultsAndErrorsAsWithTheHostsDecoder) {

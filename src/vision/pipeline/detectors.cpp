@@ -10,6 +10,8 @@ namespace {
 constexpr int kBatch = 8, kDetectorsPerGpu = 2;
 /// Fewer images do not repay the planning of a batch.
 constexpr size_t kManyImages = 256;
+/// Decoding a batch of JPEG files takes a GPU about the same time whatever its size, so this many get twice the batch.
+constexpr size_t kVeryManyImages = 2048;
 
 }  // namespace
 
@@ -25,7 +27,8 @@ Detectors make_detectors(Model& model, const std::shared_ptr<Device>& device, st
   if (overlaps && device->info().id != "cpu") {
     PlanOptions batched = plan_options;
     try {
-      if (batched.batch == 0 && find_image_input(model.network().inputs).batch <= 1) batched.batch = kBatch;
+      if (batched.batch == 0 && find_image_input(model.network().inputs).batch <= 1)
+        batched.batch = sources.size() >= kVeryManyImages ? 2 * kBatch : kBatch;
       while (detectors.size() < kDetectorsPerGpu) add(batched);
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
       // The model takes no batches, or the memory is too small. Any other fault comes again below.

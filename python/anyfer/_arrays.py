@@ -101,7 +101,7 @@ class Torch(Host):
         return self.torch.to_dlpack(array), array.shape
 
     def allocate(self, output: Output, like: Array) -> tuple[object, Array]:
-        array = like.new_empty(output.shape, dtype=self.dtypes[output.dtype_name])
+        array = like.new_empty(size=output.shape, dtype=self.dtypes[output.dtype_name])  # Keywords parse faster.
         return self.torch.to_dlpack(array), array
 
     def upload(self, array: NDArray[Any], like: Array) -> Array:

@@ -183,7 +183,8 @@ def library_of(array: Array) -> Host:
     kind: type = type(array)
     if kind is np.ndarray:
         return HOST
-    is_on_gpu = getattr(array, "is_cuda", None)  # PyTorch answers this much sooner than DLPack's question.
+    # DLPack's question is slow in PyTorch, and in CuPy it goes to the driver.
+    is_on_gpu = kind.__module__ == "cupy" or getattr(array, "is_cuda", None)
     if is_on_gpu is None:
         is_on_gpu = hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] == _DLPACK_CUDA
     return _library_of_gpu_class(kind) if is_on_gpu else HOST

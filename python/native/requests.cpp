@@ -1,20 +1,51 @@
+#include <algorithm>
 #include <bit>
+#include <span>
 
 #include "bindings.hpp"
 
 namespace anyfer::python {
 namespace {
 
-/// A request that takes its tensors in the order of the plan's ports. The arrays must last until the run is done.
+/// A port, and the array that is bound to it. A loop mostly comes back with the same memory, and binding that anew
+/// would ask the driver about it each time.
+class Binding {
+ public:
+  explicit Binding(Port port) : port_(std::move(port)) {}
+
+  const Port& port() const { return port_; }
+
+  /// Tells whether it is another array than the last.
+  bool replace(const ReadArray& array) {
+    const Memory memory{array.data(), array.device_type(), array.device_id(), array.dtype()};
+    return std::exchange(bound_, memory) != memory ||
+           !std::ranges::equal(std::span(array.shape_ptr(), array.ndim()), port_.type.shape);
+  }
+
+ private:
+  using Memory = std::tuple<const void*, int, int, nb::dlpack::dtype>;
+
+  Port port_;
+  std::optional<Memory> bound_;
+};
+
+std::vector<Binding> unbound(const std::vector<Port>& ports) { return {ports.begin(), ports.end()}; }
+
+/// A request that takes its tensors in the order of the plan's ports. The arrays must last until the run is done, and
+/// a request that has failed must not be used again.
 class OrderedRequest {
  public:
   OrderedRequest(const Plan& plan, Device device)
-      : device_(std::move(device)), inputs_(plan.inputs()), outputs_(plan.outputs()), request_(plan) {}
+      : device_(std::move(device)),
+        inputs_(unbound(plan.inputs())),
+        outputs_(unbound(plan.outputs())),
+        request_(plan) {}
 
-  /// The library refuses where the shapes depend on the data, which even fixed outputs may do on their way.
+  /// Only for a new request. The library refuses where the shapes depend on the data, which even fixed outputs may do
+  /// on their way.
   bool can_bind_outputs() {
     try {
-      for (const auto& [name, type] : outputs_) request_.bind_output(name, Tensor::allocate(type));
+      for (const Binding& it : outputs_) request_.bind_output(it.port().name, Tensor::allocate(it.port().type));
       return true;
     } catch (const Error& error) {
       if (error.status() != ANYFER_INVALID_CALL) throw;
@@ -25,9 +56,14 @@ class OrderedRequest {
   void run(const std::vector<ReadArray>& inputs, const std::vector<WrittenArray>& outputs,
            std::optional<uintptr_t> stream, bool waits) {
     const ReleasedGil released;
-    for (size_t i = 0; i < inputs.size(); ++i) request_.bind_input(inputs_.at(i).name, borrow(inputs[i], &device_));
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      Binding& input = inputs_.at(i);
+      if (input.replace(inputs[i])) request_.bind_input(input.port().name, borrow(inputs[i], &device_));
+    }
     for (size_t i = 0; i < outputs.size(); ++i) {
-      request_.bind_output(outputs_.at(i).name, borrow(ReadArray(outputs[i]), &device_));
+      Binding& output = outputs_.at(i);
+      const ReadArray array(outputs[i]);
+      if (output.replace(array)) request_.bind_output(output.port().name, borrow(array, &device_));
     }
     if (!stream) return request_.run();
     request_.enqueue(std::bit_cast<void*>(*stream));
@@ -36,8 +72,8 @@ class OrderedRequest {
 
   std::vector<NumpyArray> copy_outputs() const {
     std::vector<NumpyArray> copies;
-    for (const Port& port : outputs_) {
-      const Tensor output = request_.output(port.name);
+    for (const Binding& binding : outputs_) {
+      const Tensor output = request_.output(binding.port().name);
       copies.push_back(copy_to_numpy(output.type(), output.data()));
     }
     return copies;
@@ -45,7 +81,7 @@ class OrderedRequest {
 
  private:
   Device device_;
-  std::vector<Port> inputs_, outputs_;
+  std::vector<Binding> inputs_, outputs_;
   Request request_;
 };
 

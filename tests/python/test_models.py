@@ -131,6 +131,20 @@ def test_threads_share_a_model(adder):
             np.testing.assert_array_equal(outputs["z"], -x)
 
 
+def test_the_same_memory_is_read_and_checked_anew(adder):
+    model, x = adder.build(), rows(2)
+    for value in (1, 2):
+        x.fill(value)
+        assert (model.run(x)["z"] == -value).all()
+    for _ in range(2):
+        with pytest.raises(ValueError, match="i32"):
+            model.run(x.view(np.int32))
+    found = one_layer("NonZero", "float32", [2, 4], "int64", [2, None])
+    assert found.run(x)["y"].shape == (2, 8)
+    x[0] = 0
+    assert found.run(x)["y"].shape == (2, 4)
+
+
 def test_a_run_keeps_no_array(adder):
     model, x = adder.build(), rows(2)
     before = sys.getrefcount(x)

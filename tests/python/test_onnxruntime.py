@@ -52,3 +52,6 @@ def test_bound_memory_receives_the_outputs(file):
     binding.bind_output("z", "cpu", 0, np.float32, z.shape, z.ctypes.data)
     session.run_with_iobinding(binding)
     assert (y[1].tolist(), z[1].tolist()) == ([1, 2, 3, 4], [-1] * 4)
+    binding.bind_output("z", "cpu", 0, np.float32, (4, 2), z.ctypes.data)
+    with pytest.raises(ValueError, match=r"\[4, 2\]"):
+        session.run_with_iobinding(binding)

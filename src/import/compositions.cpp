@@ -19,6 +19,12 @@ Name floor_divide(NetworkBuilder& net, const Name& a, const Name& b, DType dtype
 
 Name number_like(NetworkBuilder& net, float value, const Name& x) { return net.apply("CastLike", net.real(value), x); }
 
+Name transpose_by(NetworkBuilder& net, const Name& x, const Name& order) {
+  const Tensor* known = net.find_constant(order);
+  if (!known) return net.apply("anyfer.Transpose", x, order);
+  return known->count() == 0 ? net.apply("Transpose", x) : net.transpose(x, known->to_ints());
+}
+
 Name lengths_of(NetworkBuilder& net, const Name& x, int64_t first, int64_t end) {
   return net.add("Shape", {x}, {{"start", first}, {"end", end}});
 }

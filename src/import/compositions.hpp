@@ -13,6 +13,8 @@ Name floor_divide(NetworkBuilder& net, const Name& a, const Name& b, DType dtype
 /// A number in the element type of `x`.
 Name number_like(NetworkBuilder& net, float value, const Name& x);
 
+/// By an order of axes that may be computed, as tf.tensordot's is. An empty constant reverses them.
+Name transpose_by(NetworkBuilder& net, const Name& x, const Name& order);
 /// The lengths of axes first to end - 1.
 Name lengths_of(NetworkBuilder& net, const Name& x, int64_t first, int64_t end);
 /// Elements first to end - 1 of an axis.

@@ -36,7 +36,12 @@ Names NetworkBuilder::add_with_outputs(int64_t count, std::string_view type, Nam
 
 Name NetworkBuilder::apply(std::string_view type, const Name& x) { return add(type, {x}); }
 Name NetworkBuilder::apply(std::string_view type, const Name& a, const Name& b) { return add(type, {a, b}); }
-Name NetworkBuilder::cast(const Name& x, DType dtype) { return add("Cast", {x}, {{"to", element_code(dtype)}}); }
+
+Name NetworkBuilder::cast(const Name& x, DType dtype) {
+  const Tensor* value = find_constant(x);
+  if (value && value->count() <= kMaxRank) return constant(value->converted(dtype));
+  return add("Cast", {x}, {{"to", element_code(dtype)}});
+}
 
 Name NetworkBuilder::transpose(const Name& x, Ints permutation) {
   return add("Transpose", {x}, {{"perm", std::move(permutation)}});

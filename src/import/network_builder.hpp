@@ -32,6 +32,7 @@ class NetworkBuilder {
   /// add(), for the many layers without attributes.
   Name apply(std::string_view type, const Name& x);
   Name apply(std::string_view type, const Name& a, const Name& b);
+  /// A constant that is short enough to serve as an attribute stays a constant. Weights keep their stored type.
   Name cast(const Name& x, DType dtype);
   Name transpose(const Name& x, Ints permutation);
 

@@ -43,23 +43,33 @@ class Writer:
         self.cases = cases
         self.random = cases.random
 
-    def save(self, build: Callable[..., Any], given: tuple[Any, ...], half: bool) -> tuple[Path, dict[str, Array]]:
+    def save(self, build: Callable[..., Any], given: tuple[Any, ...]) -> tuple[Path, dict[str, Array]]:
         inputs = {f"x{i}": self.random(*x) if isinstance(x, tuple) else x for i, x in enumerate(given)}
         parameters = [ops.parameter(list(x.shape), x.dtype, name=name) for name, x in inputs.items()]
         last = build(*parameters)
         for index, output in enumerate(last.outputs()):
             output.get_tensor().set_names({f"y{index}"})
         path = self.cases.folder(last.get_type_name()) / "model.xml"
-        ov.save_model(ov.Model(last.outputs(), parameters), path, compress_to_fp16=half)
+        ov.save_model(ov.Model(last.outputs(), parameters), path, compress_to_fp16=False)
         return path, inputs
 
-    def add(self, build: Callable[..., Any], *given: Any, error: float = 1e-5, half: bool = False) -> None:
-        """Each of `given` is an input, or the shape of a random one."""
-        path, inputs = self.save(build, given, half)
-        self.cases.expect(path, inputs, infer(path, inputs), error=error)
+    def add(self, build: Callable[..., Any], *given: Any, varied: bool = False) -> None:
+        """Each of `given` is an input, or the shape of a random one.
+
+        `varied` adds the case as the converter saves it by default: with its constants as f16, and its lengths open.
+        """
+        path, inputs = self.save(build, given)
+        self.cases.expect(path, inputs, infer(path, inputs))
+        if varied:
+            model, other = CORE.read_model(path), self.cases.folder(f"{path.parent.name}-varied") / path.name
+            ov.save_model(model, other)
+            outputs = infer(other, inputs)  # The plugin crashes on some open lengths.
+            model.reshape({name: [-1] * x.ndim for name, x in inputs.items()})
+            ov.save_model(model, other)
+            self.cases.expect(other, inputs, outputs)
 
     def refuse(self, message: str, build: Callable[..., Any], *given: Any) -> None:
-        self.cases.expect_refusal(self.save(build, given, False)[0], message)
+        self.cases.expect_refusal(self.save(build, given)[0], message)
 
 
 def elementwise(w: Writer) -> None:
@@ -77,14 +87,18 @@ def elementwise(w: Writer) -> None:
         w.add(getattr(ops, name), *whole)
     for name in ("logical_and", "logical_or", "logical_xor"):
         w.add(getattr(ops, name), w.random(9) > 0, w.random(9) > 0)
+    for name, given in product(("and", "or", "xor"), (whole, (w.random(9) > 0, w.random(9) > 0))):
+        w.add(getattr(ops, f"bitwise_{name}"), *given)
+    for x in (whole[0], w.random(9) > 0):
+        w.add(ops.bitwise_not, x)
     w.add(ops.logical_not, w.random(9) > 0)
     w.add(ops.select, w.random(3, 1) > 0, (3, 4), (4,))
     w.add(ops.power, w.random(3, 4, low=0.1), (4,))
     w.add(lambda x: ops.clamp(x, -0.3, 0.5), IMAGE)
     w.add(lambda x: ops.elu(x, 0.7), IMAGE)
-    w.add(lambda x: ops.swish(x, np.float32(1.7)), IMAGE)
-    w.add(lambda x: ops.hard_sigmoid(x, np.float32(0.9), np.float32(0.4)), IMAGE)
-    w.add(lambda x: ops.selu(x, np.float32([1.5]), np.float32([1.1])), IMAGE)
+    w.add(lambda x: ops.swish(x, np.float32(1.7)), IMAGE, varied=True)
+    w.add(lambda x: ops.hard_sigmoid(x, np.float32(0.9), np.float32(0.375)), IMAGE, varied=True)
+    w.add(lambda x: ops.selu(x, np.float32([1.5]), np.float32([1.1])), IMAGE, varied=True)
     w.add(lambda x: ops.convert(x, "i32"), w.random(9) * 9)
     w.add(ops.convert_like, whole[0], (1,))
     for mode in ("erf", "tanh"):
@@ -92,7 +106,7 @@ def elementwise(w: Writer) -> None:
     for mode in ("half_to_even", "half_away_from_zero"):
         w.add(lambda x: ops.round(x, mode), np.arange(-3, 3, 0.25, dtype=np.float32))
     for slope in ((1,), (4,), (9,), (4, 1, 1)):
-        w.add(lambda x: ops.prelu(x, w.random(*slope)), IMAGE)
+        w.add(lambda x: ops.prelu(x, w.random(*slope)), IMAGE, varied=True)
 
 
 def quantisation(w: Writer) -> None:
@@ -177,7 +191,7 @@ def convolutions(w: Writer) -> None:
             )
     w.add(lambda x: ops.convolution(x, w.random(5, 4, 3), [2], [1], [1], [1]), (1, 4, 9))
     w.add(lambda x: ops.convolution(x, w.random(5, 2, 2, 3, 3), [1] * 3, [1] * 3, [1] * 3, [1] * 3), (1, 2, 4, 5, 6))
-    w.add(lambda x: ops.convolution(x, w.random(5, 4, 3, 3), [1, 1], [1, 1], [1, 1], [1, 1]), IMAGE, half=True)
+    w.add(lambda x: ops.convolution(x, w.random(5, 4, 3, 3), [1, 1], [1, 1], [1, 1], [1, 1]), IMAGE, varied=True)
 
 
 def pools(w: Writer) -> None:
@@ -192,10 +206,10 @@ def pools(w: Writer) -> None:
         w.add(lambda x: ops.avg_pool(x, [2, 2], [0, 0], [0, 0], [size, size], excludes, "ceil"), IMAGE)
         w.add(lambda x: ops.avg_pool(x, [2, 2], [0, 0], [0, 0], [size, size], excludes, "ceil", "valid"), IMAGE)
     w.refuse("outside the image", lambda x: opset1.max_pool(x, [2, 2], [1, 1], [1, 1], [2, 2], "ceil"), IMAGE)
-    for size in (ints(1, 1), ints(7, 3)):
-        w.add(lambda x: ops.adaptive_avg_pool(x, size), IMAGE)
-        w.add(lambda x: ops.relu(ops.adaptive_max_pool(x, size, "i32").output(0)), IMAGE)
-    w.refuse("uneven windows", lambda x: ops.adaptive_avg_pool(x, ints(2, 2)), IMAGE)
+    for size in (ints(1, 1), ints(7, 3), ints(3, 6), ints(10, 2)):
+        w.add(lambda x: ops.adaptive_avg_pool(x, size), IMAGE, varied=True)
+        w.add(lambda x: ops.relu(ops.adaptive_max_pool(x, size, "i32").output(0)), IMAGE, varied=True)
+    w.add(lambda x: ops.adaptive_avg_pool(x, ints(2, 3, 2)), (1, 2, 5, 4, 3))
 
 
 def resizes(w: Writer) -> None:
@@ -282,6 +296,11 @@ def shapes(w: Writer) -> None:
     w.add(lambda x: ops.reshape(x, ops.concat([ops.shape_of(x, "i32"), ops.constant(np.int32([1]))], 0), False), IMAGE)
     for order in (ints(0, 2, 3, 1), ints()):
         w.add(lambda x: ops.transpose(x, order), IMAGE)
+    w.add(ops.transpose, IMAGE, ints(2, 0, 3, 1))
+    for axis in (0, -1):
+        w.add(lambda i: ops.one_hot(i, np.int32(3), np.float32(5), np.float32(-2), axis), np.int32([[2, 0], [7, -1]]))
+    for padding, rates in product(("valid", "same_upper", "same_lower"), ([1, 1], [2, 1])):
+        w.add(lambda x: ops.extract_image_patches(x, [2, 3], [2, 3], rates, padding), (2, 3, 7, 10))
     w.add(lambda x: ops.squeeze(x, ints(0)), (1, 3, 1))
     w.add(ops.squeeze, (1, 3, 1))
     w.add(lambda x: ops.unsqueeze(x, ints(0, -1)), (2, 3))
@@ -300,6 +319,28 @@ def shapes(w: Writer) -> None:
     for axis, group in ((1, 2), (-1, 3)):
         w.add(lambda x: ops.shuffle_channels(x, axis, group), IMAGE)
     w.add(lambda x: ops.roll(x, ints(-2, 11), ints(2, -1)), IMAGE)
+
+
+def recurrences(w: Writer) -> None:
+    lengths = np.int32([5, 3])
+    for direction, count in (("forward", 1), ("reverse", 1), ("bidirectional", 2)):
+        x, state = (2, 5, 3), (2, count, 4)
+
+        def parameters(gates: int, biases: int) -> list[Array]:
+            return [w.random(count, 4 * gates, 3), w.random(count, 4 * gates, 4), w.random(count, 4 * biases)]
+
+        w.add(lambda *given: ops.lstm_sequence(*given, lengths, *parameters(4, 4), 4, direction), x, state, state)
+        for last in (False, True):
+            w.add(
+                lambda *given: ops.gru_sequence(
+                    *given, lengths, *parameters(3, 3 + last), 4, direction, linear_before_reset=last
+                ),
+                x,
+                state,
+            )
+    w.refuse(
+        "clip", lambda *given: ops.gru_sequence(*given, lengths, *parameters(3, 3), 4, direction, clip=1.0), x, state
+    )
 
 
 def priors(w: Writer) -> None:
@@ -391,10 +432,11 @@ def detections(w: Writer) -> None:
             ),
             w.random(2, 12, 4, low=0),
             w.random(2, 3, 12, low=0),
+            varied=True,
         )
     w.add(lambda x: ops.region_yolo(x, 4, 3, 2, True, [], 1, 3), (1, 16, 3, 4))
     w.add(lambda x: ops.region_yolo(x, 4, 3, 6, False, [0, 1], 1, 3), (1, 16, 3, 4))
-    w.add(lambda x: ops.reorg_yolo(x, [2]), (1, 8, 4, 6))
+    w.add(lambda x: ops.reorg_yolo(x, [2]), (1, 8, 4, 6), varied=True)
 
 
 def write(cases: Cases) -> None:
@@ -407,6 +449,7 @@ def write(cases: Cases) -> None:
         resizes,
         slices,
         shapes,
+        recurrences,
         priors,
         detections,
     ):

@@ -99,6 +99,8 @@ def reductions(w: Writer) -> None:
         w.add(lambda a, b: tf.matmul(a, b, first, second), (4, 4), (4, 4))
         w.add(lambda a, b: tf.matmul(a, b, adjoint_a=first, adjoint_b=second), (2, 4, 4), (4, 4))
     w.add(lambda a, b: tf.einsum("bij,bkj->bik", a, b), (2, 3, 4), (2, 5, 4))
+    # With an open length, it computes the order of its transpose in the graph.
+    w.add(lambda a: tf.tensordot(v1.placeholder_with_default(a, [None, 3, 4]), w.random(3, 5), [[1], [0]]), (2, 3, 4))
     w.add(lambda a: tf.tensordot(a, w.random(4, 5), [[2], [0]]), (2, 3, 4))
 
 

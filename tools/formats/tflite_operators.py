@@ -185,6 +185,7 @@ def reductions(w: Writer) -> None:
         options=made("ArgMinOptions", outputType=schema.TensorType.INT64),
         results=[result(np.int64)],
     )
+    w.add("UNSORTED_SEGMENT_PROD", np.int32([2, 3, 5, 7]), fixed([0, 2, -1, 0]), fixed(3), results=[result(np.int32)])
     w.add("TOPK_V2", (3, 9), fixed(4), results=[result(np.float32), result(np.int32)])
     for first, second in product((True, False), repeat=2):
         w.add("CUMSUM", (2, 5), fixed(1), options=made("CumsumOptions", exclusive=first, reverse=second))

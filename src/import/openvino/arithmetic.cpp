@@ -23,14 +23,14 @@ Outputs round(const Node& n) {
 
 /// A list of slopes as long as axis 1 lies along it, and any other broadcasts as usual.
 Outputs parametric_relu(const Node& n) {
+  NetworkBuilder& net = n.net;
   const int64_t rank = n.input_rank(0);
-  Name slope = n.input(1);
-  if (rank > 2 && n.input_rank(1) == 1 && n.input_shape(1)[0] == n.input_shape(0)[1]) {
-    Ints shape(rank - 1, 1);
-    shape[0] = -1;
-    slope = n.net.apply("Reshape", slope, n.net.ints(shape));
-  }
-  return n.net.apply("PRelu", n.input(0), slope);
+  if (rank <= 2 || n.input_rank(1) != 1) return net.add("PRelu", n.inputs);
+  Ints along_channels(rank - 1, 1), along_last = along_channels;
+  along_channels.front() = along_last.back() = -1;
+  const Name fits = net.apply("Equal", lengths_of(net, n.input(0), 1, 2), net.apply("Shape", n.input(1)));
+  const Name shape = net.add("Where", {fits, net.ints(along_channels), net.ints(along_last)});
+  return net.apply("PRelu", n.input(0), net.apply("Reshape", n.input(1), shape));
 }
 
 Outputs swish(const Node& n) {
@@ -156,6 +156,11 @@ Outputs running_sum(const Node& n) {
                    {{"exclusive", n.flag("exclusive")}, {"reverse", n.flag("reverse")}});
 }
 
+/// PyTorch's operators on masks become these.
+Name bitwise(const Node& n, const std::string& type) {
+  return n.net.add(n.output().dtype == DType::boolean ? type : "Bitwise" + type, n.inputs);
+}
+
 Name with_axis(const Node& n, std::string_view type) {
   return n.net.add(type, n.inputs, {{"axis", n.integer("axis", 1)}});
 }
@@ -169,6 +174,10 @@ constexpr Operation kOperations[] = {
     {"Asin", {}, "Asin"},
     {"Atan", {}, "Atan"},
     {"BatchNormInference", batch_normalisation},
+    {"BitwiseAnd", [](N n) -> Outputs { return bitwise(n, "And"); }},
+    {"BitwiseNot", [](N n) -> Outputs { return bitwise(n, "Not"); }},
+    {"BitwiseOr", [](N n) -> Outputs { return bitwise(n, "Or"); }},
+    {"BitwiseXor", [](N n) -> Outputs { return bitwise(n, "Xor"); }},
     {"Ceiling", {}, "Ceil"},
     {"Clamp", [](N n) -> Outputs { return clamp_between(n.net, n.input(0), n.real("min"), n.real("max")); }},
     {"Convert", [](N n) -> Outputs { return n.net.cast(n.input(0), n.output().dtype); }},

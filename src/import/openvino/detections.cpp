@@ -102,10 +102,11 @@ Outputs reorg_yolo(const Node& n) {
   NetworkBuilder& net = n.net;
   const Ints strides = n.ints("stride");
   if (strides.empty() || strides[0] < 1 || strides[0] > INT16_MAX) n.refuse("stride");
-  const int64_t stride = strides[0], height = n.input_length(0, 2), width = n.input_length(0, 3);
-  const Name blocks = net.apply("Reshape", n.input(0), net.ints({0, -1, height, stride, width, stride}));
+  const Name stride = net.ints({strides[0]}), rest = net.ints({0, -1});
+  const Name height = lengths_of(net, n.input(0), 2, 3), width = lengths_of(net, n.input(0), 3, 4);
+  const Name blocks = net.apply("Reshape", n.input(0), concatenate(net, {rest, height, stride, width, stride}, 0));
   return net.apply("Reshape", net.transpose(blocks, {0, 3, 5, 1, 2, 4}),
-                   net.ints({0, -1, height / stride, width / stride}));
+                   concatenate(net, {rest, net.apply("Div", lengths_of(net, n.input(0), 2, 4), stride)}, 0));
 }
 
 constexpr Operation kOperations[] = {

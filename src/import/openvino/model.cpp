@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <pugixml.hpp>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -13,7 +14,7 @@ namespace anyfer::openvino {
 namespace {
 
 const Operation* find_operation(std::string_view type) {
-  for (const std::span<const Operation> family : {kArithmetic, kWindows, kRearrangements, kDetections}) {
+  for (const std::span<const Operation> family : {kArithmetic, kWindows, kRearrangements, kRecurrences, kDetections}) {
     const auto found = std::ranges::find(family, type, &Operation::type);
     if (found != family.end()) return &*found;
   }
@@ -35,6 +36,25 @@ TensorType port_type(const pugi::xml_node& port) {
   std::string precision = port.attribute("precision").as_string("f32");
   for (char& c : precision) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   return {element_type_named(precision), shape_of(port)};
+}
+
+/// Of a Parameter. OpenVINO goes by the attribute and not by the port, so that is where people edit it. An open length
+/// is "?", -1 or a range such as "1..8".
+Shape declared_shape(const Node& node) {
+  if (!node.has("shape")) return node.output().shape;
+  const std::string list = node.word("shape", "");
+  if (list.find("...") != std::string::npos) {
+    fail("the input's rank is open; convert the model again with a shape, as in `ovc --input [?,3,?,?]`");
+  }
+  Shape shape;
+  for (const auto part : std::views::split(list, ',')) {
+    const std::string_view word(part.begin(), part.end());
+    const bool is_open = word.find_first_of("?.") != std::string_view::npos;
+    for (const int64_t length : is_open ? Ints{kUnknownDim} : parse_ints(word)) {
+      shape.push_back(std::min(length, kMaxElements));
+    }
+  }
+  return shape;
 }
 
 /// A tensor's names lie between commas, and one inside a name is escaped.
@@ -171,7 +191,7 @@ class ModelReader {
     const DType dtype =
         node.has("element_type") ? element_type_named(node.word("element_type", "")) : node.output().dtype;
     port_names_.insert(name);
-    return net_.add_input(name, seen_from_outside({dtype, node.output().shape}));
+    return net_.add_input(name, seen_from_outside({dtype, declared_shape(node)}));
   }
 
   /// It is called as OpenVINO calls it: by the first of the tensor's names, or else after the layer that makes it.

@@ -48,6 +48,6 @@ struct Operation {
 };
 
 /// Each is a file.
-extern const std::span<const Operation> kArithmetic, kWindows, kRearrangements, kDetections;
+extern const std::span<const Operation> kArithmetic, kWindows, kRearrangements, kRecurrences, kDetections;
 
 }  // namespace anyfer::openvino

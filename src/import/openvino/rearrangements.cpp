@@ -8,11 +8,6 @@
 namespace anyfer::openvino {
 namespace {
 
-Outputs transpose(const Node& n) {
-  const Ints order = n.net.known(n.input(1), "the order of the axes").to_ints();
-  return order.empty() ? n.net.apply("Transpose", n.input(0)) : n.net.transpose(n.input(0), order);
-}
-
 /// A listed axis that is longer than 1 stays.
 Outputs squeeze(const Node& n) {
   const Tensor* listed = n.net.find_constant(n.optional_input(1));
@@ -106,6 +101,15 @@ Outputs pad(const Node& n) {
   return net.add("Pad", {n.input(0), pads, n.optional_input(3)}, {{"mode", mode}});
 }
 
+/// A negative index sets nothing.
+Outputs one_hot(const Node& n) {
+  NetworkBuilder& net = n.net;
+  const Name indices = net.cast(n.input(0), DType::i64), depth = net.cast(n.input(1), DType::i64);
+  const Name places = net.add("Where", {net.apply("Less", indices, net.integer(0)), depth, indices});
+  const auto listed = [&](size_t index) { return net.apply("Reshape", n.input(index), net.ints({1})); };
+  return net.add("OneHot", {places, depth, concatenate(net, {listed(3), listed(2)}, 0)}, {{"axis", n.integer("axis")}});
+}
+
 Outputs range(const Node& n) {
   Names bounds;
   for (const Name& bound : n.inputs) bounds.push_back(n.net.cast(bound, n.output().dtype));
@@ -168,6 +172,7 @@ constexpr Operation kOperations[] = {
      [](N n) -> Outputs { return n.net.add("GatherElements", n.inputs, {{"axis", n.integer("axis")}}); }},
     {"GatherND", gather_rows},
     {"NonZero", [](N n) -> Outputs { return n.net.cast(n.net.add("NonZero", n.inputs), n.output().dtype); }},
+    {"OneHot", one_hot},
     {"Pad", pad},
     {"Range", range},
     {"Reshape",
@@ -185,7 +190,7 @@ constexpr Operation kOperations[] = {
     {"Squeeze", squeeze},
     {"StridedSlice", strided_slice},
     {"Tile", tile},
-    {"Transpose", transpose},
+    {"Transpose", [](N n) -> Outputs { return transpose_by(n.net, n.input(0), n.input(1)); }},
     {"Unsqueeze", {}, "Unsqueeze"},
     {"VariadicSplit", split},
 };

@@ -126,15 +126,58 @@ Outputs average_pool(const Node& n) {
   return n.net.add("AveragePool", n.inputs, attributes);
 }
 
-Name adaptive_pool(const Node& n, const std::string& type) {
-  Ints sizes = n.net.known(n.input(1), "the output's shape").to_ints();
-  if (std::ranges::count(sizes, 1) == std::ssize(sizes)) return n.net.apply("Global" + type, n.input(0));
-  for (size_t i = 0; i < sizes.size(); ++i) {
-    const int64_t length = n.input_length(0, 2 + i);
-    if (sizes[i] < 1 || length % sizes[i] != 0) fail("uneven windows, {} over {}, are not supported", sizes[i], length);
-    sizes[i] = length / sizes[i];
+/// Window i of n on an axis of length L is from floor(i L / n) to ceil((i + 1) L / n). Each is gathered as long as the
+/// longest, by repeating its last element, and a mean gives those repeats no weight. `axis` counts from the end.
+Name pool_one_axis(NetworkBuilder& net, const Name& x, int64_t axis, const Name& count, bool is_mean) {
+  const Name zero = net.integer(0), one = net.integer(1), last_axis = net.ints({-1});
+  const auto up_to = [&](const Name& end) { return net.add("Range", {zero, end, one}); };
+  const Name length = net.apply("Gather", net.apply("Shape", x), net.integer(axis));
+  const Name scaled = net.apply("Mul", net.apply("Unsqueeze", up_to(count), last_axis), length);
+  const Name first = net.apply("Div", scaled, count);
+  const Name last = net.apply("Div", net.apply("Add", scaled, net.apply("Sub", length, one)), count);
+  const Name sizes = net.apply("Add", net.apply("Sub", last, first), one);
+  const Name places = net.apply("Add", first, up_to(net.add("ReduceMax", {sizes}, {{"keepdims", 0}})));
+  const Name windows = net.add("Gather", {x, net.apply("Min", places, last)}, {{"axis", axis}});
+  const Name inner = net.ints({axis});
+  if (!is_mean) return net.add("ReduceMax", {windows, inner}, {{"keepdims", 0}});
+  Name weights =
+      net.apply("Div", net.cast(net.apply("LessOrEqual", places, last), DType::f32), net.cast(sizes, DType::f32));
+  for (int64_t after = axis + 1; after < 0; ++after) weights = net.apply("Unsqueeze", weights, last_axis);
+  return net.add("ReduceSum", {net.apply("Mul", windows, weights), inner}, {{"keepdims", 0}});
+}
+
+Name adaptive_pool(const Node& n, bool is_mean) {
+  NetworkBuilder& net = n.net;
+  const int64_t axes = n.input_rank(0) - 2;
+  if (const Tensor* known = net.find_constant(n.input(1)); known && std::ranges::count(known->to_ints(), 1) == axes) {
+    return net.apply(is_mean ? "GlobalAveragePool" : "GlobalMaxPool", n.input(0));
   }
-  return n.net.add(type, {n.input(0)}, {{"kernel_shape", sizes}, {"strides", sizes}});
+  const Name counts = net.cast(n.input(1), DType::i64);
+  Name x = n.input(0);
+  for (int64_t axis = -axes; axis < 0; ++axis) {
+    x = pool_one_axis(net, x, axis, net.apply("Gather", counts, net.integer(axis)), is_mean);
+  }
+  return x;
+}
+
+/// Each channel is convolved with filters that have a single 1, and then the channels become the inner axis.
+Outputs image_patches(const Node& n) {
+  NetworkBuilder& net = n.net;
+  const Ints sizes = n.ints("sizes");
+  if (sizes.size() != 2 || std::ranges::min(sizes) < 1 || std::ranges::max(sizes) > 32) n.refuse("sizes");
+  const int64_t count = sizes[0] * sizes[1];
+  Tensor filters({DType::f32, {count, 1, sizes[0], sizes[1]}});
+  for (int64_t i = 0; i < count; ++i) filters.values<float>()[i * count + i] = 1;
+  Attributes attributes = window_attributes(n);
+  attributes["dilations"] = n.ints("rates");
+  const Name& x = n.input(0);
+  const auto reshaped = [&](const Name& y, Names lengths) {
+    return net.apply("Reshape", y, concatenate(net, std::move(lengths), 0));
+  };
+  const Name planes = reshaped(x, {net.ints({-1, 1}), lengths_of(net, x, 2, 4)});
+  const Name taps = net.add("Conv", {planes, net.constant(filters)}, attributes);
+  const Name parted = reshaped(taps, {lengths_of(net, x, 0, 2), lengths_of(net, taps, 1, 4)});
+  return reshaped(net.transpose(parted, {0, 2, 1, 3, 4}), {net.ints({0, -1}), lengths_of(net, taps, 2, 4)});
 }
 
 Name padded_for_resizing(const Node& n) {
@@ -203,12 +246,13 @@ Outputs roi_align(const Node& n) {
 using N = const Node&;
 
 constexpr Operation kOperations[] = {
-    {"AdaptiveAvgPool", [](N n) -> Outputs { return adaptive_pool(n, "AveragePool"); }},
-    {"AdaptiveMaxPool", [](N n) -> Outputs { return adaptive_pool(n, "MaxPool"); }},
+    {"AdaptiveAvgPool", [](N n) -> Outputs { return adaptive_pool(n, true); }},
+    {"AdaptiveMaxPool", [](N n) -> Outputs { return adaptive_pool(n, false); }},
     {"AvgPool", average_pool},
     {"BinaryConvolution", binary_convolution},
     {"Convolution", convolution},
     {"ConvolutionBackpropData", [](N n) -> Outputs { return transposed(n, n.input(1), 1); }},
+    {"ExtractImagePatches", image_patches},
     {"GridSample", grid_sample},
     {"GroupConvolution", grouped_convolution},
     {"GroupConvolutionBackpropData",

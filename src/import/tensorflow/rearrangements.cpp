@@ -118,10 +118,7 @@ constexpr Translation kTranslations[] = {
      [](Op op) -> Outputs { return op.net.apply("Squeeze", op.input(0), op.net.ints(op.ints("squeeze_dims"))); }},
     {"StridedSlice", strided_slice},
     {"Tile", {}, "Tile"},
-    {"Transpose",
-     [](Op op) -> Outputs {
-       return op.net.transpose(op.input(0), op.net.known(op.input(1), "the order of the axes").to_ints());
-     }},
+    {"Transpose", [](Op op) -> Outputs { return transpose_by(op.net, op.input(0), op.input(1)); }},
     {"Unpack", unpack},
     {"Where", [](Op op) -> Outputs { return op.net.apply("Transpose", op.net.add("NonZero", op.inputs)); }},
     {"ZerosLike", [](Op op) -> Outputs { return filled_like(op, 0); }},

@@ -121,6 +121,17 @@ Outputs gelu(Call& call) {
   return call.net.add("Gelu", call.inputs, {{"approximate", call.options.flag(0) ? "tanh" : "none"}});
 }
 
+/// The converter writes an einsum's shape arithmetic with this, on a list.
+Outputs segment_products(Call& call) {
+  NetworkBuilder& net = call.net;
+  const Name count = net.apply("Squeeze", net.cast(call.input(2), DType::i64)), last = net.ints({-1});
+  const Name segments = net.apply("Unsqueeze", net.add("Range", {net.integer(0), count, net.integer(1)}), last);
+  const Name ids = net.apply("Reshape", net.cast(call.input(1), DType::i64), last);
+  const Name values = net.apply("Reshape", call.input(0), net.apply("Shape", ids));
+  const Name factors = net.add("Where", {net.apply("Equal", ids, segments), values, number_like(net, 1, values)});
+  return net.add("ReduceProd", {factors, last}, {{"keepdims", 0}});
+}
+
 /// The inputs are an SSD's offsets and scores, and its anchors. The outputs are boxes, classes, scores and their count.
 Outputs postprocess(Call& call) {
   NetworkBuilder& net = call.net;
@@ -259,6 +270,7 @@ constexpr Operator kOperators[] = {
     moving({"TRANSPOSE", "Transpose"}),
     {"TRANSPOSE_CONV", "Conv2DBackpropInput", transposed_convolution, {}, 3},
     moving({"UNPACK", "Unpack", [](C c) { read_integers(c, {"num", "axis"}); }}),
+    {"UNSORTED_SEGMENT_PROD", {}, {}, segment_products},
     {"WHERE", "Where"},
     {"ZEROS_LIKE", "ZerosLike"},
 };

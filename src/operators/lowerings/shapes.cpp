@@ -67,6 +67,11 @@ Results permute(Call& call) {
   return transpose(x, call.has("perm") ? normalise_axes(call.ints("perm"), x.rank()) : permutation);
 }
 
+Results permute_by_input(Call& call) {
+  const Value x = call.input(0);
+  return transpose(x, normalise_axes(call.known_ints(1), x.rank()));
+}
+
 Results expand(Call& call) {
   return broadcast(call.input(0), broadcast_shapes(call.input(0).shape(), call.known_ints(1)));
 }
@@ -163,6 +168,7 @@ constexpr Operator kOperators[] = {
     {"Unsqueeze", insert_axes, "The axes are known."},
     {"anyfer.BatchToSpace", batch_to_space, "The blocks and margins are known."},
     {"anyfer.SpaceToBatch", space_to_batch, "The blocks and margins are known."},
+    {"anyfer.Transpose", permute_by_input, "The order is known."},
 };
 
 }  // namespace

@@ -17,5 +17,6 @@ anyfer_module(import FOLDERS onnx openvino tensorflow tflite
 
 # These only build layers, so optimising them would cost compile time and size for nothing.
 file(GLOB translators compositions.cpp openvino/*.cpp tensorflow/*.cpp tflite/*.cpp)
+list(FILTER translators EXCLUDE REGEX "/checkpoint\\.cpp$") # It sums every weight.
 set_source_files_properties(${translators} PROPERTIES COMPILE_OPTIONS -Og)
 target_compile_options(anyfer_tensorflow_schema PRIVATE -O1)

@@ -72,6 +72,16 @@ TEST(TensorFlow, NamesAShortOrMissingVariablesFile) {
   }
 }
 
+TEST(TensorFlow, RefusesVariablesThatFailTheirChecksum) {
+  const std::string name = "variables/variables.data-00000-of-00001";
+  const Scratch scratch;
+  fs::copy(kFiles + "classifier", scratch.path(""), fs::copy_options::recursive);
+  std::string shard = contents_of(scratch.path(name));
+  shard[40] ^= 1;
+  scratch.write(name, shard);
+  EXPECT_THAT(error_of([&] { import_network(scratch.path("")); }), AllOf(HasSubstr(name), HasSubstr("checksums")));
+}
+
 TEST(TensorFlow, RefusesOtherLoopsWithWhereToCut) {
   const std::string path = kFiles + "loop.pb";
   EXPECT_THAT(error_of([&] { import_network(path); }),

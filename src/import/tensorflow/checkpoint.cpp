@@ -2,7 +2,10 @@
 
 #include "import/tensorflow/checkpoint.hpp"
 
+#include <array>
+#include <bit>
 #include <cstring>
+#include <utility>
 
 #include "core/error.hpp"
 
@@ -30,6 +33,29 @@ uint64_t take_varint(std::string_view& bytes) {
     if (byte < 0x80) return value;
   }
   fail_as_damaged();
+}
+
+/// CRC-32C, rotated and offset as LevelDB stores it. Table k carries a byte across k more, so that a step takes eight.
+uint32_t checksum_of(std::string_view bytes) {
+  static constexpr auto kTables = [] {
+    std::array<std::array<uint32_t, 256>, 8> tables{};
+    for (uint32_t byte = 0; byte < 256; ++byte) {
+      uint32_t sum = byte;
+      for (auto& table : tables) {
+        for (int bit = 0; bit < 8; ++bit) sum = sum >> 1 ^ (sum & 1) * 0x82f63b78;
+        table[byte] = sum;
+      }
+    }
+    return tables;
+  }();
+  uint32_t sum = ~0U;
+  for (uint64_t word = 0; bytes.size() >= sizeof word; bytes.remove_prefix(sizeof word)) {
+    std::memcpy(&word, bytes.data(), sizeof word);
+    word ^= std::exchange(sum, 0);
+    for (int i = 0; i < 8; ++i) sum ^= kTables[7 - i][word >> 8 * i & 0xff];
+  }
+  for (const char byte : bytes) sum = sum >> 8 ^ kTables[0][(sum ^ byte) & 0xff];
+  return std::rotr(~sum, 15) + 0xa282ead8;
 }
 
 class Table {
@@ -97,7 +123,12 @@ Tensor Checkpoint::read(const std::string& key) {
     fail("its variables file {} has {} bytes, but {} are needed at byte {}; it is cut short, or from another model",
          name, shard.size(), entry.size(), entry.offset());
   }
-  return tensor_from_bytes(entry.dtype(), entry.shape(), shard.substr(entry.offset(), entry.size()));
+  const std::string_view bytes = shard.substr(entry.offset(), entry.size());
+  Tensor value = tensor_from_bytes(entry.dtype(), entry.shape(), bytes);
+  if (entry.has_checksum() && entry.checksum() != checksum_of(bytes)) {
+    fail("its variables file {} does not match the checksums in {}; it is damaged, or from another save", name, kIndex);
+  }
+  return value;
 }
 
 }  // namespace anyfer::tensorflow

@@ -33,7 +33,7 @@ Signature signature_of(const Model& model, Runner& runner, const DetectorOptions
     runner.set_input(image.index, Tensor(runner.plan().inputs()[image.index].type));
     runner.run();
   }
-  Signature signature{image.size, runner.outputs(), model.network().metadata, options};
+  Signature signature{image.size, runner.outputs(), model.network().metadata, options, {}, image.is_channels_last};
   for (const auto& [name, type] : signature.outputs) {
     if (image.batch > 1 && (type.shape.empty() || type.shape[0] != image.batch)) {
       fail("the output '{}' is {}, which is not one item for each of {} images", name, to_string(type), image.batch);

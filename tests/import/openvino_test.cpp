@@ -68,6 +68,20 @@ TEST_F(OpenVino, Version10TakesAndGivesF32) {
   EXPECT_EQ(network.outputs.at(0).type.dtype, DType::f32);
 }
 
+TEST_F(OpenVino, AnInputsShapeIsItsAttributeAndNotItsPort) {
+  for (const auto& [written, shape] : {std::pair{"5, 2", Shape{5, 2}}, {"1..8,2", {kUnknownDim, 2}}, {"", {}}}) {
+    EXPECT_EQ(read("?,2", written).inputs.at(0).type.shape, shape) << written;
+  }
+  EXPECT_THAT(refusal("?,2", "..."), HasSubstr("rank is open"));
+}
+
+TEST_F(OpenVino, AFileOfNamesAloneLeavesTheOtherSettingsOfRtInfo) {
+  scratch_.write("metadata.yaml", "names: [ant, bee]");
+  const auto metadata = read().metadata;
+  EXPECT_THAT(metadata, AllOf(Contains(Pair("names", "['ant', 'bee']")), Contains(Pair("anyfer.std", "255"))));
+  EXPECT_FALSE(metadata.contains("anyfer.labels"));
+}
+
 TEST_F(OpenVino, TakesTheFileAsEditorsSaveIt) {
   std::string windows = "\xef\xbb\xbf", wide = "\xff\xfe";
   for (const char c : kModel) {
@@ -78,7 +92,7 @@ TEST_F(OpenVino, TakesTheFileAsEditorsSaveIt) {
     EXPECT_EQ(import_network(scratch_.write("model.XML", xml)).outputs.size(), 1);
 }
 
-TEST_F(OpenVino, SettingsComeFromRtInfoUnlessThereIsAMetadataYaml) {
+TEST_F(OpenVino, SettingsComeFromRtInfoUnlessThereIsUltralyticsMetadataYaml) {
   EXPECT_THAT(read().metadata,
               AllOf(Contains(Pair("anyfer.labels", "cat\nbig_dog")), Contains(Pair("anyfer.std", "255")),
                     Contains(Pair("anyfer.channels", "rgb")), Contains(Pair("anyfer.pad", "center"))));

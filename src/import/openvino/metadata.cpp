@@ -38,8 +38,12 @@ Entries settings_from(const Entries& model_info) {
 }  // namespace
 
 Entries read_metadata(const Entries& model_info, const Companions& companions) {
-  const Entries described = read_ultralytics_metadata(companions);
-  return described.empty() ? settings_from(model_info) : described;
+  Entries described = read_ultralytics_metadata(companions);
+  if (described.contains("task")) return described;
+  Entries settings = settings_from(model_info);
+  if (!described.empty()) settings.erase("anyfer.labels");
+  described.merge(settings);
+  return described;
 }
 
 }  // namespace anyfer::openvino

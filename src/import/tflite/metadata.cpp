@@ -132,25 +132,31 @@ void add_described(std::string_view file, const Table& subgraph, Network& networ
 }
 
 /// Its exports for TFLite divide coordinates by the input's size, except the end-to-end ones that take channels first.
-void add_ultralytics(const std::string& description, Network& network) {
+/// Returns false if the description is another program's.
+bool add_ultralytics(const std::string& description, Network& network) {
   Entries found = read_ultralytics_metadata(description);
-  if (!found.contains("names")) return;
+  if (!found.contains("names")) return false;
   const bool is_end_to_end = (found.contains("end2end") && found.at("end2end") == "True") ||
                              (found.contains("args") && found.at("args").find("'nms': True") != std::string::npos);
   const bool is_planar =
       !network.inputs.empty() && network.inputs[0].type.rank() == 4 && network.inputs[0].type.shape[3] > 4;
   if (!is_end_to_end || !is_planar) found["detection.coordinates"] = "fractions";
   network.metadata.merge(found);
+  return true;
 }
 
 }  // namespace
 
 void add_metadata(std::string_view file, Network& network) {
   enum { kBuffer = 1, kSubgraphs = 3, kModelEntries = 6 };
-  // Ultralytics once stored its description as the labels' file, under the second name.
-  for (const char* name : {"metadata.json", "temp_meta.txt"}) {
+  // Ultralytics once stored its description as the labels' file, under the second name, and YOLOv5 does under the
+  // third.
+  for (const char* name : {"metadata.json", "temp_meta.txt", "meta.txt"}) {
     const std::optional<std::string> description = packed_file(file, name);
-    if (description) return in_context(name, [&] { add_ultralytics(*description, network); });
+    if (description && description->find("names") != std::string::npos &&
+        in_context(name, [&] { return add_ultralytics(*description, network); })) {
+      return;
+    }
   }
   const Table entry = named(Table(file).tables(kModelEntries), "TFLITE_METADATA");
   if (entry.has(kBuffer))

@@ -16,6 +16,7 @@ struct Signature {
   std::map<std::string, std::string> metadata;
   DetectorOptions options;              ///< With the model's labels, if the user gave none.
   std::vector<bool> are_probabilities;  ///< For each output: whether it has been through a softmax or a sigmoid.
+  bool is_channels_last = false;        ///< Of the input.
 
   /// Empty if the metadata lacks the key.
   std::string value_of(const std::string& key) const { return metadata.contains(key) ? metadata.at(key) : ""; }

@@ -28,6 +28,11 @@ Value points_in_pixels(const Value& points, int numbers_each, Size input) {
   return points * constant(Tensor::from_floats({std::ssize(factors)}, factors));
 }
 
+/// Whether no centre is further right than a fraction could be. In pixels, the last cell's is at 28 or more.
+Value lie_near_the_origin(const Value& boxes) {
+  return pointwise(ScalarOp::less, {reduce(Reduce::Kind::max, columns_of(boxes, 0, 1), 0), scalar(4)});
+}
+
 }  // namespace
 
 Signature in_usual_form(Signature exported) {
@@ -42,14 +47,22 @@ Head for_exported_form(Head head, const Signature& exported) {
   // RT-DETR's are fractions in every format.
   const bool has_fractions = exported.value_of("detection.coordinates") == "fractions" &&
                              head.name != "ultralytics-rt-detr" && head.task != Task::classify;
+  // YOLOs for TensorFlow have either unit, and many files do not say which. Their centres cover the whole input
+  // whatever the image, so the largest tells.
+  const bool may_have_fractions = exported.is_channels_last && (head.name == "yolov5" || head.name == "yolov8");
   const int point_size = head.task == Task::pose ? head.keypoint_shape[1] : 0;
   head.decode = [=, decode = head.decode](std::span<const Value> outputs) {
     std::vector<Value> usual;
     for (const Value& output : outputs) usual.push_back(usual_output(exported, usual.size(), output));
     Candidates candidates = decode(usual);
-    if (has_fractions) candidates.boxes = in_pixels(candidates.boxes, exported.input);
-    if (has_fractions && point_size > 0)
-      candidates.extras = points_in_pixels(candidates.extras, point_size, exported.input);
+    if (!has_fractions && !may_have_fractions) return candidates;
+    const Value are_fractions = has_fractions ? Value() : lie_near_the_origin(candidates.boxes);
+    const auto settled = [&](const Value& scaled, const Value& given) {
+      return has_fractions ? scaled : pointwise(ScalarOp::select, {are_fractions, scaled, given});
+    };
+    candidates.boxes = settled(in_pixels(candidates.boxes, exported.input), candidates.boxes);
+    if (point_size > 0)
+      candidates.extras = settled(points_in_pixels(candidates.extras, point_size, exported.input), candidates.extras);
     return candidates;
   };
   return head;

@@ -11,10 +11,10 @@
 namespace anyfer::cli {
 
 int compile(const CompileArguments& arguments) {
-  refuse_to_overwrite(files_of_model(arguments.model), {arguments.output});
   refuse_to_overwrite({arguments.detector.labels_path.value_or(""), arguments.detector.anchors_path.value_or("")},
                       {arguments.output});
   const Setup setup = set_up(arguments.model, arguments);
+  refuse_to_overwrite(setup.model->files(), {arguments.output});
 
   // Planning proves that the model runs. It needs shapes, which an engine may leave open unless an option depends on
   // it.

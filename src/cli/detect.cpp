@@ -58,7 +58,7 @@ int detect(const DetectArguments& arguments) {
   if (arguments.track) detector_options.weak_confidence = Tracker::kWeakConfidence;
   const DetectionRun run(arguments, detector_options, list.sources, arguments.benchmark);
   std::vector<Source> sources = list.sources;
-  const Outputs outputs = plan.open(run.detectors()[0]->labels());
+  const Outputs outputs = plan.open(run.model(), run.detectors()[0]->labels());
   if (arguments.resume) sources = unfinished(std::move(sources), outputs, arguments.quiet);
 
   const auto to_outputs = [&](Frame& frame, void (Output::*write)(Frame&)) {

@@ -53,8 +53,8 @@ std::string painted_output(const DetectArguments& arguments) {
 }
 
 OutputPlan::OutputPlan(const DetectArguments& arguments, const SourceList& list)
-    : arguments_(arguments), sources_(list.sources) {
-  std::vector<std::string> written = arguments.outputs, read = files_of(arguments);
+    : arguments_(arguments), sources_(list.sources), written_(arguments.outputs) {
+  std::vector<std::string> read = files_of(arguments);
   for (const std::string& output : arguments.outputs) {
     if (!scheme_of(output).empty()) fail("{}: -o takes a file or a folder, and no address", without_secrets(output));
     if (std::ranges::count(arguments.outputs, kind_of(output), kind_of) > 1)
@@ -62,25 +62,26 @@ OutputPlan::OutputPlan(const DetectArguments& arguments, const SourceList& list)
   }
   if (const std::string painted = painted_output(arguments); !painted.empty()) {
     painted_ = painted_paths(sources_, painted, is_folder(painted, list));
-    for (const auto& [name, path] : painted_) written.push_back(path);
+    for (const auto& [name, path] : painted_) written_.push_back(path);
   }
   if (arguments.label_folder) {
-    for (const auto& [name, path] : label_paths(sources_, *arguments.label_folder)) written.push_back(path);
+    for (const auto& [name, path] : label_paths(sources_, *arguments.label_folder)) written_.push_back(path);
   }
-  if (arguments.resume && (written.empty() || !std::ranges::all_of(sources_, &Source::is_file))) {
+  if (arguments.resume && (written_.empty() || !std::ranges::all_of(sources_, &Source::is_file))) {
     fail("--resume needs files as the sources, and -o or --yolo-labels");
   }
   if (arguments.coco_ids) {
     annotations_ = read_coco_dataset(*arguments.coco_ids, "");
     read.push_back(*arguments.coco_ids);
   }
-  if (written.empty()) return;
+  if (written_.empty()) return;
   read.insert(read.end(), list.lists.begin(), list.lists.end());
   for (const Source& source : sources_) read.push_back(source.location);
-  refuse_to_overwrite(read, written);
+  refuse_to_overwrite(read, written_);
 }
 
-Outputs OutputPlan::open(const Labels& labels) const {
+Outputs OutputPlan::open(const Model& model, const Labels& labels) const {
+  refuse_to_overwrite(model.files(), written_);
   const CocoIds ids = annotations_ ? ids_from(*annotations_, labels, find_samples(*annotations_, sources_)) : CocoIds();
   Outputs outputs;
   for (const std::string& path : arguments_.outputs) {

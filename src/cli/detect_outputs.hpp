@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cli/commands.hpp"
+#include "runtime/model.hpp"
 #include "vision/accuracy/dataset.hpp"
 #include "vision/outputs/copies.hpp"
 #include "vision/outputs/records.hpp"
@@ -17,12 +18,14 @@ class OutputPlan {
  public:
   OutputPlan(const DetectArguments& arguments, const SourceList& list);
 
-  Outputs open(const Labels& labels) const;
+  /// Fails if one would replace a file of the model.
+  Outputs open(const Model& model, const Labels& labels) const;
 
  private:
   const DetectArguments& arguments_;
   std::span<const Source> sources_;
   PathsByName painted_;
+  std::vector<std::string> written_;
   std::optional<Dataset> annotations_;  ///< Those of --coco-ids.
 };
 

@@ -82,6 +82,9 @@ DetectionRun::DetectionRun(const DetectorArguments& arguments, const DetectorOpt
     if (!arguments.quiet) setup_.announce(own[0]->plan());
     std::ranges::move(own, std::back_inserter(detectors_));
   }
+  if (!arguments.quiet && detectors_[0]->labels()[0] == unnamed_class(0)) {
+    print_note("the model names no classes, so they are numbered; --labels takes a file with one name a line");
+  }
 }
 
 int DetectionRun::run(std::span<const Source> sources, PipelineOptions options) const {
@@ -105,7 +108,7 @@ int DetectionRun::run(std::span<const Source> sources, PipelineOptions options) 
 }
 
 std::vector<std::string> files_of(const DetectorArguments& arguments) {
-  return {arguments.model, arguments.detector.labels_path.value_or(""), arguments.detector.anchors_path.value_or("")};
+  return {arguments.detector.labels_path.value_or(""), arguments.detector.anchors_path.value_or("")};
 }
 
 }  // namespace anyfer::cli

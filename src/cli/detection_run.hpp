@@ -14,6 +14,7 @@ class DetectionRun {
                bool one_by_one = false);
 
   const DeviceGroup& group() const { return setup_.group; }
+  const Model& model() const { return *setup_.model; }
   const Detectors& detectors() const { return detectors_; }
 
   /// Runs the pipeline with a progress bar until it ends or a signal comes, and reports the sources that fail. Returns
@@ -26,7 +27,7 @@ class DetectionRun {
   Detectors detectors_;
 };
 
-/// The files that the detector reads.
+/// The files that the options name. The model knows its own once it is loaded.
 std::vector<std::string> files_of(const DetectorArguments& arguments);
 
 }  // namespace anyfer::cli

@@ -67,6 +67,7 @@ int detect_in(Dataset& dataset, const EvalArguments& arguments, Json& report) {
   DetectorOptions options = arguments.detector;
   options.confidence = options.confidence.value_or(kConfidence);
   const DetectionRun run(arguments, options, sources);
+  if (arguments.output) refuse_to_overwrite(run.model().files(), {*arguments.output});
   const Detector& detector = *run.detectors()[0];
   if (detector.settings().task == Task::classify) fail("{}: a classifier finds no boxes to score", arguments.model);
   report = {{"device", run.group().id()}, {"precision", name_of(detector.plan().precision())}};

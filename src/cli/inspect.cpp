@@ -181,8 +181,8 @@ Json describe_run(const Setup& setup, const DetectorOptions& detector, bool with
 }  // namespace
 
 int inspect(const InspectArguments& arguments) {
-  if (arguments.trace) refuse_to_overwrite(files_of_model(arguments.model), {*arguments.trace});
   const Setup setup = set_up(arguments.model, arguments);
+  if (arguments.trace) refuse_to_overwrite(setup.model->files(), {*arguments.trace});
   const Network& network = setup.model->network();
   Json inspection = {{"model", arguments.model},
                      {"inputs", describe(network.inputs)},

@@ -2,12 +2,10 @@
 
 #include <sys/stat.h>
 
-#include <filesystem>
 #include <map>
 #include <optional>
 
 #include "core/error.hpp"
-#include "import/import.hpp"
 
 namespace anyfer::cli {
 namespace {
@@ -32,17 +30,6 @@ void refuse_to_overwrite(const std::vector<std::string>& inputs, const std::vect
       fail("{}: writing it would overwrite the input {}", output, input_of[*id]);
     }
   }
-}
-
-std::vector<std::string> files_of_model(const std::string& path) {
-  const std::string file = model_file_at(path);
-  std::vector<std::string> files{file, file + ".data", file + "_data"};
-  std::filesystem::path beside = file;
-  if (beside.extension() == ".xml" || beside.extension() == ".XML") files.push_back(beside.replace_extension(".bin"));
-  for (const char* name : {"variables/variables.index", "variables/variables.data-00000-of-00001"}) {
-    files.push_back(beside.parent_path() / name);
-  }
-  return files;
 }
 
 }  // namespace anyfer::cli

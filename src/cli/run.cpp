@@ -27,11 +27,11 @@ void print_outputs(const NamedTensors& tensors, const Plan& plan, bool as_json) 
 }  // namespace
 
 int run(const RunArguments& arguments) {
-  std::vector<std::string> input_paths = files_of_model(arguments.model);
+  Setup setup = set_up(arguments.model, arguments);
+  std::vector<std::string> input_paths = setup.model->files();
   for (const auto& [name, path] : arguments.input_files) input_paths.push_back(path);
   refuse_to_overwrite(input_paths, {arguments.output});
 
-  Setup setup = set_up(arguments.model, arguments);
   std::vector<Tensor> inputs = read_inputs(arguments.input_files, setup);
   const auto compiled = std::make_shared<CompiledModel>(setup.model, setup.group, setup.plan_options,
                                                         ServingOptions{.samples = inputs, .notify = print_note});

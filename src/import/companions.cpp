@@ -32,9 +32,12 @@ std::string Companions::require(const std::string& name, std::string_view role) 
   return std::move(*contents);
 }
 
-Companions companions_of(const std::string& path) {
-  return {fs::path(path).stem(), [path](const std::string& name) {
-            return path.empty() ? std::nullopt : read_regular_file(fs::path(path).parent_path() / name);
+Companions companions_of(const std::string& path, Paths* files_read) {
+  return {fs::path(path).stem(), [=](const std::string& name) {
+            const fs::path file = fs::path(path).parent_path() / name;
+            std::optional<std::string> contents = path.empty() ? std::nullopt : read_regular_file(file);
+            if (contents && files_read) files_read->insert(file);
+            return contents;
           }};
 }
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -17,7 +18,9 @@ struct Companions {
   std::string require(const std::string& name, std::string_view role) const;
 };
 
-/// For a model at `path`. An empty path is a model in memory, which has none.
-Companions companions_of(const std::string& path);
+using Paths = std::set<std::string>;
+
+/// For a model at `path`. An empty path is a model in memory, which has none. Files that are read join `files_read`.
+Companions companions_of(const std::string& path, Paths* files_read = nullptr);
 
 }  // namespace anyfer

@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Network read_network(std::span<const std::byte> bytes, const std::string& folder, const Companions& companions,
+Network read_network(std::span<const std::byte> bytes, const onnx::DataFolder& folder, const Companions& companions,
                      const Cut& cut) {
   if (bytes.size() > INT_MAX) fail("the file is larger than the limit of 2 GiB");
   const std::string_view content(reinterpret_cast<const char*>(bytes.data()), bytes.size());
@@ -52,13 +52,14 @@ Network import_network(const std::string& path, const Cut& cut) {
   return import_network(file, read_file(file, INT_MAX), cut);
 }
 
-Network import_network(const std::string& path, std::span<const std::byte> bytes, const Cut& cut) {
-  return in_context(path,
-                    [&] { return read_network(bytes, fs::absolute(path).parent_path(), companions_of(path), cut); });
+Network import_network(const std::string& path, std::span<const std::byte> bytes, const Cut& cut, Paths* files_read) {
+  return in_context(path, [&] {
+    return read_network(bytes, {fs::absolute(path).parent_path(), files_read}, companions_of(path, files_read), cut);
+  });
 }
 
 Network import_from_memory(std::span<const std::byte> bytes, const Companions& companions) {
-  return read_network(bytes, "", companions, {});
+  return read_network(bytes, {}, companions, {});
 }
 
 }  // namespace anyfer

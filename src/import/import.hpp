@@ -13,8 +13,9 @@ std::string model_file_at(const std::string& path);
 
 /// Reads a model, telling its format from its content. Errors name the file.
 Network import_network(const std::string& path, const Cut& cut = {});
-/// The same for a file that has been read already.
-Network import_network(const std::string& path, std::span<const std::byte> bytes, const Cut& cut = {});
+/// The same for a file that has been read already. The others that it needs, such as its weights, join `files_read`.
+Network import_network(const std::string& path, std::span<const std::byte> bytes, const Cut& cut = {},
+                       Paths* files_read = nullptr);
 /// For a file that lies in no folder, so that it has no other files but `companions`. Errors name nothing.
 Network import_from_memory(std::span<const std::byte> bytes, const Companions& companions = companions_of(""));
 

@@ -19,10 +19,11 @@ namespace {
 
 constexpr size_t kMaxFileBytes = size_t{16} << 30;
 
-Engine load(const std::string& path, const Cut& cut) {
+Engine load(const std::string& path, const Cut& cut, Paths& files_read) {
   const std::vector<std::byte> file = read_file(path, kMaxFileBytes);
+  files_read.insert(path);
   if (!has_engine_magic(file)) {
-    Network network = dla::import_or_load(file, [&] { return import_network(path, file, cut); });
+    Network network = dla::import_or_load(file, [&] { return import_network(path, file, cut, &files_read); });
     if (dla::is_loadable(network)) in_context(path, [&] { cut.require_none(); });
     return {std::move(network)};
   }
@@ -101,7 +102,7 @@ Shape parse_dimensions(std::string_view dimensions) {
   }
 }
 
-Model::Model(const std::string& path, const Cut& cut) : path_(path), engine_(load(model_file_at(path), cut)) {
+Model::Model(const std::string& path, const Cut& cut) : path_(path), engine_(load(model_file_at(path), cut, files_)) {
   in_context(path_, [&] { check_operators(network()); });
 }
 

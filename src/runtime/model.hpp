@@ -3,6 +3,7 @@
 #include <list>
 #include <map>
 #include <mutex>
+#include <set>
 
 #include "import/cut.hpp"
 #include "runtime/planner.hpp"
@@ -41,6 +42,8 @@ class Model {
   Model(std::string name, Network network);
 
   const std::string& path() const { return path_; }
+  /// All that it was read from: its own file, and any of weights or metadata.
+  std::vector<std::string> files() const { return {files_.begin(), files_.end()}; }
   const Network& network() const { return engine_.network; }
   /// How many of its layers convert to or from quantised values, or compute on them.
   size_t quantised_layers() const;
@@ -81,6 +84,7 @@ class Model {
   std::shared_ptr<const Plan> find_cached(const PlanKey& key);
 
   std::string path_;
+  std::set<std::string> files_;
   Engine engine_;
   mutable std::mutex mutex_;  // Guards the engine's timings and what follows, but is not held while a plan is made.
   std::map<const Device*, std::weak_ptr<WeightStore>> weights_;

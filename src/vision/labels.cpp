@@ -153,6 +153,8 @@ Labels parse_names(std::string_view literal) {
   return labels;
 }
 
+std::string unnamed_class(size_t index) { return text("class {}", index); }
+
 Labels default_labels(int class_count) {
   Labels coco(std::begin(kCocoNames), std::end(kCocoNames));
   if (class_count == std::ssize(coco)) return coco;
@@ -161,7 +163,7 @@ Labels default_labels(int class_count) {
   if (class_count == std::ssize(coco) - 1) return {coco.begin() + 1, coco.end()};
 
   Labels labels(class_count);
-  for (int index = 0; index < class_count; ++index) labels[index] = std::to_string(index);
+  for (int index = 0; index < class_count; ++index) labels[index] = unnamed_class(index);
   return labels;
 }
 

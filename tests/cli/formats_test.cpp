@@ -16,11 +16,12 @@ using OtherFormats = CorpusProgramTest;
 TEST_F(OtherFormats, DetectPaintsThePeopleInAVideo) {
   SKIP_WITHOUT_FFMPEG();
   for (const auto& [file, person] : {std::pair{"tflite/ssd_mobilenet_v1_coco_uint8.tflite", "person"},
-                                     {"openvino/person-detection-retail-0013.xml", "1"}}) {
+                                     {"openvino/person-detection-retail-0013.xml", "class 1"}}) {
     const std::string copy = scratch.path("painted.mp4");
     const Outcome outcome = run({"detect", "-m", corpus_path(std::string("models/") + file),
                                  corpus_path("video/people.mp4"), "--stride", "45", "-o", copy, "--json"});
     ASSERT_EQ(outcome.exit_code, 0) << outcome.err;
+    EXPECT_EQ(outcome.err.find("--labels") != std::string::npos, person != std::string("person")) << outcome.err;
     std::vector<nlohmann::json> frames;
     std::istringstream lines(outcome.out);
     for (std::string line; std::getline(lines, line);) frames.push_back(nlohmann::json::parse(line));
@@ -29,14 +30,23 @@ TEST_F(OtherFormats, DetectPaintsThePeopleInAVideo) {
   }
 }
 
-TEST_F(OtherFormats, AnOutputNeverReplacesTheWeights) {
+TEST_F(OtherFormats, AnOutputNeverReplacesAFileOfTheModel) {
+  namespace fs = std::filesystem;
   for (const std::string extension : {".xml", ".bin"}) {
-    std::filesystem::copy(corpus_path("models/openvino/landmarks-regression-retail-0009" + extension),
-                          scratch.path("landmarks" + extension));
+    fs::copy(corpus_path("models/openvino/person-detection-retail-0013" + extension), scratch.path("ir" + extension));
   }
-  const std::string weights = scratch.path("landmarks.bin"), before = contents_of(weights);
-  expect_refusal({"compile", scratch.path("landmarks.xml"), "-o", weights}, 1, "landmarks.bin");
-  expect_refusal({"inspect", scratch.path("landmarks.xml"), "--trace", weights}, 1, "landmarks.bin");
+  const std::string ir = scratch.path("ir.xml"), saved = scratch.path("saved"), link = scratch.path("link.json");
+  const std::string weights = scratch.path("ir.bin"), before = contents_of(weights);
+  const std::string message = "would overwrite the input";
+  fs::copy("tests/import/files/classifier", saved, fs::copy_options::recursive);
+  fs::create_symlink(weights, link);
+  expect_refusal({"compile", ir, "-o", weights}, 1, message);
+  expect_refusal({"compile", ir, "-o", scratch.write("metadata.yaml", "names: [person]")}, 1, message);
+  expect_refusal({"inspect", ir, "--trace", weights}, 1, message);
+  expect_refusal({"run", saved, "-i", "image=" + saved + "/input.npy", "-o", saved + "/variables/variables.index"}, 1,
+                 message);
+  expect_refusal({"detect", "-q", "-m", ir, "samples/coffee.png", "-o", link}, 1, message);
+  expect_refusal({"eval", "-q", "-m", ir, corpus_path("coco/instances.json"), "-o", link}, 1, message);
   EXPECT_TRUE(contents_of(weights) == before);
 }
 

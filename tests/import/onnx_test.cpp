@@ -116,6 +116,15 @@ TEST_F(Import, ReadsExternalData) {
   EXPECT_THAT(refusal(), HasSubstr("\"other.bin\" is missing"));
 }
 
+TEST_F(Import, ReportsTheDataFilesThatItRead) {
+  const std::string data = scratch_.write("any name", std::string(weights().raw_data()));
+  store_outside({{"location", "any name"}});
+  const std::string file = model_.SerializeAsString();
+  Paths files;
+  import_network(scratch_.path("model.onnx"), std::as_bytes(std::span(file)), {}, &files);
+  EXPECT_THAT(files, ElementsAre(std::filesystem::canonical(data)));
+}
+
 TEST_F(Import, ExternalDataStaysInTheModelsFolder) {
   const Scratch elsewhere;
   const std::string outside = elsewhere.write("data.bin", "12345678");

@@ -55,7 +55,7 @@ TensorType read_type(const schema::ValueInfo& info, bool is_input) {
 
 class ModelReader {
  public:
-  ModelReader(const schema::Model& model, std::string folder) : folder_(std::move(folder)) {
+  ModelReader(const schema::Model& model, DataFolder folder) : folder_(std::move(folder)) {
     for (const auto& function : model.functions()) {
       functions_[{canonical_domain(function.domain()), function.name(), function.overload()}] = &function;
     }
@@ -180,14 +180,14 @@ class ModelReader {
     if (inlined_bytes_ > kMaxInlinedBytes) fail("its functions expand to more than {} MiB", kMaxInlinedBytes >> 20);
   }
 
-  std::string folder_;
+  DataFolder folder_;
   std::map<std::tuple<std::string, std::string, std::string>, const schema::Function*> functions_;
   size_t inlined_bytes_ = 0, calls_ = 0;
 };
 
 }  // namespace
 
-std::optional<Network> read_model(std::string_view content, const std::string& folder) {
+std::optional<Network> read_model(std::string_view content, const DataFolder& folder) {
   schema::Model model;
 #if GOOGLE_PROTOBUF_VERSION >= 4023000
   if (!model.ParseFromString(absl::MakeCordFromExternal(content, [] {}))) return std::nullopt;
@@ -211,7 +211,7 @@ Tensor read_tensor_file(const std::string& path) {
   return in_context(path, [&] {
     schema::Tensor tensor;
     if (!tensor.ParseFromArray(bytes.data(), bytes.size())) fail("this is not an ONNX tensor");
-    return read_tensor(tensor, std::filesystem::absolute(path).parent_path());
+    return read_tensor(tensor, {std::filesystem::absolute(path).parent_path()});
   });
 }
 

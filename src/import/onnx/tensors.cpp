@@ -76,7 +76,7 @@ uint64_t byte_count(const schema::Entry& entry) {
   return count;
 }
 
-Tensor read_external(const schema::Tensor& tensor, const TensorType& type, const std::string& folder) {
+Tensor read_external(const schema::Tensor& tensor, const TensorType& type, const DataFolder& folder) {
   std::string location;
   uint64_t offset = 0, length = type.bytes();
   for (const schema::Entry& entry : tensor.external_data()) {
@@ -85,7 +85,9 @@ Tensor read_external(const schema::Tensor& tensor, const TensorType& type, const
     if (entry.key() == "length") length = byte_count(entry);
   }
   if (length != type.bytes()) fail("{} needs {} bytes, but has {}", to_string(type), type.bytes(), length);
-  std::ifstream file(confined_path(folder, location), std::ios::binary | std::ios::ate);
+  const fs::path path = confined_path(folder.path, location);
+  if (folder.files_read) folder.files_read->insert(path);
+  std::ifstream file(path, std::ios::binary | std::ios::ate);
   if (!file) fail("its data file {:?} cannot be opened", location);
   const uint64_t size = file.tellg();
   if (offset > size || length > size - offset) fail("its data file {:?} is truncated; download it again", location);
@@ -104,7 +106,7 @@ Tensor widen_bfloat16(const Tensor& bits) {
 
 }  // namespace
 
-Tensor read_tensor(const schema::Tensor& tensor, const std::string& folder) {
+Tensor read_tensor(const schema::Tensor& tensor, const DataFolder& folder) {
   const bool is_bfloat16 = tensor.data_type() == kBfloat16;
   const TensorType type{is_bfloat16 ? DType::u16 : element_type(tensor.data_type()),
                         {tensor.dims().begin(), tensor.dims().end()}};
@@ -114,7 +116,7 @@ Tensor read_tensor(const schema::Tensor& tensor, const std::string& folder) {
   return is_bfloat16 ? widen_bfloat16(stored) : stored;
 }
 
-Tensor read_tensor(const schema::SparseTensor& tensor, const std::string& folder) {
+Tensor read_tensor(const schema::SparseTensor& tensor, const DataFolder& folder) {
   const Tensor values = read_tensor(tensor.values(), folder), indices = read_tensor(tensor.indices(), folder);
   const TensorType type{values.dtype(), {tensor.dims().begin(), tensor.dims().end()}};
   if (type.bytes() > kMaxSparseBytes) fail("sparse {} exceeds {} MiB", to_string(type), kMaxSparseBytes >> 20);

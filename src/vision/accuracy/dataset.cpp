@@ -36,8 +36,10 @@ std::vector<std::optional<int>> match_categories(const Labels& labels, const Dat
   std::vector<std::optional<int>> matches(labels.size());
   bool are_numbers = true;
   for (size_t index = 0; index < labels.size(); ++index) {
-    are_numbers = are_numbers && labels[index] == std::to_string(index);
-    const auto found = std::ranges::find(names, dataset.has_names ? plain(labels[index]) : std::to_string(index));
+    const std::string number = std::to_string(index);
+    const bool is_number = labels[index] == number || labels[index] == unnamed_class(index);
+    are_numbers = are_numbers && is_number;
+    const auto found = std::ranges::find(names, dataset.has_names && !is_number ? plain(labels[index]) : number);
     if (found != names.end()) matches[index] = static_cast<int>(found - names.begin());
   }
   if (std::ranges::any_of(matches, [](const std::optional<int>& match) { return match.has_value(); })) return matches;

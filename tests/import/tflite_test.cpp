@@ -15,7 +15,7 @@ namespace {
 
 using ::testing::HasSubstr;
 
-/// Written by `./dev formats mediapipe`, with MediaPipe's own metadata writer.
+/// Written by tools/formats/fixtures.py, with MediaPipe's own metadata writer.
 const std::string kDetector = contents_of("tests/import/files/detector.tflite");
 
 Network read(const std::string& file) { return import_from_memory(std::as_bytes(std::span(file))); }
@@ -31,6 +31,12 @@ TEST(Tflite, MetadataBecomesADetectorsSettings) {
   EXPECT_EQ(metadata.at("detection.boxes"), network.outputs.at(1).name);
   EXPECT_TRUE(metadata.at("anyfer.anchors").starts_with("0.3 0.3 0.3 0.2\n0.38333"));
   EXPECT_EQ(std::ranges::count(metadata.at("anyfer.anchors"), '\n'), 64);
+}
+
+TEST(Tflite, ReadsYoloV5sDescription) {
+  const auto metadata = import_network("tests/import/files/described.tflite").metadata;
+  EXPECT_EQ(metadata.at("names"), "{0: 'ant', 1: 'bee'}");
+  EXPECT_EQ(metadata.at("detection.coordinates"), "fractions");
 }
 
 TEST(Tflite, EveryTruncationIsRefused) {

@@ -1,12 +1,14 @@
-"""Writes the small TensorFlow models of tests/import/files, so that CI needs no TensorFlow. Run it from the root."""
+"""Writes the small models of tests/import/files, so that CI needs no TensorFlow. Run it from the root."""
 
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile, ZipInfo
 
 import numpy as np
 
 from harness import Cases
 from object_detection_api import import_api
+from tflite_operators import Tensor, model_bytes, result
 
 FILES = Path("tests/import/files")
 tf = import_api(2)
@@ -69,6 +71,21 @@ def detector() -> None:
         np.save(FILES / f"detector/{name}.npy", tensor)
 
 
+def mediapipe_detector() -> None:
+    from mediapipe_models import raw_detector  # It imports TensorFlow, which import_api must be the first to do.
+
+    (FILES / "detector.tflite").write_bytes(raw_detector(Cases(FILES), is_exponential=True))
+
+
+def yolov5_description() -> None:
+    """Packed as YOLOv5's exporter does it, beside a file of another program's."""
+    path = FILES / "described.tflite"
+    path.write_bytes(model_bytes("RELU", [Tensor(random(1, 2, 2, 3))], [result(np.float32)], None))
+    with ZipFile(path, "a") as archive:
+        archive.writestr(ZipInfo("metadata.json"), "[]")
+        archive.writestr(ZipInfo("meta.txt"), str({"stride": 32, "names": {0: "ant", 1: "bee"}}))
+
+
 def loop() -> None:
     x = tf.exp(tf.compat.v1.placeholder(tf.float32, [2], "x"), "before")
     tf.square(tf.while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, y / 2), (0, x))[1], "y")
@@ -77,7 +94,9 @@ def loop() -> None:
 
 if __name__ == "__main__":
     classifier()
+    mediapipe_detector()
     tf.compat.v1.disable_control_flow_v2()
     for write in (detector, loop):
         with tf.Graph().as_default():
             write()
+    yolov5_description()

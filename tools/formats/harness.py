@@ -49,20 +49,26 @@ class Cases:
         *,
         error: float = 1e-5,
         steps: int = 0,
+        biases: Mapping[str, float] | None = None,
         options: Sequence[str] = (),
         about: object = "",
     ) -> None:
-        """Floats must be within a relative L2 `error`, and integers within `steps` each."""
+        """Floats must be within a relative L2 `error`, and integers within `steps` each and their `biases` on average."""
         for index, tensor in enumerate(inputs.values()):
             np.save(model.parent / f"input{index}.npy", tensor)
         np.savez(model.parent / "expected.npz", **outputs)
-        self._describe(model, inputs=list(inputs), error=error, steps=steps, options=list(options), about=str(about))
+        self._describe(
+            model, inputs=list(inputs), error=error, steps=steps, biases=biases, options=list(options), about=str(about)
+        )
 
     def expect_refusal(self, model: Path, message: str) -> None:
         self._describe(model, refusal=message)
 
     def expect_objects(self, model: Path, image: str, objects: list[dict[str, Any]], **limits: float) -> None:
-        """`anyfer detect` must find them with no options. The limits are `pixels`, `score` and the threshold `conf`."""
+        """`anyfer detect` must find them with no options. The limits are `pixels`, `score` and the threshold `conf`.
+
+        `median_pixels` may limit the median box too. An object's "ties" are boxes that may stand in its place.
+        """
         self._describe(model, image=image, objects=objects, **limits)
 
     @staticmethod
@@ -80,6 +86,7 @@ def check_tensors(folder: Path, case: dict[str, Any], device: list[str], scratch
     found, expected, worst = np.load(scratch / "found.npz"), np.load(folder / "expected.npz"), 0.0
     if sorted(found) != sorted(expected):
         return f"the outputs are {sorted(found)}, not {sorted(expected)}", 0
+    biases = case.get("biases") or {}
     for name in expected:
         ours, theirs = found[name], expected[name]
         if (ours.dtype, ours.shape) != (theirs.dtype, theirs.shape):
@@ -90,6 +97,8 @@ def check_tensors(folder: Path, case: dict[str, Any], device: list[str], scratch
                 return f"{name} has a relative error of {error:.2g}, above {case['error']:.2g}", error
         elif (distance := np.abs(ours.astype(np.int64) - theirs).max(initial=0)) > case["steps"]:
             return f"{name} is off by {distance}", 0
+        elif name in biases and abs(bias := np.mean(ours.astype(np.int64) - theirs)) > biases[name]:
+            return f"{name} is off by {bias:.2g} on average", 0
     return "", worst
 
 
@@ -99,17 +108,24 @@ def check_objects(folder: Path, case: dict[str, Any], device: list[str]) -> str:
     if result.returncode != 0:
         return result.stderr.strip()
 
-    def agree(a: dict[str, Any], b: dict[str, Any]) -> bool:
-        distance = np.abs(np.subtract(a["xyxy"], b["xyxy"])).max()
+    def distance(a: dict[str, Any], b: dict[str, Any]) -> float:
         is_alike = all(a[key] == b[key] for key in ("name", "class") if key in a and key in b)
-        return bool(is_alike and distance <= case["pixels"] and abs(a["score"] - b["score"]) <= case["score"])
+        if not is_alike or abs(a["score"] - b["score"]) > case["score"]:
+            return np.inf
+        firsts, seconds = (np.array([one["xyxy"], *one.get("ties", [])]) for one in (a, b))
+        return float(np.abs(firsts[:, None] - seconds).max(-1).min())
 
-    found = json.loads(result.stdout)["detections"]
+    found, distances = json.loads(result.stdout)["detections"], []
     for some, others in ((found, case["objects"]), (case["objects"], found)):
         for one in some:
-            if one["score"] > case["conf"] + case["score"] and not any(agree(one, other) for other in others):
-                return f"{one} is not among {others[:8]}"
-    return "" if found and case["objects"] else "there are no objects to compare"
+            if one["score"] > case["conf"] + case["score"]:
+                distances.append(min((distance(one, other) for other in others), default=np.inf))
+                if distances[-1] > case["pixels"]:
+                    return f"{one} is not among {others[:8]}"
+    if not distances:
+        return "there are no objects to compare"
+    median = np.median(distances)
+    return f"the median box is {median:.1f} pixels off" if median > case.get("median_pixels", np.inf) else ""
 
 
 def check(folder: Path, device: list[str], scratch: Path) -> tuple[str, float]:

@@ -12,6 +12,7 @@ from ai_edge_litert.interpreter import OpResolverType
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from harness import Array, Cases, relative_error
+from tflite_layers import expect_layers
 from tflite_operators import infer
 
 
@@ -22,6 +23,8 @@ def calibrated(library: Any, name: str, images: Array) -> Any:
     for layer in model.layers:
         if isinstance(layer, library.layers.BatchNormalization):
             layer.momentum = 0.0
+        if type(layer).__name__ == "LayerScale":
+            layer.set_weights([np.ones_like(layer.get_weights()[0])])
     model(images, training=True)
     return model
 
@@ -34,6 +37,7 @@ def write(cases: Cases) -> None:
         (keras, "ResNet50"),
         (keras, "EfficientNetB0"),
         (tf_keras, "MobileNetV3Small"),
+        (keras, "ConvNeXtTiny"),
     ):
         model, folder = calibrated(library, name, images), cases.folder(name)
         if library is keras:
@@ -45,6 +49,8 @@ def write(cases: Cases) -> None:
         inputs = dict.fromkeys(serve.structured_input_signature[1], image)
         outputs = {key: y.numpy() for key, y in serve(**inputs).items()}
         cases.expect(folder / "saved_model.pb", inputs, outputs, error=1e-4)
+        if name == "ConvNeXtTiny":  # Its convolutions are calls to XLA, which tf2onnx does not take.
+            continue
         frozen, twin = convert_variables_to_constants_v2(serve), folder / "twin.onnx"
         ports = [[tensor.name for tensor in tensors] for tensors in (frozen.inputs, frozen.outputs)]
         tf2onnx.convert.from_graph_def(frozen.graph.as_graph_def(), None, *ports, opset=17, output_path=str(twin))
@@ -66,3 +72,5 @@ def write(cases: Cases) -> None:
             given, expected = infer(path, [image])
             spread = max(map(relative_error, infer(path, [image], OpResolverType.AUTO)[1].values(), expected.values()))
             cases.expect(path, given, expected, error=2 * spread if form == "int8" else 1e-4)
+            if form == "int8":
+                expect_layers(cases, f"{name}-tflite-int8", path, image)

@@ -159,7 +159,7 @@ void expect_objects(const std::string& name, float box_limit, float score_limit,
         EXPECT_TRUE(match != found.end() || object["score"] <= sure) << source << " lacks " << object;
         if (match != found.end()) found.erase(match);
         EXPECT_EQ(detector.labels().at(object["class"]),
-                  has_names ? object["name"].get<std::string>() : object["class"].dump());
+                  has_names ? object["name"].get<std::string>() : "class " + object["class"].dump());
       }
       for (const Detection& extra : found) EXPECT_LE(extra.score, sure) << source;
     }

@@ -1,6 +1,7 @@
 """Cases as folders, and running anyfer on them. This needs only NumPy, so a machine without the runtimes can replay."""
 
 import json
+import math
 import os
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -53,7 +54,7 @@ class Cases:
         options: Sequence[str] = (),
         about: object = "",
     ) -> None:
-        """Floats must be within a relative L2 `error`, and integers within `steps` each and their `biases` on average."""
+        """Floats must be within a relative L2 `error`; integers within `steps` each, and `biases` on average."""
         for index, tensor in enumerate(inputs.values()):
             np.save(model.parent / f"input{index}.npy", tensor)
         np.savez(model.parent / "expected.npz", **outputs)
@@ -111,7 +112,7 @@ def check_objects(folder: Path, case: dict[str, Any], device: list[str]) -> str:
     def distance(a: dict[str, Any], b: dict[str, Any]) -> float:
         is_alike = all(a[key] == b[key] for key in ("name", "class") if key in a and key in b)
         if not is_alike or abs(a["score"] - b["score"]) > case["score"]:
-            return np.inf
+            return math.inf
         firsts, seconds = (np.array([one["xyxy"], *one.get("ties", [])]) for one in (a, b))
         return float(np.abs(firsts[:, None] - seconds).max(-1).min())
 
@@ -119,13 +120,13 @@ def check_objects(folder: Path, case: dict[str, Any], device: list[str]) -> str:
     for some, others in ((found, case["objects"]), (case["objects"], found)):
         for one in some:
             if one["score"] > case["conf"] + case["score"]:
-                distances.append(min((distance(one, other) for other in others), default=np.inf))
+                distances.append(min((distance(one, other) for other in others), default=math.inf))
                 if distances[-1] > case["pixels"]:
                     return f"{one} is not among {others[:8]}"
     if not distances:
         return "there are no objects to compare"
     median = np.median(distances)
-    return f"the median box is {median:.1f} pixels off" if median > case.get("median_pixels", np.inf) else ""
+    return f"the median box is {median:.1f} pixels off" if median > case.get("median_pixels", math.inf) else ""
 
 
 def check(folder: Path, device: list[str], scratch: Path) -> tuple[str, float]:

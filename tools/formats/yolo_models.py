@@ -106,7 +106,7 @@ def write(cases: Cases) -> None:
         limits, tie = {"pixels": 2.0, "score": 0.02}, 0.0
         if bits == 8:
             scale = max(photo.shape) / (SIDE if form == "openvino" else 1)  # LiteRT's boxes are fractions.
-            limits = limits_between(*outputs.values(), *others.values(), scale=scale)
+            limits = limits_between(next(iter(outputs.values())), next(iter(others.values())), scale)
             tie = limits["score"]
             limits["median_pixels"] = 2.0  # Few boxes differ so much, and a fault in decoding would move them all.
             print(f"{folder.name}: their boxes by {limits['pixels']:.1f} pixels, and their scores by {tie:.2g}")

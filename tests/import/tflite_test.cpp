@@ -24,6 +24,7 @@ TEST(Tflite, MetadataBecomesADetectorsSettings) {
   const Network network = read(kDetector);
   const auto& metadata = network.metadata;
   EXPECT_EQ(metadata.at("anyfer.labels"), "apple\npear\nsweet plum\n");
+  EXPECT_EQ(metadata.at("detection.coordinates"), "unstated");
   EXPECT_EQ(metadata.at("anyfer.mean"), "100");
   EXPECT_EQ(metadata.at("anyfer.std"), "70");
   EXPECT_EQ(metadata.at("anyfer.scores"), "sigmoid");

@@ -62,11 +62,12 @@ TEST(FormatHeads, ReadAYoloOfBytesAndFractions) {
   expect_one_box(network, {12, 12, 20, 20, 0.5, 1});
 }
 
-TEST(FormatHeads, TellFractionsFromPixelsWhereAYoloWithChannelsLastDoesNotSay) {
+TEST(FormatHeads, TellFractionsFromPixelsWhereAYoloDoesNotSay) {
   for (const std::vector<float>& row : {std::vector<float>{0.25, 0.5, 0.125, 0.25}, {16, 16, 8, 8}}) {
     const Tensor v8 = with_row(with_row(zeros({1, 6, 42}), 7, 42, row), 7 + 5 * 42, 1, {0.5});
     const Tensor v5 = with_row(with_row(zeros({1, 126, 7}), 0, 1, row), 4, 1, {1, 0, 0.5});
     for (const Tensor& output : {v8, v5}) {
+      expect_one_box(giving({output}, {{"detection.coordinates", "unstated"}}), {12, 12, 20, 20, 0.5, 1});
       Network network = giving({output});
       network.inputs[0].type.shape = {1, 32, 64, 3};
       expect_one_box(network, {12, 12, 20, 20, 0.5, 1});

@@ -158,6 +158,7 @@ void add_metadata(std::string_view file, Network& network) {
       return;
     }
   }
+  network.metadata["detection.coordinates"] = "unstated";
   const Table entry = named(Table(file).tables(kModelEntries), "TFLITE_METADATA");
   if (entry.has(kBuffer))
     add_described(file, Table(buffer_of(file, entry.number<uint32_t>(kBuffer))).tables(kSubgraphs).find(0), network);

@@ -47,9 +47,10 @@ Head for_exported_form(Head head, const Signature& exported) {
   // RT-DETR's are fractions in every format.
   const bool has_fractions = exported.value_of("detection.coordinates") == "fractions" &&
                              head.name != "ultralytics-rt-detr" && head.task != Task::classify;
-  // YOLOs for TensorFlow have either unit, and many files do not say which. Their centres cover the whole input
-  // whatever the image, so the largest tells.
-  const bool may_have_fractions = exported.is_channels_last && (head.name == "yolov5" || head.name == "yolov8");
+  // YOLOs for TensorFlow and TFLite have either unit, and many files do not say which. Their centres cover the whole
+  // input whatever the image, so the largest tells.
+  const bool is_in_doubt = exported.is_channels_last || exported.value_of("detection.coordinates") == "unstated";
+  const bool may_have_fractions = is_in_doubt && (head.name == "yolov5" || head.name == "yolov8");
   const int point_size = head.task == Task::pose ? head.keypoint_shape[1] : 0;
   head.decode = [=, decode = head.decode](std::span<const Value> outputs) {
     std::vector<Value> usual;

@@ -10,10 +10,15 @@ Graph recognise_patterns(const Graph& graph);
 /// Moves scales, biases, activations and residual additions into the convolutions before them.
 Graph fuse_epilogues(const Graph& graph);
 
+/// Has a 1x1 convolution read a small image, where the graph first enlarges that and joins it to another.
+Graph defer_enlarging(const Graph& graph);
+
 /// Joins neighbouring elementwise operations into programs.
 Graph fuse_pointwise(const Graph& graph);
 
 /// An equal graph of fewer steps. Each pass leaves alone what an earlier one could use better.
-inline Graph optimise(const Graph& graph) { return fuse_pointwise(fuse_epilogues(recognise_patterns(graph))); }
+inline Graph optimise(const Graph& graph) {
+  return fuse_pointwise(defer_enlarging(fuse_epilogues(recognise_patterns(graph))));
+}
 
 }  // namespace anyfer

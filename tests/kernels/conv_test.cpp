@@ -112,6 +112,14 @@ TEST_F(ConvKernels, ResidualsOnRaggedChannels) {
   }
 }
 
+TEST_F(ConvKernels, AResidualThatRepeatsItsRow) {
+  Conv conv = random_conv(32, 48, {}, {});
+  conv.activation = {Kind::silu};
+  conv.residual = Residual::before_activation;
+  const Value result = make_node(conv, {image({7, 32, 2, 20}), broadcast(image({7, 48, 1, 20}), {7, 48, 2, 20})});
+  expect_matches_reference({pointwise(ScalarOp::neg, {result})});
+}
+
 TEST_F(ConvKernels, ActivationsSurviveHugeSums) {
   for (Kind kind : {Kind::silu, Kind::sigmoid, Kind::gelu}) {
     Conv conv = random_conv(16, 8, {}, {});

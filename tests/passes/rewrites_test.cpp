@@ -92,6 +92,29 @@ TEST_F(Epilogues, AConvolutionWithTwoReadersIsComputedOnce) {
   EXPECT_EQ(steps_of({pixels(x), pixels(relu(x))}), "conv pointwise");
 }
 
+class Enlarging : public PassTest {
+ protected:
+  /// A small image with its pixels repeated, joined to a large one.
+  Value neck(int64_t images, int64_t down, int64_t across, bool is_small_first) {
+    const Value small = conv(transpose(input({images, 3, 5, 8}), {0, 3, 1, 2}), 16);
+    const Value large = conv(transpose(input({images, 3 * down, 5 * across, 8}), {0, 3, 1, 2}), 8);
+    const Value repeated = broadcast(reshape(small, {images, 16, 3, 1, 5, 1}), {images, 16, 3, down, 5, across});
+    const Value enlarged = reshape(repeated, {images, 16, 3 * down, 5 * across});
+    return is_small_first ? concat({enlarged, large}, 1) : concat({large, enlarged}, 1);
+  }
+};
+
+TEST_F(Enlarging, IsLeftToTheResidualOfTheConvolutionAfterIt) {
+  EXPECT_EQ(steps_of({pixels(relu(conv(neck(1, 2, 2, true), 8))), pixels(conv(neck(2, 3, 2, false), 12))}),
+            "conv conv conv conv+residual+act conv conv conv conv+residual");
+}
+
+TEST_F(Enlarging, StaysForAWindowOrASecondReader) {
+  const Value shared = neck(1, 2, 2, true);
+  EXPECT_EQ(steps_of({pixels(conv(neck(1, 2, 2, true), 8, 3)), pixels(conv(shared, 8)), pixels(conv(shared, 8))}),
+            "conv copy conv conv conv copy conv conv conv");
+}
+
 TEST_F(Programs, AChainIsOneStepWithLiterals) {
   const Value x = input({4, 5}), y = input({5});
   ASSERT_EQ(steps_of({sigmoid(x * scalar(2) + y) * x - scalar(1)}), "pointwise");

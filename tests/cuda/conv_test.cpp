@@ -89,12 +89,14 @@ Tensor follow(const Problem& problem, const ConvChoice& choice) {
     return sum;
   };
 
+  TiledConv directed = conv;
+  directed.is_backwards = choice.ring.has_resident_weights;  // Any property that about half of the choices have.
   std::vector<float> output(problem.expected.count());
   for (int block = 0; block < choice.blocks(); ++block) {
     int first_tile = block;
     const int column_tile = conv.column_tiles.take(first_tile);
     for (int turn = 0; turn < conv.tiles_from(first_tile); ++turn) {
-      const TileEntry tile = conv.tile_entry(first_tile + turn * conv.tile_stride.value);
+      const TileEntry tile = directed.tile_entry(first_tile + turn * conv.tile_stride.value);
       for (int place = 0; place < conv.rows * columns; ++place) {
         const int row = place / columns, column = place % columns, in_warp = column % choice.warp_columns;
         const int in_tile = column - in_warp + channel_of_column(choice.warp_columns, in_warp);

@@ -21,20 +21,25 @@ class LaunchedKernel final : public Kernel {
               .blockDimY = 1,
               .blockDimZ = 1,
               .sharedMemBytes = static_cast<unsigned>(launch.shared_bytes)},
+        backwards_flag_at_(launch.backwards_flag_at),
         bind_(std::move(bind)) {}
 
   void record(Encoder& encoder, const Bindings& bindings) const override {
     const Gpu::Scope scope(*gpu_);  // Binding may call the driver.
     std::vector<std::byte> parameters = bind_(bindings);
+    auto& graph = static_cast<GraphEncoder&>(encoder);
+    const bool is_backwards = backwards_flag_at_ && graph.follows_forwards();
+    if (is_backwards) parameters[*backwards_flag_at_] = std::byte{1};
     void* argument = parameters.data();
     CUDA_KERNEL_NODE_PARAMS node = node_;
     node.kernelParams = &argument;
-    static_cast<GraphEncoder&>(encoder).add(node);
+    graph.add(node, is_backwards);
   }
 
  private:
   std::shared_ptr<const Gpu> gpu_;
   CUDA_KERNEL_NODE_PARAMS node_;
+  std::optional<size_t> backwards_flag_at_;
   Binder bind_;
 };
 

@@ -54,7 +54,11 @@ void GraphEncoder::begin_step(std::span<const int> after) {
   step_ends_.push_back(std::move(before));
 }
 
-void GraphEncoder::add(const CUDA_KERNEL_NODE_PARAMS& kernel) {
+bool GraphEncoder::follows_forwards() const {
+  return !step_ends_.back().empty() && !backwards_.contains(step_ends_.back().front());
+}
+
+void GraphEncoder::add(const CUDA_KERNEL_NODE_PARAMS& kernel, bool is_backwards) {
   const Gpu::Scope scope(*gpu_);
   std::vector<CUgraphNode>& before = step_ends_.back();
   const size_t plain_edges = gpu_->limits().has_programmatic_launch ? 0 : before.size();
@@ -66,6 +70,7 @@ void GraphEncoder::add(const CUDA_KERNEL_NODE_PARAMS& kernel) {
   for (size_t i = plain_edges; i < before.size(); ++i) {
     check(driver().cuGraphAddDependencies_v2(graph_, &before[i], &node, &edge, 1), "add an edge to a CUDA graph");
   }
+  if (is_backwards) backwards_.insert(node);
   before = {node};
 }
 

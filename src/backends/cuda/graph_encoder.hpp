@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "backends/cuda/gpu.hpp"
 
 namespace anyfer::cuda {
@@ -18,13 +20,16 @@ class GraphEncoder final : public Encoder {
 
   void begin_step(std::span<const int> after) override;
   /// Adds a kernel to the current step, after any that the step has already.
-  void add(const CUDA_KERNEL_NODE_PARAMS& kernel);
+  void add(const CUDA_KERNEL_NODE_PARAMS& kernel, bool is_backwards);
+  /// Whether the current step waits for a kernel, and the latest such goes from the first image to the last.
+  bool follows_forwards() const;
   std::unique_ptr<Recording> finish() override;
 
  private:
   std::shared_ptr<const Gpu> gpu_;
   CUgraph graph_ = nullptr;
   std::vector<std::vector<CUgraphNode>> step_ends_;  // What to wait for, to be after each step as it stands.
+  std::set<CUgraphNode> backwards_;
 };
 
 }  // namespace anyfer::cuda

@@ -14,6 +14,9 @@ struct Launch {
   int64_t blocks = 1;
   int threads = 0;
   int shared_bytes = 0;
+  /// The offset of a flag in the parameter, if the kernel can also go through its images from the last to the first.
+  /// It then starts with what the kernel before it wrote last, which is still in the L2 cache.
+  std::optional<size_t> backwards_flag_at;
 };
 
 /// Gives the bytes of a kernel's one parameter, a struct from params/. It keeps the kernel's weights alive.

@@ -6,7 +6,8 @@ namespace anyfer::cuda {
 
 // The instantiations. The kernels' files define them from these lists, and the offers choose from them.
 // X(a warp's rows, its columns)
-#define ANYFER_MMA_CONVS(X) X(16, 16) X(16, 32) X(32, 16) X(32, 32) X(32, 48) X(32, 64) X(32, 80) X(64, 32) X(64, 64)
+#define ANYFER_MMA_CONVS(X) \
+  X(16, 16) X(16, 32) X(32, 16) X(32, 32) X(32, 48) X(32, 64) X(32, 80) X(48, 32) X(64, 32) X(64, 64)
 // X(a block's columns)
 #define ANYFER_WGMMA_CONVS(X) X(16) X(32) X(48) X(64) X(80) X(96) X(128) X(192) X(256)
 
@@ -38,6 +39,7 @@ struct TiledConv {
   int inputs = 0, outputs = 0;  ///< Channels in a group.
   int rows = 0;                 ///< Of the product, which may be more than the tile's pixels.
   int rows_at = 0, tiles_at = 0;
+  bool is_backwards = false;  ///< See Launch.
 
   ANYFER_HOST_DEVICE int tiles_from(int first) const {
     return tile_stride.divide(tiling.tiles.count() - first - 1) + 1;
@@ -50,7 +52,8 @@ struct TiledConv {
   }
 
   ANYFER_HOST_DEVICE TileEntry tile_entry(int tile) const {
-    const Pixel at = tiling.tile_origin(tile), size = tiling.tile.size(), end = epilogue.output.size;
+    const Pixel at = tiling.tile_origin(is_backwards ? tiling.tiles.count() - 1 - tile : tile);
+    const Pixel size = tiling.tile.size(), end = epilogue.output.size;
     const auto last = [](int length, int left) { return (length < left ? length : left) - 1; };
     const Pixel corner{last(size.image, end.image - at.image), last(size.y, end.y - at.y), last(size.x, end.x - at.x)};
     return {{epilogue.output.offset(at), epilogue.residual.offset(at), Spot::pack(corner) | Spot::kGuards},

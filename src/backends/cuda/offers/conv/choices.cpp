@@ -107,8 +107,9 @@ Offer offer_of(const Step& step, const ConvChoice& choice) {
       return bytes_of(bound);
     };
   };
+  const size_t conv_at = choice.is_wgmma ? offsetof(WgmmaConv, conv) : offsetof(MmaConv, conv);
   return {{choice.is_wgmma ? "conv_wgmma" : "conv_mma", function_of(choice), choice.blocks(), choice.threads(),
-           choice.shared_bytes},
+           choice.shared_bytes, conv_at + offsetof(TiledConv, is_backwards)},
           details_of(choice),
           choice.estimated_us,
           prepare};

@@ -50,8 +50,10 @@ Offers offer_stem_conv(const Step& step, const Limits& limits) {
     const StemChoice choice = stem_choice(step, height);
     if (choice.shared_bytes > limits.shared_bytes) continue;
     const int64_t blocks = int64_t{choice.params.column_tiles.value} * choice.params.tiles.count();
-    // Taller tiles load less twice, as long as there are enough of them.
-    const double efficiency = std::min(1.0, blocks / (3.0 * limits.multiprocessors)) * height / (height + 2);
+    // Taller tiles load less twice, as long as there are enough of them. But the tallest takes several trips to memory,
+    // which a small window has too little work to hide.
+    const double hidden = height > 8 && choice.params.steps < 4 ? 0.8 : 1;
+    const double efficiency = hidden * std::min(1.0, blocks / (3.0 * limits.multiprocessors)) * height / (height + 2);
     const Packing packing{Packing::Steps::stem, choice.columns, choice.columns};
     offers.push_back({{"conv_stem", text("conv_stem_{}", choice.columns), blocks, kStemThreads,
                        static_cast<int>(choice.shared_bytes)},

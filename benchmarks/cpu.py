@@ -12,6 +12,7 @@ import importlib.util
 import itertools
 import os
 import statistics
+import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -66,6 +67,24 @@ def openvino_ms(model: Path, inputs: dict[str, Any], threads: int, precision: st
     return median_ms(lambda: request.infer(share_outputs=True))
 
 
+def peak_mib(*command: object) -> float:
+    """By GNU time, as a child that Python starts itself inherits Python's peak."""
+    timed = ["time", "--format=%M", *map(str, command)]
+    return int(subprocess.run(timed, capture_output=True, check=True, text=True).stderr.split()[-1]) / 1024
+
+
+def print_memory(anyfer: Path, models: list[Path], threads: int) -> None:
+    """The peer's figure leaves out Python with its packages loaded. anyfer's is its whole process."""
+    peer = [sys.executable, "-c", f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r}); import cpu"]
+    idle = peak_mib(*peer)
+    peer[-1] += f"; model = sys.argv[1]; cpu.onnxruntime_ms(model, cpu.random_inputs(model), {threads})"
+    print()
+    print_header("Model", "ONNX Runtime (MiB)", "anyfer (MiB)")
+    for model in models:
+        ours = peak_mib(anyfer, "bench", model, "-d", "cpu", "--threads", threads, "-t", 0.1)
+        print_row(model.stem, round(peak_mib(*peer, model) - idle), round(ours))
+
+
 def counts(text: str) -> list[int]:
     return [positive(count) for count in text.split(",")]
 
@@ -76,6 +95,7 @@ def main() -> None:
     parser.add_argument("--threads", type=counts, required=True, metavar="N[,N...]", help="threads for each engine")
     parser.add_argument("--rounds", type=positive, default=7, metavar="N", help="turns for each engine (default: 7)")
     parser.add_argument("--precision", choices=["f32", "bf16"], default="f32")
+    parser.add_argument("--memory", action="store_true", help="also compare peak memory in f32; needs GNU time")
     args = parser.parse_args()
 
     by_package: dict[str, tuple[str, Callable[[Path, dict[str, Any], int], float]]] = {}
@@ -101,6 +121,8 @@ def main() -> None:
                 theirs[peer].append(time_round(model, inputs, threads))
         for peer, times in theirs.items():
             print_row(model.stem, threads, peer, *comparison(statistics.median(times), statistics.median(ours)))
+    if args.memory:
+        print_memory(args.anyfer, args.models, args.threads[-1])
 
 
 if __name__ == "__main__":

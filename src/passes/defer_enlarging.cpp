@@ -13,6 +13,8 @@
 namespace anyfer {
 namespace {
 
+constexpr int64_t kMostCopies = 4;  ///< Of the weights.
+
 struct Enlarged {
   Value small;
   int64_t down, across;  ///< The factors.
@@ -49,7 +51,7 @@ Value defer(const Value& value, const Uses& uses) {
   const auto& [small, down, across] = *enlarged;
   const Value& large = joined->inputs[1 - side];
   const int64_t small_channels = small.shape()[1], large_channels = large.shape()[1], outputs = conv->output_channels();
-  if (down == 1 || outputs > small_channels) return {};
+  if (down == 1 || across > kMostCopies || outputs > small_channels) return {};
 
   const int64_t images = value.shape()[0], height = value.shape()[2], width = value.shape()[3];
   const int64_t bands = images * height / down;

@@ -1,5 +1,7 @@
 #include "vision/image_file.hpp"
 
+#include <filesystem>
+
 #include "core/error.hpp"
 #include "core/files.hpp"
 #include "vision/codecs/codecs.hpp"
@@ -36,7 +38,10 @@ Image read_image(const std::string& path, const PixelLender& lend, PackedJpeg* p
     const Decode decode = decoder_for({reinterpret_cast<const char*>(file.data()), file.size()});
     if (!decode) fail("not a JPEG, PNG or WebP image");
     const std::span bytes(reinterpret_cast<const uint8_t*>(file.data()), file.size());
-    if (packed && decode == decode_jpeg && pack_jpeg(bytes, *packed)) return Image(*packed);
+    // What a device declines is read again, which a pipe does not allow.
+    if (std::error_code ignored;
+        packed && decode == decode_jpeg && std::filesystem::is_regular_file(path, ignored) && pack_jpeg(bytes, *packed))
+      return Image(*packed);
     DecodedImage decoded = decode(bytes, lend);
     const int orientation = exif_orientation(decoded.exif);
     if (orientation == 1) return std::move(decoded.image);

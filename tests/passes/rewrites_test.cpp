@@ -115,6 +115,10 @@ TEST_F(Enlarging, StaysForAWindowOrASecondReader) {
             "conv copy conv conv conv copy conv conv conv");
 }
 
+TEST_F(Enlarging, StaysWhereItWouldMultiplyTheWeights) {
+  EXPECT_EQ(steps_of({pixels(conv(neck(1, 2, 8, true), 8))}), "conv copy conv conv");
+}
+
 TEST_F(Programs, AChainIsOneStepWithLiterals) {
   const Value x = input({4, 5}), y = input({5});
   ASSERT_EQ(steps_of({sigmoid(x * scalar(2) + y) * x - scalar(1)}), "pointwise");

@@ -1,6 +1,7 @@
 // A device either declines a JPEG file or gives exactly the pixels that libjpeg does.
 
 #include <gmock/gmock.h>
+#include <unistd.h>
 
 #include <random>
 
@@ -165,6 +166,34 @@ TEST_F(DeviceJpeg, LeavesUnusualFilesToTheHost) {
   EXPECT_EQ(count_decoded({encode(picture(40, 40), {.is_progressive = true}), encode(picture(40, 40), {.across = 4}),
                            encode(picture(4, 40), {.across = 2}), encode(picture(200, 200), {.restart_units = 1})}),
             0);
+}
+
+TEST_F(DeviceJpeg, LeavesAPipeToTheHost) {
+  const Bytes file = encode(picture(16, 16), {});
+  int ends[2];
+  ASSERT_EQ(pipe(ends), 0);
+  ASSERT_EQ(write(ends[1], file.data(), file.size()), file.size());
+  close(ends[1]);
+  PackedJpeg packed;
+  EXPECT_EQ(read_image(text("/dev/fd/{}", ends[0]), {}, &packed).packed(), nullptr);
+  close(ends[0]);
+}
+
+TEST_F(DeviceJpeg, LeavesAFileWhoseHeaderBeliesItsScanToTheHost) {
+  const Bytes sound = encode(picture(264, 264), {});
+  // The frame header's kind, and the high bytes of its height and width.
+  for (const auto [kind, high_byte] : {std::array<uint8_t, 2>{0xC3, 1}, {0xC0, 31}, {0xC0, 0}}) {
+    Bytes file = sound;
+    const auto header = std::ranges::search(file, std::array<uint8_t, 4>{0xFF, 0xC0, 0, 17}).begin();
+    header[1] = kind;
+    header[5] = header[7] = high_byte;
+    PackedJpeg packed;
+    EXPECT_FALSE(pack_jpeg(file, packed)) << int{high_byte};
+  }
+}
+
+TEST_F(DeviceJpeg, DeclinesAScanThatDoesNotSettle) {
+  EXPECT_EQ(count_decoded({encode(Image(1920, 1080), {.across = 2, .down = 2})}), 0);
 }
 
 TEST_F(DeviceJpeg, DeclinesADamagedFileUnlessLibjpegGivesTheSamePixels) {

@@ -45,7 +45,7 @@ class HostJpegDecoder final : public JpegDecoder {
     std::vector<jpeg::Position> entries(file.spans.size()), walked(entries.size(), {-1, 0, 0});
     for (size_t index = 0; index < entries.size(); ++index) entries[index] = {file.spans[index].first_bit, 0, 0};
     for (int round = 0; entries != walked; ++round) {
-      if (round == jpeg::kMaxRounds) return {};
+      if (round == jpeg::most_rounds(file.spans.back().end_bit)) return {};
       // From the back, so that no span sees an exit of the same round.
       for (int index = static_cast<int>(entries.size()) - 1; index >= 0; --index) {
         if (std::exchange(walked[index], entries[index]) == entries[index]) continue;

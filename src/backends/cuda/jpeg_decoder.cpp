@@ -28,6 +28,8 @@ class GpuJpegDecoder final : public JpegDecoder {
   explicit GpuJpegDecoder(Gpu& gpu) : gpu_(gpu.shared_from_this()) {}
 
   void start(Stream& stream, std::span<const Job> jobs) override {
+    // After an error, the last batch may still be using the packet.
+    if (std::exchange(is_unfinished_, true)) stream.synchronise();
     Carver packet, scratch;
     lay_out(jobs, packet, scratch);
     // Twice the need, so that a folder of ever larger photos seldom allocates.
@@ -60,6 +62,7 @@ class GpuJpegDecoder final : public JpegDecoder {
   }
 
   void finish(std::span<const Job> jobs) override {
+    is_unfinished_ = false;
     const auto* done = reinterpret_cast<const JpegJob*>(packet_->on_host().data());
     for (size_t i = 0; i < jobs.size(); ++i) jobs[i].file->is_declined = done[i].lacks_marks || done[i].lacks_blocks;
   }
@@ -85,6 +88,7 @@ class GpuJpegDecoder final : public JpegDecoder {
   CUfunction find_marks_ = nullptr, decode_blocks_ = nullptr, write_pixels_ = nullptr;
   std::unique_ptr<MirroredBuffer> packet_;
   std::unique_ptr<Buffer> scratch_;
+  bool is_unfinished_ = false;
 };
 
 }  // namespace

@@ -11,8 +11,9 @@
 
 namespace anyfer::jpeg {
 
-/// Photos settle in under ten rounds. A scan that has not in this many is left to the host.
-constexpr int kMaxRounds = 64;
+/// Photos settle in under ten rounds, and long spans in fewer. In a flat area the codes repeat, and each round may
+/// settle just one span. A scan that needs more than this is left to the host, which bounds a device's time.
+ANYFER_HOST_DEVICE inline int most_rounds(int scan_bits) { return scan_bits > 8 * (4 << 20) ? 8 : 64; }
 
 /// A code, and the number that follows it.
 struct Token {

@@ -13,6 +13,7 @@ namespace anyfer {
 namespace {
 
 constexpr size_t kMaxFileBytes = size_t{32} << 20;
+constexpr int64_t kMaxPackedPixels = 1 << 26;  ///< The device needs room for their samples too.
 /// libjpeg does not smooth the colour of narrower images.
 constexpr int kMinWidth = 5;
 /// A walk needs about this much to fall into step.
@@ -24,8 +25,11 @@ std::optional<jpeg::Geometry> geometry_of(const jpeg_decompress_struct& jpeg) {
   const int components = jpeg.num_components;
   const bool is_one_plain_scan = !jpeg.progressive_mode && !jpeg.arith_code && jpeg.data_precision == 8 &&
                                  jpeg.comps_in_scan == components && jpeg.Ss == 0 && jpeg.Se == jpeg::kBlockSamples - 1;
-  if (!is_one_plain_scan || (jpeg.jpeg_color_space != JCS_YCbCr && jpeg.jpeg_color_space != JCS_GRAYSCALE)) return {};
-  if (jpeg.image_width < kMinWidth || int64_t{jpeg.image_width} * jpeg.image_height > kMaxPixels) return {};
+  const bool is_lossless = jpeg.comp_info[0].width_in_blocks != ceil_div(jpeg.image_width, jpeg::kBlockSide);
+  if (!is_one_plain_scan || is_lossless ||
+      (jpeg.jpeg_color_space != JCS_YCbCr && jpeg.jpeg_color_space != JCS_GRAYSCALE))
+    return {};
+  if (jpeg.image_width < kMinWidth || int64_t{jpeg.image_width} * jpeg.image_height > kMaxPackedPixels) return {};
   for (int index = 0; index < components; ++index) {
     const jpeg_component_info& component = jpeg.comp_info[index];
     if (jpeg.cur_comp_info[index] != &component) return {};
@@ -142,7 +146,11 @@ bool pack_jpeg(std::span<const uint8_t> file, PackedJpeg& packed) {
   const int64_t segments = ceil_div(blocks, segment_blocks);
   if (segments > kMaxSegments) return false;
   const std::vector<int> ends = copy_scan({jpeg.src->next_input_byte, jpeg.src->bytes_in_buffer}, packed.words);
-  return std::ssize(ends) == segments && cut_spans(ends, segment_blocks, blocks, packed.spans);
+  if (std::ssize(ends) != segments) return false;
+  // A block takes from two bits to about two bytes for each sample. This ties the memory for each to that for the
+  // other.
+  if (4 * ends.back() < blocks || ends.back() > 2 * jpeg::kBlockSamples * blocks) return false;
+  return cut_spans(ends, segment_blocks, blocks, packed.spans);
 }
 
 }  // namespace anyfer

@@ -8,7 +8,7 @@ using namespace std::chrono_literals;
 /// Beyond this many bytes of pixels no frame is begun, so it is exceeded by at most one frame for each thread.
 constexpr size_t kMaxBytes = size_t{512} << 20;
 /// Each item of a batch has pinned memory for its largest frame, so large photos go alone.
-constexpr size_t kMaxBatchBytes = size_t{64} << 20;
+constexpr size_t kMaxBatchBytes = size_t{128} << 20;
 constexpr size_t kMaxSpareImageBytes = size_t{8} << 20;
 constexpr auto kWaitForFullBatch = 3ms, kWaitForResult = 50ms;
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <filesystem>
 
 #include "core/error.hpp"
 #include "vision/pipeline/pipeline.hpp"
@@ -10,8 +11,15 @@ namespace {
 constexpr int kBatch = 8, kDetectorsPerGpu = 2;
 /// Fewer images do not repay the planning of a batch.
 constexpr size_t kManyImages = 256;
-/// Decoding a batch of JPEG files takes a GPU about the same time whatever its size, so this many get twice the batch.
-constexpr size_t kVeryManyImages = 2048;
+
+/// Decoding a batch of JPEG files takes a device about the same time whatever its size. So thousands of them get a
+/// larger one, if they are small enough to fill it.
+bool repays_larger_batch(Device& device, std::span<const Source> sources) {
+  constexpr size_t kVeryManyImages = 2048, kSmallFileBytes = 1 << 20;
+  std::error_code ignored;
+  return sources.size() >= kVeryManyImages && device.create_jpeg_decoder() &&
+         std::filesystem::file_size(sources[sources.size() / 2].location, ignored) <= kSmallFileBytes;
+}
 
 }  // namespace
 
@@ -24,15 +32,18 @@ Detectors make_detectors(Model& model, const std::shared_ptr<Device>& device, st
   const auto add = [&](const PlanOptions& chosen) {
     detectors.push_back(std::make_unique<Detector>(model, device, chosen, options));
   };
-  if (overlaps && device->info().id != "cpu") {
+  const auto try_batches = [&](int batch) {
     PlanOptions batched = plan_options;
     try {
-      if (batched.batch == 0 && find_image_input(model.network().inputs).batch <= 1)
-        batched.batch = sources.size() >= kVeryManyImages ? 2 * kBatch : kBatch;
+      if (batched.batch == 0 && find_image_input(model.network().inputs).batch <= 1) batched.batch = batch;
       while (detectors.size() < kDetectorsPerGpu) add(batched);
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
       // The model takes no batches, or the memory is too small. Any other fault comes again below.
     }
+  };
+  if (overlaps && device->info().id != "cpu") {
+    if (repays_larger_batch(*device, sources)) try_batches(2 * kBatch);
+    if (detectors.empty()) try_batches(kBatch);
   }
   if (detectors.empty()) add(plan_options);
   return detectors;

@@ -16,12 +16,13 @@ ANYFER_KERNEL(jpeg::kMaxSpans) jpeg_marks(JpegJob* jobs) {
   // Spare threads get an empty span that starts a segment.
   const jpeg::Span span = has_span ? job.spans[own] : jpeg::Span{.segment = {.first_span = own}};
   const int predecessors = own - span.segment.first_span;
+  const int most_rounds = jpeg::most_rounds(job.spans[job.span_count - 1].end_bit);
   __syncthreads();
 
   jpeg::Position entry{span.first_bit, 0, 0};
   bool is_stale = true;
   for (int round = 0; __syncthreads_or(is_stale); ++round) {
-    if (round == jpeg::kMaxRounds) {
+    if (round == most_rounds) {
       if (own == 0) job.lacks_marks = 1;
       return;
     }

@@ -133,6 +133,8 @@ class Device {
   virtual std::unique_ptr<MirroredBuffer> allocate_mirrored(size_t bytes) = 0;
   /// Host memory, aligned to 64 bytes, that the device copies from and to at its full speed. By default it is ordinary.
   virtual std::shared_ptr<std::byte> allocate_pinned(size_t bytes);
+  /// Whether that memory is more than ordinary, so that a queued upload from it costs the host nothing.
+  virtual bool pins_memory() const { return false; }
   /// Device memory that another library allocated and will free. Fails unless it is that; by default, always.
   virtual std::unique_ptr<Buffer> borrow(void* pointer, size_t bytes);
   virtual std::unique_ptr<Stream> create_stream() = 0;

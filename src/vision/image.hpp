@@ -43,6 +43,9 @@ class Image {
   int row_bytes() const { return width() * kChannels; }
   size_t byte_count() const { return static_cast<size_t>(row_bytes()) * height(); }
   PackedJpeg* packed() const { return packed_; }
+  /// Whether its lent memory is a device's pinned memory.
+  bool is_pinned() const { return is_pinned_; }
+  void set_pinned(bool is_pinned) { is_pinned_ = is_pinned; }
 
   uint8_t* pixel(int x, int y) { return (lent_ ? lent_ : own_.data()) + y * row_bytes() + x * kChannels; }
   const uint8_t* pixel(int x, int y) const { return (lent_ ? lent_ : own_.data()) + y * row_bytes() + x * kChannels; }
@@ -58,6 +61,7 @@ class Image {
   std::vector<uint8_t> own_;
   uint8_t* lent_ = nullptr;
   PackedJpeg* packed_ = nullptr;
+  bool is_pinned_ = false;
 };
 
 }  // namespace anyfer

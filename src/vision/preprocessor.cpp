@@ -53,15 +53,19 @@ std::span<const Placement> Preprocessor::start(std::span<const Image* const> ima
       continue;
     }
     uint8_t* pixels = lend(item, image.byte_count());
+    const Address on_device{&frames_[item]->on_device(), kPixelsOffset};
+    const bool is_direct = image.is_pinned() && device_->pins_memory();
     if (image.packed()) {
-      jpeg_jobs_.push_back({image.packed(), {&frames_[item]->on_device(), kPixelsOffset}});
+      jpeg_jobs_.push_back({image.packed(), on_device});
+    } else if (is_direct) {
+      runner_.stream().queue_upload(on_device, std::as_bytes(image.bytes()));
     } else if (pixels != image.row(0)) {
       std::ranges::copy(image.bytes(), pixels);
     }
     upload(
         item,
         {image.width(), image.height(), placement.scaled.width, placement.scaled.height, placement.left, placement.top},
-        !image.packed());
+        !image.packed() && !is_direct);
   }
   if (!jpeg_jobs_.empty()) jpeg_decoder_->start(runner_.stream(), jpeg_jobs_);
   if (!letterbox_) plan();

@@ -58,7 +58,7 @@ class HostJpegDecoder final : public JpegDecoder {
   }
 };
 
-/// A device that is given that decoder.
+/// A device that is given that decoder, and claims to pin memory, as a GPU does.
 class DecodingDevice final : public Device {
  public:
   explicit DecodingDevice(std::shared_ptr<Device> real) : real_(std::move(real)) {}
@@ -68,6 +68,7 @@ class DecodingDevice final : public Device {
   int concurrency() const override { return real_->concurrency(); }
   std::unique_ptr<Buffer> allocate(size_t bytes) override { return real_->allocate(bytes); }
   std::unique_ptr<MirroredBuffer> allocate_mirrored(size_t bytes) override { return real_->allocate_mirrored(bytes); }
+  bool pins_memory() const override { return true; }
   std::unique_ptr<Stream> create_stream() override { return real_->create_stream(); }
   std::unique_ptr<Encoder> create_encoder() override { return real_->create_encoder(); }
   std::unique_ptr<JpegDecoder> create_jpeg_decoder() override { return std::make_unique<HostJpegDecoder>(); }

@@ -13,6 +13,7 @@
 #include "support/ffmpeg.hpp"
 #include "support/loopback.hpp"
 #include "support/scratch.hpp"
+#include "vision/host_jpeg_decoder.hpp"
 #include "vision/image_file.hpp"
 #include "vision/pipeline/conveyor.hpp"
 #include "vision/sources/address.hpp"
@@ -110,6 +111,24 @@ TEST_F(Pipeline, RunsOnlySoFarAheadOfItsOutputAndEndsOnItsError) {
   const PipelineOptions options{.threads = 2, .deliver = deliver, .finish_image = [&](Frame&) { ++finished; }};
   EXPECT_EQ(error_of([&] { run({scratch.path("")}, options); }), "the disk is full");
   EXPECT_LE(finished, 14);
+}
+
+TEST_F(Pipeline, ReadsVideoIntoPinnedMemoryWhereADeviceHasIt) {
+  SKIP_WITHOUT_FFMPEG();
+  const std::vector<Source> sources = find_sources({make_video(scratch.path("a.mkv"), moving_square(60))}).sources;
+  Model model = model_of(colour_finder());
+  std::vector<std::shared_ptr<Device>> devices = usable_devices();
+  devices.push_back(std::make_shared<DecodingDevice>(open_device("cpu").device));
+  for (const std::shared_ptr<Device>& device : devices) {
+    int frames = 0;
+    const auto deliver = [&](Frame& frame) {
+      if (!frame.image) return;
+      EXPECT_EQ(frame.image->is_pinned(), device->pins_memory());
+      EXPECT_NEAR(frame.objects.at(0).box.x1, 2 * (frames++ % 20), 1);
+    };
+    run_pipeline(sources, make_detectors(model, device, sources, {}, {}), {.deliver = deliver});
+    EXPECT_EQ(frames, 60);
+  }
 }
 
 TEST_F(Pipeline, SkipsWhatALiveSourceSendsWhileItIsBusy) {

@@ -59,6 +59,7 @@ class CudaDevice final : public Device {
     return allocate_mirrored_on(*gpu_, bytes);
   }
   std::shared_ptr<std::byte> allocate_pinned(size_t bytes) override { return allocate_pinned_for(*gpu_, bytes); }
+  bool pins_memory() const override { return true; }
   std::unique_ptr<Buffer> borrow(void* pointer, size_t bytes) override { return borrow_on(*gpu_, pointer, bytes); }
   std::unique_ptr<Stream> create_stream() override { return create_stream_on(*gpu_); }
   std::unique_ptr<Encoder> create_encoder() override { return std::make_unique<GraphEncoder>(*gpu_); }

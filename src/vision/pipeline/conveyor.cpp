@@ -19,9 +19,7 @@ Conveyor::Owned Conveyor::blank(const Source& source) {
   if (spares_.empty()) spares_.push_back(std::make_unique<Parcel>());
   Owned parcel = std::move(spares_.back());
   spares_.pop_back();
-  *parcel = {.frame = {.source = &source,
-                       .memory = std::move(parcel->frame.memory),
-                       .packed = std::move(parcel->frame.packed)}};
+  *parcel = {.frame = {.source = &source, .memory = std::move(parcel->frame.memory)}};
   return parcel;
 }
 
@@ -128,9 +126,7 @@ void Conveyor::release_oldest() {
   under_way_.pop_front();
   bytes_ -= parcel.bytes;
   Frame& frame = parcel.frame;
-  if (frame.source->kind == Source::Kind::image && frame.memory.size() > kMaxSpareImageBytes)
-    frame.memory = std::vector<uint8_t>();
-  if (frame.packed && frame.packed->words.capacity() * sizeof(uint32_t) > kMaxSpareImageBytes) frame.packed.reset();
+  if (frame.source->kind == Source::Kind::image && frame.memory.held_bytes() > kMaxSpareImageBytes) frame.memory = {};
   if (frame.dropped) {
     LiveSource& live = live_.at(frame.source);
     --live.under_way;

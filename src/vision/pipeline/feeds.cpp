@@ -16,8 +16,8 @@ constexpr double kFirstPauseSeconds = 0.5, kLongestPauseSeconds = 15;
 
 class VideoFeed {
  public:
-  VideoFeed(const Source& source, int stride, Conveyor& conveyor)
-      : source_(source), stride_(stride), conveyor_(conveyor) {}
+  VideoFeed(const Source& source, int stride, Device* pinning, Conveyor& conveyor)
+      : source_(source), stride_(stride), pinning_(pinning), conveyor_(conveyor) {}
 
   bool is_live() const { return clock_.has_value(); }
 
@@ -39,8 +39,9 @@ class VideoFeed {
     Conveyor::Owned parcel = conveyor_.blank(source_);
     Frame& frame = parcel->frame;
     const Stopwatch stopwatch;
-    frame.image = reader.next(frame.lender());
+    frame.image = reader.next(frame.memory.lender(pinning_));
     if (!frame.image) return false;
+    frame.image->set_pinned(frame.memory.is_pinned);
     // An address that has a duration, or that names an image, is a file elsewhere.
     const bool has_end = source_.is_file() || reader.duration() ||
                          has_image_extension(source_.location.substr(0, source_.location.find('?')));
@@ -64,6 +65,7 @@ class VideoFeed {
 
   const Source& source_;
   int stride_;
+  Device* pinning_;
   Conveyor& conveyor_;
   int64_t count_ = 0;
   std::optional<Size> size_;  ///< That of the first connection, which later ones keep.
@@ -72,10 +74,11 @@ class VideoFeed {
 
 }  // namespace
 
-void feed(const Source& source, int stride, Conveyor& conveyor, const std::function<void(const std::string&)>& note) {
+void feed(const Source& source, int stride, Device* pinning, Conveyor& conveyor,
+          const std::function<void(const std::string&)>& note) {
   std::string problem;
   if (source.kind != Source::Kind::image) {
-    VideoFeed video(source, stride, conveyor);
+    VideoFeed video(source, stride, pinning, conveyor);
     problem = video.read_all([] {});
     for (double pause = kFirstPauseSeconds; video.is_live() && !conveyor.is_stopped();) {
       note(text("{}: {}; connecting again in {} s", source.shown, problem.empty() ? "the stream ended" : problem,

@@ -7,6 +7,28 @@
 
 namespace anyfer {
 
+/// What holds a frame's image. Later frames reuse it.
+struct FrameMemory {
+  std::shared_ptr<std::byte> pixels;
+  size_t bytes = 0;
+  bool is_pinned = false;
+  std::unique_ptr<PackedJpeg> packed;
+
+  /// Lends the pinned memory of `pinning`, if that is given.
+  PixelLender lender(Device* pinning = nullptr) {
+    return [this, pinning](size_t wanted) {
+      if (wanted > bytes || (pinning && !is_pinned)) {
+        pixels = pinning ? pinning->allocate_pinned(wanted) : allocate_on_host(wanted);
+        bytes = wanted;
+        is_pinned = pinning != nullptr;
+      }
+      return reinterpret_cast<uint8_t*>(pixels.get());
+    };
+  }
+
+  size_t held_bytes() const { return bytes + (packed ? packed->words.capacity() * sizeof(uint32_t) : 0); }
+};
+
 /// One picture on its way through the pipeline, or the news that a source has ended or failed.
 struct Frame {
   const Source* source = nullptr;
@@ -26,15 +48,7 @@ struct Frame {
   double decode_ms = 0;
   std::optional<StageTimes> times;
 
-  std::vector<uint8_t> memory;         ///< Of the pixels. Later frames reuse it.
-  std::unique_ptr<PackedJpeg> packed;  ///< Likewise, for an image that a device decodes.
-
-  PixelLender lender() {
-    return [this](size_t bytes) {
-      if (bytes > memory.size()) memory = std::vector<uint8_t>(bytes);
-      return memory.data();
-    };
-  }
+  FrameMemory memory;
 };
 
 }  // namespace anyfer

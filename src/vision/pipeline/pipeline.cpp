@@ -17,12 +17,20 @@ using Stage = Conveyor::Stage;
 
 constexpr size_t kMaxThreads = 64;
 
+Device* pinning_device(const Detectors& detectors) {
+  for (const std::unique_ptr<Detector>& detector : detectors) {
+    if (detector->plan().device().pins_memory()) return &detector->plan().device();
+  }
+  return nullptr;
+}
+
 class Run {
  public:
   Run(std::span<const Source> sources, const Detectors& detectors, const PipelineOptions& options)
       : sources_(sources),
         options_(options),
         packs_(!options.needs_pixels && std::ranges::all_of(detectors, &Detector::takes_packed)),
+        pinning_(pinning_device(detectors)),
         dispatcher_(detectors, options.note),
         conveyor_(capacity(), static_cast<int>(detectors.size()), feed_count()) {}
   Run(const Run&) = delete;
@@ -32,14 +40,15 @@ class Run {
   void start() {
     spawn([this] {
       for (const Source& source : sources_) {
-        if (source.is_file() && !conveyor_.is_stopped()) feed(source, options_.stride, conveyor_, options_.note);
+        if (source.is_file() && !conveyor_.is_stopped())
+          feed(source, options_.stride, pinning_, conveyor_, options_.note);
       }
       conveyor_.end_feed();
     });
     for (const Source& source : sources_) {
       if (source.is_file()) continue;
       spawn([this, &source] {
-        feed(source, options_.stride, conveyor_, options_.note);
+        feed(source, options_.stride, pinning_, conveyor_, options_.note);
         conveyor_.end_feed();
       });
     }
@@ -98,9 +107,10 @@ class Run {
       }
       const Stopwatch stopwatch;
       const bool packs = packs_ && parcel->stage == Stage::decoding;
-      if (packs && !frame.packed) frame.packed = std::make_unique<PackedJpeg>();
+      if (packs && !frame.memory.packed) frame.memory.packed = std::make_unique<PackedJpeg>();
       try {
-        frame.image = read_image(frame.source->location, frame.lender(), packs ? frame.packed.get() : nullptr);
+        frame.image =
+            read_image(frame.source->location, frame.memory.lender(), packs ? frame.memory.packed.get() : nullptr);
       } catch (const Error& error) {
         frame.image.reset();
         frame.problem = error.what();
@@ -127,7 +137,7 @@ class Run {
 
       for (Conveyor::Parcel* parcel : batch) {
         Frame& frame = parcel->frame;
-        if (frame.image->packed() && frame.packed->is_declined) {
+        if (frame.image->packed() && frame.memory.packed->is_declined) {
           frame.objects.clear();
           conveyor_.pass(*parcel, Stage::decoding_again);
           continue;
@@ -163,6 +173,7 @@ class Run {
   std::span<const Source> sources_;
   const PipelineOptions& options_;
   bool packs_;
+  Device* pinning_;
   Dispatcher dispatcher_;
   Conveyor conveyor_;
   std::map<const Source*, Tracker> trackers_;

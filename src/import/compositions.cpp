@@ -64,8 +64,7 @@ Name gather_in_batches(NetworkBuilder& net, const Name& x, const Name& indices, 
 }
 
 Name multiply_matrices(NetworkBuilder& net, const Name& a, const Name& b, bool turns_a, bool turns_b) {
-  const auto turned = [&](const Name& x) { return net.add("Einsum", {x}, {{"equation", "...ij->...ji"}}); };
-  return net.apply("MatMul", turns_a ? turned(a) : a, turns_b ? turned(b) : b);
+  return net.apply("MatMul", turns_a ? net.turned(a) : a, turns_b ? net.turned(b) : b);
 }
 
 Name decode_centred_boxes(NetworkBuilder& net, const Name& offsets, const Name& anchors,

@@ -47,6 +47,12 @@ Name NetworkBuilder::transpose(const Name& x, Ints permutation) {
   return add("Transpose", {x}, {{"perm", std::move(permutation)}});
 }
 
+Name NetworkBuilder::turned(const Name& x) {
+  Name& result = turned_[x];
+  if (result.empty()) result = add("Einsum", {x}, {{"equation", "...ij->...ji"}});
+  return result;
+}
+
 Name NetworkBuilder::constant(Tensor value) {
   return network_.constants.emplace(new_name(), std::move(value)).first->first;
 }

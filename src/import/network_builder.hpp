@@ -35,6 +35,8 @@ class NetworkBuilder {
   /// A constant that is short enough to serve as an attribute stays a constant. Weights keep their stored type.
   Name cast(const Name& x, DType dtype);
   Name transpose(const Name& x, Ints permutation);
+  /// With its last two axes swapped. A tensor is turned only once, so the steps of a loop share their weights.
+  Name turned(const Name& x);
 
   Name constant(Tensor value);
   Name real(float value);
@@ -62,6 +64,7 @@ class NetworkBuilder {
   Network network_;
   std::string node_;
   size_t names_ = 0;
+  std::map<Name, Name> turned_;
 };
 
 /// Counts what a file uses and an importer lacks, so that one message names it all.

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <random>
 
 #include "core/error.hpp"
@@ -39,12 +40,40 @@ constexpr std::string_view kModel = R"(<?xml version="1.0"?>
 </net>
 )";
 
+/// The running sums of its input.
+constexpr std::string_view kLoop = R"(<net name="small" version="10"><layers>
+<layer id="0" name="x" type="Parameter"><output><port id="0"><dim>6</dim></port></output></layer>
+<layer id="1" name="first" type="Parameter"><output><port id="0"><dim>1</dim></port></output></layer>
+<layer id="2" name="loop" type="TensorIterator"><input><port id="0"/><port id="1"/></input>
+  <output><port id="2"><dim>1</dim></port><port id="3"><dim>6</dim></port></output>
+  <port_map><input external_port_id="0" internal_layer_id="10" axis="0" stride="1"/>
+    <input external_port_id="1" internal_layer_id="11"/>
+    <output external_port_id="3" internal_layer_id="13" axis="0"/></port_map>
+  <back_edges><edge from-layer="13" to-layer="11"/></back_edges>
+  <body><layers>
+    <layer id="10" name="part" type="Parameter"><output><port id="0"/></output></layer>
+    <layer id="11" name="state" type="Parameter"><output><port id="0"/></output></layer>
+    <layer id="12" name="sum" type="Add"><input><port id="0"/><port id="1"/></input><output><port id="2"/></output></layer>
+    <layer id="13" name="next" type="Result"><input><port id="0"/></input></layer>
+  </layers><edges>
+    <edge from-layer="10" from-port="0" to-layer="12" to-port="0"/>
+    <edge from-layer="11" from-port="0" to-layer="12" to-port="1"/>
+    <edge from-layer="12" from-port="2" to-layer="13" to-port="0"/>
+  </edges></body></layer>
+<layer id="3" name="result" type="Result"><input><port id="0"/></input></layer>
+</layers><edges>
+<edge from-layer="0" from-port="0" to-layer="2" to-port="0"/>
+<edge from-layer="1" from-port="0" to-layer="2" to-port="1"/>
+<edge from-layer="2" from-port="3" to-layer="3" to-port="0"/>
+</edges></net>
+)";
+
 class OpenVino : public ::testing::Test {
  protected:
   OpenVino() { scratch_.write("model.bin", std::string_view("skip\x00\x3c\x00\xc0", 8)); }
 
   Network read(std::string_view from = "small", std::string_view to = "small") {
-    std::string xml(kModel);
+    std::string xml(model_);
     return import_network(scratch_.write("model.xml", xml.replace(xml.find(from), from.size(), to)));
   }
   std::string refusal(std::string_view from = "small", std::string_view to = "small") {
@@ -52,6 +81,7 @@ class OpenVino : public ::testing::Test {
   }
 
   Scratch scratch_;
+  std::string model_{kModel};
 };
 
 TEST_F(OpenVino, ReadsPortsAndWeightsInAnyOrderOfLayers) {
@@ -119,13 +149,38 @@ TEST_F(OpenVino, NamesAShortOrMissingBin) {
 
 TEST_F(OpenVino, SaysWhatIsWrong) {
   EXPECT_THAT(refusal("\"11\"", "\"7\""), AllOf(HasSubstr("version 7"), HasSubstr("ovc")));
-  EXPECT_THAT(refusal("\"Add\"", "\"Proposal\""), HasSubstr("unsupported operator: Proposal"));
+  EXPECT_THAT(refusal("\"Add\"", "\"Loop\""), HasSubstr("unsupported operator: Loop"));
   EXPECT_THAT(refusal("from-layer=\"1\" from-port=\"0\"", "from-layer=\"2\" from-port=\"2\""), HasSubstr("cycle"));
   EXPECT_THAT(refusal("from-layer=\"1\"", "from-layer=\"9\""), HasSubstr("input 2 of node \"sum\" is not connected"));
   EXPECT_THAT(refusal("offset=\"4\"", "offset=\"four\""), HasSubstr("node \"w\" (Const): the attribute offset"));
   EXPECT_THAT(refusal("</net>", ""), HasSubstr("truncated"));
   EXPECT_THAT(error_of([&] { import_network(scratch_.write("model.xml", kModel), Cut{.outputs = {"y"}}); }),
               HasSubstr("only TensorFlow"));
+}
+
+TEST_F(OpenVino, UnrollsALoopAndNumbersItsOutputs) {
+  model_ = kLoop;
+  const Network network = read();
+  EXPECT_EQ(std::ranges::count(network.layers, "Add", &Layer::type), 6);
+  EXPECT_EQ(network.outputs.at(0).name, "loop.1");
+}
+
+TEST_F(OpenVino, SaysWhatIsWrongWithALoop) {
+  model_ = kLoop;
+  EXPECT_THAT(refusal("\"Add\"", "\"If\""), HasSubstr("unsupported operator: If"));
+  EXPECT_THAT(refusal("\"Add\"", "\"TensorIterator\""), HasSubstr("inside another"));
+  EXPECT_THAT(refusal("<dim>6", "<dim>-1"), HasSubstr("must be fixed"));
+  EXPECT_THAT(refusal("<dim>6", "<dim>2000000000"), HasSubstr("up to 4096"));
+  EXPECT_THAT(refusal("stride=\"1\"", "stride=\"0\""), HasSubstr("stride = 0"));
+  EXPECT_THAT(refusal("stride=\"1\"", "part_size=\"0\""), HasSubstr("part_size = 0"));
+  EXPECT_THAT(refusal("stride=\"1\"", "stride=\"4\" part_size=\"4\""), HasSubstr("does not divide"));
+  EXPECT_THAT(refusal("axis=\"0\"", ""), HasSubstr("no input has an axis"));
+  EXPECT_THAT(refusal("layer_id=\"11\"", "layer_id=\"11\" axis=\"0\""), HasSubstr("6 and 1 steps"));
+  EXPECT_THAT(refusal("layer_id=\"11\"", "layer_id=\"12\""), HasSubstr("gives it no input"));
+  EXPECT_THAT(refusal("from-layer=\"13\"", "from-layer=\"12\""), HasSubstr("from-layer = 12"));
+  EXPECT_THAT(refusal("port_id=\"3\"", "port_id=\"7\""), HasSubstr("external_port_id = 7"));
+  model_.insert(model_.find("sum"), 1 << 20, 's');
+  EXPECT_THAT(refusal("<dim>6", "<dim>4096"), HasSubstr("unroll to more than"));
 }
 
 TEST_F(OpenVino, RefusesTheCorpussVersion4) {
@@ -136,8 +191,8 @@ TEST_F(OpenVino, RefusesTheCorpussVersion4) {
 
 TEST_F(OpenVino, DamageGivesOneLineOrAModel) {
   std::mt19937 random(1);
-  for (int round = 0; round < 500; ++round) {
-    std::string damaged(kModel);
+  for (int round = 0; round < 1000; ++round) {
+    std::string damaged(round % 2 ? kLoop : kModel);
     damaged[random() % damaged.size()] = "019-,\"< a\n"[random() % 10];
     EXPECT_EQ(error_of([&] { import_network(scratch_.write("model.xml", damaged)); }).find('\n'), std::string::npos);
   }

@@ -1,5 +1,6 @@
 """A model for each of OpenVINO's operations and attributes, with the answers of its CPU plugin."""
 
+import re
 from collections.abc import Callable
 from itertools import product
 from pathlib import Path
@@ -194,6 +195,35 @@ def convolutions(w: Writer) -> None:
     w.add(lambda x: ops.convolution(x, w.random(5, 4, 3, 3), [1, 1], [1, 1], [1, 1], [1, 1]), IMAGE, varied=True)
 
 
+def deformable_convolutions(w: Writer) -> None:
+    for fades, (groups, offset_groups), masks in product((True, False), ((1, 1), (2, 4)), (True, False)):
+        window = ([2, 1], [1, 0], [2, 1], [1, 2])
+        w.add(
+            lambda x, offsets, *mask: ops.deformable_convolution(
+                x,
+                offsets,
+                w.random(6, 4 // groups, 3, 2),
+                *window,
+                *(mask or [None]),
+                "explicit",
+                groups,
+                offset_groups,
+                fades,
+            ),
+            (2, 4, 7, 9),
+            np.round(w.random(2, 12 * offset_groups, 4, 8) * 24) / 8,  # Some points lie just on a border.
+            *[(2, 6 * offset_groups, 4, 8)] * masks,
+            varied=masks and groups > 1,
+        )
+
+    def first_version(mode: str) -> Callable[..., Any]:
+        return lambda *given: opset1.deformable_convolution(*given, w.random(3, 4, 3, 3), *[[1, 1]] * 4, mode)
+
+    w.add(first_version("explicit"), IMAGE, (1, 18, 7, 9))
+    w.add(first_version("valid"), IMAGE, (1, 18, 5, 7))
+    w.refuse("auto_pad", first_version("same_upper"), IMAGE, (1, 18, 7, 9))
+
+
 def pools(w: Writer) -> None:
     for mode, rounding in product(("explicit", "valid", "same_upper", "same_lower"), ("floor", "ceil")):
         w.add(lambda x: opset1.max_pool(x, [2, 2], [1, 0], [0, 1], [3, 3], rounding, mode), IMAGE)
@@ -253,7 +283,7 @@ def resizes(w: Writer) -> None:
         attributes = {"mode": mode, "padding_mode": padding, "align_corners": aligns}
         w.add(lambda x, grid: ops.grid_sample(x, grid, attributes), IMAGE, w.random(1, 3, 4, 2) * 1.2)
     regions = np.float32([[1, 2, 12, 9], [0, 0, 7, 13]])
-    for way in ("asymmetric", "half_pixel_for_nn"):
+    for way in ("asymmetric", "half_pixel_for_nn", "half_pixel"):
         w.add(lambda x: ops.roi_align(x, regions, np.int32([0, 0]), 2, 3, 2, 0.5, "avg", way), IMAGE)
 
 
@@ -341,6 +371,164 @@ def recurrences(w: Writer) -> None:
     w.refuse(
         "clip", lambda *given: ops.gru_sequence(*given, lengths, *parameters(3, 3), 4, direction, clip=1.0), x, state
     )
+
+
+def cells(w: Writer) -> None:
+    def weights(gates: int, biases: int) -> list[Any]:
+        return [ops.constant(w.random(*shape)) for shape in ((4 * gates, 3), (4 * gates, 4), (4 * biases,))]
+
+    x, state = (2, 3), (2, 4)
+    w.add(lambda *given: ops.lstm_cell(*given, *weights(4, 4), 4), x, state, state, varied=True)
+    for last in (False, True):
+        w.add(lambda *given: ops.gru_cell(*given, *weights(3, 3 + last), 4, linear_before_reset=last), x, state)
+    w.refuse("clip", lambda *given: ops.lstm_cell(*given, *weights(4, 4), 4, clip=1.0), x, state, state)
+
+    def first_version(**changes: Any) -> Callable[..., Any]:
+        attributes = {"hidden_size": 4, "weights_format": "fico", **changes}
+        return lambda *given: node("LSTMCell", 1, *given, *weights(4, 4), np.zeros(12, np.float32), **attributes)
+
+    w.add(first_version(), x, state, state)
+    w.refuse("weights_format", first_version(weights_format="iofc"), x, state, state)
+    w.refuse("input_forget", first_version(input_forget=True), x, state, state)
+
+
+def iterator(
+    step: Callable[..., list[Any]], axis: int, walk: tuple[int, ...], output_walk: tuple[int, ...], fixed: int = 0
+) -> Callable[..., Any]:
+    """A loop over the first input. The last `fixed` inputs stay, and the others are states.
+
+    `step` gives a part of the output and the next states. A walk is a start, a stride, a part's size and an end.
+    """
+
+    def build(x: Any, *others: Any) -> Any:
+        part = [walk[2] if i == axis else length for i, length in enumerate(x.shape)]
+        inner = [ops.parameter(shape, np.float32) for shape in (part, *(other.shape for other in others))]
+        results = [ops.result(value) for value in step(*inner)]
+        loop = ops.tensor_iterator()
+        loop.set_body(ov.Model(results, inner))
+        loop.set_sliced_input(inner[0], x.output(0), *walk, axis)
+        loop.get_concatenated_slices(results[0].output(0), *output_walk, axis)
+        for i, other in enumerate(others, 1):
+            if i > len(others) - fixed:
+                loop.set_invariant_input(inner[i], other.output(0))
+            else:
+                loop.set_merged_input(inner[i], other.output(0), results[i].output(0))
+                loop.get_iter_value(results[i].output(0), -1)
+        loop.validate_and_infer_types()
+        return loop
+
+    return build
+
+
+def iterators(w: Writer) -> None:
+    def lstm(x: Any, *states: Any) -> list[Any]:
+        cell = ops.lstm_cell(ops.squeeze(x, ints(axis)), *states, w.random(16, 3), w.random(16, 4), w.random(16), 4)
+        return [ops.unsqueeze(cell.output(0), ints(axis)), *cell.outputs()]
+
+    def gru(x: Any, state: Any) -> list[Any]:
+        cell = ops.gru_cell(ops.squeeze(x, ints(1)), state, w.random(12, 3), w.random(12, 4), w.random(12), 4)
+        return [ops.unsqueeze(cell, ints(1)), cell]
+
+    def mix(x: Any, a: Any, b: Any, factor: Any) -> list[Any]:
+        return [ops.add(x, a), ops.multiply(b, factor), ops.subtract(a, x)]
+
+    forward, backward = (0, 1, 1, -1), (-1, -1, 1, 0)
+    for axis, walk in product((0, 1), (forward, backward)):
+        w.add(iterator(lstm, axis, walk, walk), (2, 5, 3) if axis else (5, 2, 3), (2, 4), (2, 4))
+    w.add(iterator(gru, 1, forward, forward), (2, 5, 3), (2, 4))
+    for walk, output_walk in product(((0, 2, 2, -1), (-1, -2, 2, 0)), repeat=2):
+        w.add(iterator(mix, 1, walk, output_walk, fixed=1), (3, 6), (3, 2), (3, 2), (2,))
+    w.refuse("whole axis", iterator(gru, 1, (1, 1, 1, 3), forward), (2, 5, 3), (2, 4))
+
+    # As in old files: version 10, with no names of tensors, and a cell of operation set 1 with only its size.
+    path, inputs = w.save(iterator(lstm, 1, backward, backward), ((1, 5, 3), (1, 4), (1, 4)))
+    xml = re.sub(r' (names|output_names|part_size)="[^"]*"', "", path.read_text()).replace(
+        'version="11"', 'version="10"'
+    )
+    path.write_text(
+        re.sub(
+            r'"LSTMCell" version="opset4">\s*<data [^>]*>', '"LSTMCell" version="opset1"><data hidden_size="4"/>', xml
+        )
+    )
+    w.cases.expect(path, inputs, infer(path, inputs))
+
+
+def decoders(w: Writer) -> None:
+    logits = np.round(w.random(4, 20, 4) * 2)  # With ties and repeats.
+    lengths = np.int32([20, 11, 0, 1])
+    mask = np.float32(np.arange(20)[:, None] != lengths)
+    for merges in (True, False):
+        w.add(
+            lambda *given: ops.ctc_greedy_decoder(*given, merges), logits.transpose(1, 0, 2).copy(), mask, varied=merges
+        )
+        w.add(lambda *given: ops.ctc_greedy_decoder_seq_len(*given, None, merges), logits, lengths, varied=merges)
+        for blank, types in ((np.int32(0), ("i64", "i32")), (np.int32([2]), ("i32", "i64"))):
+            w.add(lambda *given: ops.ctc_greedy_decoder_seq_len(*given, blank, merges, *types), logits, lengths)
+    w.add(ops.ctc_greedy_decoder, (1, 1, 3), np.ones((1, 1), np.float32))
+
+
+def region_pools(w: Writer) -> None:
+    def regions(size: float) -> Array:
+        """Half are cut to the image, as proposals are. Others leave it or are inside out. A marker ends them."""
+        corners = w.random(200, 2, low=-0.3)
+        boxes = np.hstack([corners, corners + w.random(200, 2, low=-0.1, high=1.2)])
+        boxes[:100] = boxes[:100].clip(0, 1)
+        images = np.float32(np.arange(200) % 2)
+        images[-3] = -1
+        return np.hstack([images[:, None], boxes * np.float32(size)])
+
+    features = (2, 3, 16, 21)
+    for bins in ([1, 1], [2, 3], [7, 7]):
+        w.add(lambda *given: ops.roi_pooling(*given, bins, 0.25, "max"), features, np.round(regions(70)))
+        w.add(lambda *given: ops.roi_pooling(*given, bins, 1.0, "bilinear"), features, regions(1), varied=bins[0] == 2)
+    for size, scale in ((1, 0.3), (3, 0.25), (7, 0.0625)):
+        w.add(
+            lambda *given: ops.psroi_pooling(*given, 2, size, scale, 1, 1, "average"),
+            (2, 2 * size * size, 16, 21),
+            regions(18 / scale),
+            varied=size == 3,
+        )
+    for size, scale, across, down in ((1, 1.0, 2, 1), (6, 1.0, 3, 3), (3, 0.5, 2, 3)):
+        w.add(
+            lambda *given: ops.psroi_pooling(*given, 2, size, scale, across, down, "bilinear"),
+            (2, 2 * across * down, 16, 21),
+            regions(1 / scale),
+        )
+
+
+def proposals(w: Writer) -> None:
+    usual = {
+        "base_size": 16,
+        "feat_stride": 16,
+        "min_size": 12,
+        "pre_nms_topn": 150,
+        "post_nms_topn": 30,
+        "nms_thresh": 0.5,
+        "ratio": [0.5, 1.0, 2.0],
+        "scale": [1.0, 3.0],
+    }
+    changes: list[dict[str, Any]] = [
+        {},
+        {"clip_before_nms": False},
+        {"clip_before_nms": False, "clip_after_nms": True, "normalize": True},
+        {"box_size_scale": 5.0, "box_coordinate_scale": 10.0, "base_size": 21, "feat_stride": 12},
+        {"pre_nms_topn": 6000},
+        {"pre_nms_topn": 40, "nms_thresh": 0.2},  # Too few are left to fill the rows.
+    ]
+    for framework, (index, change) in product(("", "tensorflow"), enumerate(changes)):
+        batch, image = (2, [96, 128, 1.5, 0.8]) if index % 2 else (1, [96, 128, 1.2])
+        w.add(
+            lambda *given: node("Proposal", 4 if index < 5 else 1, *given, **usual | change, framework=framework),
+            w.random(batch, 12, 6, 8, low=0),
+            w.random(batch, 24, 6, 8) * 0.5,
+            np.float32(image),
+        )
+
+    def both_stages(scores: Any, offsets: Any, features: Any) -> Any:
+        rows = node("Proposal", 1, scores, offsets, np.float32([96, 128, 1]), **usual | changes[-1])
+        return ops.roi_pooling(features, rows, [3, 3], 1 / 16, "max")
+
+    w.add(both_stages, w.random(1, 12, 6, 8, low=0), (1, 24, 6, 8), (1, 5, 6, 8))
 
 
 def priors(w: Writer) -> None:
@@ -445,11 +633,17 @@ def write(cases: Cases) -> None:
         quantisation,
         reductions,
         convolutions,
+        deformable_convolutions,
         pools,
         resizes,
         slices,
         shapes,
         recurrences,
+        cells,
+        iterators,
+        decoders,
+        region_pools,
+        proposals,
         priors,
         detections,
     ):

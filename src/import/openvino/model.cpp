@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "import/dependency_order.hpp"
+#include "import/openvino/iterator.hpp"
 #include "import/openvino/metadata.hpp"
 #include "import/openvino/weights.hpp"
 
@@ -14,7 +15,8 @@ namespace anyfer::openvino {
 namespace {
 
 const Operation* find_operation(std::string_view type) {
-  for (const std::span<const Operation> family : {kArithmetic, kWindows, kRearrangements, kRecurrences, kDetections}) {
+  for (const std::span<const Operation> family :
+       {kArithmetic, kWindows, kRearrangements, kRecurrences, kDetections, kRegions}) {
     const auto found = std::ranges::find(family, type, &Operation::type);
     if (found != family.end()) return &*found;
   }
@@ -75,10 +77,27 @@ std::set<std::string> names_in(std::string_view list) {
 /// A port of a layer, by their ids.
 using PortId = std::pair<int64_t, int64_t>;
 
-class ModelReader {
+/// What a model and the bodies of its loops share.
+struct Translation {
+  int version;
+  Weights weights;
+  NetworkBuilder net;
+  size_t unrolled_bytes = 0;  ///< Of XML: each loop's, times its steps.
+};
+
+size_t written_size(const pugi::xml_node& element) {
+  struct Counter : pugi::xml_writer {
+    void write(const void* /*data*/, size_t size) override { total += size; }
+    size_t total = 0;
+  } counter;
+  element.print(counter, "", pugi::format_raw);
+  return counter.total;
+}
+
+/// Of the model, or of a TensorIterator's body.
+class GraphReader {
  public:
-  ModelReader(const pugi::xml_node& root, int version, const Companions& companions)
-      : version_(version), weights_(companions) {
+  GraphReader(const pugi::xml_node& root, Translation& whole) : whole_(whole), net_(whole.net) {
     for (const pugi::xml_node& layer : root.child("layers").children("layer")) {
       const int64_t id = layer.attribute("id").as_llong();
       if (!layers_.emplace(id, layer).second) fail("two layers have the id {}", id);
@@ -89,22 +108,17 @@ class ModelReader {
       const auto number = [&](const char* name) { return edge.attribute(name).as_llong(); };
       sources_[{number("to-layer"), number("to-port")}] = {number("from-layer"), number("from-port")};
     }
+    std::vector<int64_t> roots = parameters_;
+    roots.insert(roots.end(), results_.begin(), results_.end());
+    order_ = dependency_order(
+        roots, [&](int64_t id) { return layers_read_by(id); }, [&](int64_t id) { return name_of_layer(id); });
   }
 
   Network read() {
-    std::vector<int64_t> roots = parameters_;
-    roots.insert(roots.end(), results_.begin(), results_.end());
-    const std::vector<int64_t> order = dependency_order(
-        roots, [&](int64_t id) { return layers_read_by(id); }, [&](int64_t id) { return name_of_layer(id); });
     Unsupported unsupported;
-    for (const int64_t id : order) {
-      const std::string type(type_of(layers_.at(id)));
-      if (type != "Parameter" && type != "Result" && type != "Const" && !find_operation(type)) unsupported.add(type);
-    }
+    count_unsupported(unsupported, false);
     unsupported.report();
-    for (const int64_t id : order) {
-      in_context(text("node {:?} ({})", name_of_layer(id), type_of(layers_.at(id))), [&] { translate(id); });
-    }
+    for (const int64_t id : order_) in_context(describe(id), [&] { translate(id); });
     return net_.finish();
   }
 
@@ -115,6 +129,22 @@ class ModelReader {
   };
 
   std::string name_of_layer(int64_t id) const { return layers_.at(id).attribute("name").value(); }
+
+  std::string describe(int64_t id) const { return text("node {:?} ({})", name_of_layer(id), type_of(layers_.at(id))); }
+
+  void count_unsupported(Unsupported& unsupported, bool is_body) const {
+    for (const int64_t id : order_) {
+      const std::string type(type_of(layers_.at(id)));
+      if (type == "TensorIterator") {
+        in_context(describe(id), [&] {
+          if (is_body) fail("a loop inside another is not supported");
+          GraphReader(layers_.at(id).child("body"), whole_).count_unsupported(unsupported, true);
+        });
+      } else if (type != "Parameter" && type != "Result" && type != "Const" && !find_operation(type)) {
+        unsupported.add(type);
+      }
+    }
+  }
 
   std::vector<PortId> sources_of(int64_t id) const {
     std::vector<PortId> sources;
@@ -161,11 +191,49 @@ class ModelReader {
     const Node node = read_node(id);
     net_.begin_node(name_of_layer(id));
     if (type == "Result") return add_output(id, node);
-    const Names names = type == "Const"       ? Names{net_.constant(weights_.read(node))}
-                        : type == "Parameter" ? Names{add_input(id, node)}
-                                              : apply(*find_operation(type), node);
+    define(id, type == "Const"            ? Names{net_.constant(whole_.weights.read(node))}
+               : type == "Parameter"      ? Names{add_input(id, node)}
+               : type == "TensorIterator" ? unroll(layer, node)
+                                          : apply(*find_operation(type), node));
+  }
+
+  Names unroll(const pugi::xml_node& layer, const Node& node) {
+    constexpr size_t kMaxUnrolledBytes = size_t{64} << 20;
+    GraphReader body(layer.child("body"), whole_);
+    const size_t size = written_size(layer);
+    return unroll_iterator(layer, node, [&](const BodyTensors& parameters) {
+      whole_.unrolled_bytes += size;
+      if (whole_.unrolled_bytes > kMaxUnrolledBytes)
+        fail("the loops unroll to more than {} MiB", kMaxUnrolledBytes >> 20);
+      return body.run_step(parameters);
+    });
+  }
+
+  /// A layer whose inputs are those of the step before keeps its outputs, so weights are read and converted once.
+  BodyTensors run_step(const BodyTensors& parameters) {
+    BodyTensors results;
+    for (const int64_t id : order_) {
+      in_context(describe(id), [&] {
+        const std::string_view type = type_of(layers_.at(id));
+        const Node node = read_node(id);
+        if (type == "Parameter") {
+          if (!parameters.contains(id)) fail("the port map gives it no input");
+          define(id, {parameters.at(id)});
+        } else if (type == "Result") {
+          results[id] = node.input(0);
+        } else if (const auto [last, is_first] = last_inputs_.try_emplace(id);
+                   is_first || last->second != node.inputs) {
+          last->second = node.inputs;
+          translate(id);
+        }
+      });
+    }
+    return results;
+  }
+
+  void define(int64_t id, const Names& names) {
     size_t index = 0;
-    for (const pugi::xml_node& port : layer.child("output").children("port")) {
+    for (const pugi::xml_node& port : layers_.at(id).child("output").children("port")) {
       if (index < names.size() && !names[index].empty()) {
         tensors_[{id, port.attribute("id").as_llong()}] = {names[index], port};
       }
@@ -180,7 +248,7 @@ class ModelReader {
 
   /// Version 10 kept f16 inside: programs of its time gave and took f32.
   TensorType seen_from_outside(TensorType type) const {
-    if (version_ == 10 && type.dtype == DType::f16) type.dtype = DType::f32;
+    if (whole_.version == 10 && type.dtype == DType::f16) type.dtype = DType::f32;
     return type;
   }
 
@@ -194,6 +262,15 @@ class ModelReader {
     return net_.add_input(name, seen_from_outside({dtype, declared_shape(node)}));
   }
 
+  /// In version 10, one of several outputs also has its place among them.
+  std::string name_after_layer(int64_t id, const pugi::xml_node& port) const {
+    const auto ports = port.parent().children("port");
+    if (whole_.version > 10 || std::next(ports.begin()) == ports.end()) return name_of_layer(id);
+    size_t place = 0;
+    for (auto earlier = ports.begin(); *earlier != port; ++earlier) ++place;
+    return text("{}.{}", name_of_layer(id), place);
+  }
+
   /// It is called as OpenVINO calls it: by the first of the tensor's names, or else after the layer that makes it.
   void add_output(int64_t id, const Node& node) {
     const Name& tensor = node.input(0);
@@ -201,16 +278,16 @@ class ModelReader {
     const pugi::xml_node port = tensors_.at(source).port;
     std::set<std::string> names = names_in(layers_.at(id).attribute("output_names").value());
     if (names.empty()) names = names_in(port.attribute("names").value());
-    std::string name = names.empty() ? name_of_layer(source.first) : *names.begin();
+    std::string name = names.empty() ? name_after_layer(source.first, port) : *names.begin();
     while (!port_names_.insert(name).second) name += text(".{}", id);
     net_.add_output(name, tensor, seen_from_outside(port_type(port)));
   }
 
-  int version_;
-  Weights weights_;
-  NetworkBuilder net_;
+  Translation& whole_;
+  NetworkBuilder& net_;
   std::map<int64_t, pugi::xml_node> layers_;
-  std::vector<int64_t> parameters_, results_;
+  std::vector<int64_t> parameters_, results_, order_;
+  std::map<int64_t, Names> last_inputs_;
   std::map<PortId, PortId> sources_;
   std::map<PortId, Source> tensors_;
   std::set<std::string> port_names_;
@@ -248,7 +325,8 @@ Network read_model(std::string_view content, const Companions& companions) {
         version);
   }
   if (version > 11) fail("this is version {} of OpenVINO IR, and only 10 and 11 are supported", version);
-  Network network = ModelReader(root, version, companions).read();
+  Translation whole{version, Weights(companions)};
+  Network network = GraphReader(root, whole).read();
   network.metadata.merge(read_metadata(model_info(root), companions));
   return network;
 }

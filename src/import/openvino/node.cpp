@@ -75,6 +75,12 @@ bool Node::flag(const std::string& name, bool fallback) const {
 int64_t Node::integer(const std::string& name) const { return single(ints(name), name); }
 float Node::real(const std::string& name) const { return single(reals(name), name); }
 
+int64_t Node::count(const std::string& name, int64_t most, std::optional<int64_t> fallback) const {
+  const int64_t value = fallback ? integer(name, *fallback) : integer(name);
+  if (value < 1 || value > most) fail("{} = {} is not supported; it must be from 1 to {}", name, value, most);
+  return value;
+}
+
 Ints Node::ints(const std::string& name) const {
   return in_context("the attribute " + name, [&] { return parse_ints(word(name, "")); });
 }

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <span>
 
-#include "import/network_builder.hpp"
+#include "import/openvino/term.hpp"
 
 namespace anyfer::openvino {
 
@@ -16,6 +17,7 @@ struct Node {
   std::vector<TensorType> outputs;
 
   const Name& input(size_t index) const;
+  Term term(size_t index) const { return {net, input(index)}; }
   Name optional_input(size_t index) const { return index < inputs.size() ? inputs[index] : Name(); }
   const Shape& input_shape(size_t index) const;
   int64_t input_rank(size_t index) const { return std::ssize(input_shape(index)); }
@@ -29,6 +31,8 @@ struct Node {
   bool flag(const std::string& name, bool fallback = false) const;
   int64_t integer(const std::string& name) const;
   int64_t integer(const std::string& name, int64_t fallback) const { return has(name) ? integer(name) : fallback; }
+  /// An integer from 1 to `most`.
+  int64_t count(const std::string& name, int64_t most, std::optional<int64_t> fallback = {}) const;
   float real(const std::string& name) const;
   float real(const std::string& name, float fallback) const { return has(name) ? real(name) : fallback; }
   Ints ints(const std::string& name) const;  ///< Empty if it is missing, as is the next.
@@ -48,6 +52,6 @@ struct Operation {
 };
 
 /// Each is a file.
-extern const std::span<const Operation> kArithmetic, kWindows, kRearrangements, kRecurrences, kDetections;
+extern const std::span<const Operation> kArithmetic, kWindows, kRearrangements, kRecurrences, kDetections, kRegions;
 
 }  // namespace anyfer::openvino

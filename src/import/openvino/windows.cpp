@@ -60,6 +60,52 @@ Outputs binary_convolution(const Node& n) {
                  window_attributes(n));
 }
 
+/// The offsets and the mask with which DeformConv, which fades to 0 over the pixel around the image, gives 0 for any
+/// point before the first pixel, and the last pixel's value for one up to a pixel after it.
+std::pair<Term, Term> with_hard_borders(const Node& n, const Ints& pads) {
+  const Ints strides = n.ints("strides"), dilations = n.ints("dilations");
+  if (strides.size() != 2 || dilations.size() != 2 || pads.size() != 4) fail("only 2 spatial axes are supported");
+  const Term given = n.term(1), plane(n.net, lengths_of(n.net, n.input(1), 2, 4));
+  const auto shaped = [&](const Term& x, const Ints& first) {
+    return x.apply("Reshape", Term(n.net, n.net.ints(first)).join(0, plane));
+  };
+  // [N, groups, the kernel's rows, its columns, y and x, rows, columns]
+  const Term offsets = shaped(given, {0, -1, n.input_length(2, 2), n.input_length(2, 3), 2});
+  Names moved;
+  Term mask = n.inputs.size() > 3 ? n.term(3) : Term(n.net, n.net.real(1));
+  for (int64_t axis = 0; axis < 2; ++axis) {
+    const auto steps = [&](int64_t along, float step) {
+      Ints shape(7, 1);
+      shape[along] = -1;
+      return offsets.places(along).cast(DType::f32).reshape(shape) * step;
+    };
+    const Term regular =
+        steps(2 + axis, dilations[axis]) + steps(5 + axis, strides[axis]) - static_cast<float>(pads[axis]);
+    const Term length = n.term(0).length(2 + axis).cast(DType::f32), offset = offsets.slice(4, axis, axis + 1);
+    const Term place = regular + offset;
+    mask = shaped((place >= 0.0F) & (place < length), {0, -1}).choose(mask, 0.0F);
+    moved.push_back(offset.apply("Min", length - 1.0F - regular).name());
+  }
+  return {shaped(Term(n.net, concatenate(n.net, moved, 4)), {0, -1}), mask};
+}
+
+Outputs deformable_convolution(const Node& n) {
+  if (!is_explicit(n) && n.word("auto_pad", "") != "valid") n.refuse("auto_pad");
+  const Ints pads = is_explicit(n) ? both_pads(n) : Ints(4);
+  Names inputs{n.input(0), n.input(2), n.input(1), "", n.optional_input(3)};
+  if (!n.flag("bilinear_interpolation_pad")) {
+    const auto [offsets, mask] = with_hard_borders(n, pads);
+    inputs[2] = offsets.name();
+    inputs[4] = mask.name();
+  }
+  return n.net.add("DeformConv", inputs,
+                   {{"strides", n.ints("strides")},
+                    {"dilations", n.ints("dilations")},
+                    {"pads", pads},
+                    {"group", n.count("group", INT32_MAX, 1)},
+                    {"offset_group", n.count("deformable_group", INT32_MAX, 1)}});
+}
+
 Name transposed(const Node& n, const Name& weights, int64_t groups) {
   NetworkBuilder& net = n.net;
   Attributes attributes = window_attributes(n);
@@ -233,9 +279,11 @@ Outputs grid_sample(const Node& n) {
 Outputs roi_align(const Node& n) {
   const std::string alignment = n.word("aligned_mode", "asymmetric");
   if (n.word("mode", "avg") != "avg") n.refuse("mode");
-  if (alignment != "asymmetric" && alignment != "half_pixel_for_nn") n.refuse("aligned_mode");
+  if (alignment != "asymmetric" && alignment != "half_pixel_for_nn" && alignment != "half_pixel")
+    n.refuse("aligned_mode");
+  const Term regions = alignment == "half_pixel" ? n.term(1) + 0.5F : n.term(1);
   return n.net.add(
-      "RoiAlign", n.inputs,
+      "RoiAlign", {n.input(0), regions.name(), n.input(2)},
       {{"output_height", n.integer("pooled_h")},
        {"output_width", n.integer("pooled_w")},
        {"sampling_ratio", n.integer("sampling_ratio")},
@@ -252,6 +300,7 @@ constexpr Operation kOperations[] = {
     {"BinaryConvolution", binary_convolution},
     {"Convolution", convolution},
     {"ConvolutionBackpropData", [](N n) -> Outputs { return transposed(n, n.input(1), 1); }},
+    {"DeformableConvolution", deformable_convolution},
     {"ExtractImagePatches", image_patches},
     {"GridSample", grid_sample},
     {"GroupConvolution", grouped_convolution},

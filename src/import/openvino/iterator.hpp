@@ -1,0 +1,17 @@
+#pragma once
+
+#include <functional>
+#include <pugixml.hpp>
+
+#include "import/openvino/node.hpp"
+
+namespace anyfer::openvino {
+
+/// Tensors by the id of a Parameter or a Result in a body.
+using BodyTensors = std::map<int64_t, Name>;
+
+/// Writes a TensorIterator's outputs, calling `run_body` for each step to get the Results from the Parameters.
+Names unroll_iterator(const pugi::xml_node& layer, const Node& node,
+                      const std::function<BodyTensors(const BodyTensors&)>& run_body);
+
+}  // namespace anyfer::openvino

@@ -132,8 +132,8 @@ class DeviceJpeg : public ::testing::Test {
 };
 
 TEST_F(DeviceJpeg, TakesEverySizeSamplingQualityAndRestartInterval) {
-  std::vector<Bytes> files;
-  for (int i = 0; i < 300; ++i) files.push_back(any_file(i < 200 ? 40 : 200));
+  std::vector<Bytes> files(300);
+  for (size_t i = 0; i < files.size(); ++i) files[i] = any_file(i < 200 ? 40 : 200);
   files.push_back(encode(picture(900, 700), {.quality = 98, .across = 2, .down = 2, .restart_units = 57}));
   EXPECT_EQ(count_decoded(files), files.size());
 }

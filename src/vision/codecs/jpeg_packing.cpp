@@ -19,7 +19,7 @@ constexpr int kMinWidth = 5;
 /// A walk needs about this much to fall into step.
 constexpr int kMinSpanBytes = 128;
 constexpr int kMaxSegments = jpeg::kMaxSpans / 2;
-constexpr int kMaxDcSymbol = 11;
+constexpr uint8_t kMaxDcSymbol = 11;
 
 std::optional<jpeg::Geometry> geometry_of(const jpeg_decompress_struct& jpeg) {
   const int components = jpeg.num_components;
@@ -49,7 +49,7 @@ std::optional<jpeg::Geometry> geometry_of(const jpeg_decompress_struct& jpeg) {
 }
 
 /// Codes count up, and gain a zero bit with each step in length (T.81, annex C). None is all ones.
-bool build_table(const JHUFF_TBL* source, int max_symbol, jpeg::HuffmanTable& table) {
+bool build_table(const JHUFF_TBL* source, uint8_t max_symbol, jpeg::HuffmanTable& table) {
   if (!source) return false;
   table = {};
   for (int length = 1, code = 0, index = 0; length <= jpeg::kMaxCodeBits; ++length, code *= 2) {

@@ -7,7 +7,7 @@ import openvino as ov
 from openvino import opset15 as ops
 
 from harness import Cases
-from openvino_operators import infer
+from openvino_cases import infer
 
 
 def build(cases: Cases, side: int) -> Any:

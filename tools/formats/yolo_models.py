@@ -15,7 +15,7 @@ from ultralytics.data.augment import LetterBox
 from ultralytics.utils.metrics import box_iou
 from ultralytics.utils.ops import xywh2xyxy
 
-import openvino_operators
+import openvino_cases
 import tflite_operators
 from harness import CORPUS, Array, Cases, relative_error
 from tflite_layers import expect_layers
@@ -72,9 +72,9 @@ def limits_between(one: Array, other: Array, scale: float) -> dict[str, float]:
 def openvino_answers(path: Path, image: Array) -> tuple[dict[str, Array], dict[str, Array], dict[str, Array]]:
     """The inputs, the outputs, and those without its integer kernels."""
     settings = {"INFERENCE_PRECISION_HINT": "f32", "LP_TRANSFORMS_MODE": False}
-    plain = openvino_operators.CORE.compile_model(path, "CPU", settings)
+    plain = openvino_cases.CORE.compile_model(path, "CPU", settings)
     inputs = {plain.input().any_name: image}
-    outputs = openvino_operators.infer(path, inputs)
+    outputs = openvino_cases.infer(path, inputs)
     return inputs, outputs, dict.fromkeys(outputs, plain(inputs)[0])
 
 

@@ -1,5 +1,6 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -114,6 +115,7 @@ class Model(Handles):
         self._output_names = [port.name for port in self.outputs]
         self._device, self._plan_options = device, defaults + tuning_options(tune)
         self._last: _Specialised | None = None
+        self._before_last: _Specialised | None = None
         if all(None not in port.shape for port in self.inputs):
             shapes = [tuple(side or 0 for side in port.shape) for port in self.inputs]
             self._last = _specialise(model, device, self._plan_options, shapes)
@@ -153,10 +155,30 @@ class Model(Handles):
         return load, (self.serialise(),)
 
     def _specialised_for(self, shapes: list[Shape]) -> _Specialised:
-        specialised = self._last
-        if specialised is None or specialised.shapes != shapes:  # The library keeps the plans of earlier shapes.
-            self._last = specialised = _specialise(self._model, self._device, self._plan_options, shapes)
+        last = self._last
+        if last is not None and last.shapes == shapes:
+            return last
+        # The library keeps the last two plans whatever they take, and those of earlier shapes within a bound.
+        specialised = self._before_last
+        if specialised is None or specialised.shapes != shapes:
+            specialised = _specialise(self._model, self._device, self._plan_options, shapes)
+        self._last, self._before_last = specialised, last
         return specialised
+
+    def _pack_weights(self) -> None:
+        """Plans a model with open shapes for usual ones, if it takes them, so that its first run finds most weights
+        packed."""
+        if self._last is not None:
+            return
+        shapes = [
+            tuple(
+                side if side is not None else 1 if axis == 0 else 256 if len(port.shape) == 4 else 64
+                for axis, side in enumerate(port.shape)
+            )
+            for port in self.inputs
+        ]
+        with suppress(_native.Error, ValueError):
+            self._before_last = _specialise(self._model, self._device, self._plan_options, shapes)
 
     def _known_outputs(self) -> tuple[Port, ...]:
         """Before the first run: as computed if the inputs' shapes are fixed, and else as the file declares them."""

@@ -11,6 +11,8 @@ void Stream::queue_copy(Address to, Address from, size_t bytes) {
   upload(to, {staged.get(), bytes});
 }
 
+Encoder& Recording::reopen(size_t) { fail("this device cannot update a recording"); }
+
 void Stream::follow(void*) { fail("only a CUDA device can work on another library's stream"); }
 
 void Stream::precede(void* other_stream) { Stream::follow(other_stream); }

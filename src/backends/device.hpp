@@ -71,6 +71,8 @@ class MirroredBuffer {
   virtual void start_download(Stream& stream, size_t bytes) = 0;
 };
 
+class Encoder;
+
 /// A whole run, with every address and decision fixed. Its kernels and buffers must outlive it.
 class Recording {
  public:
@@ -79,8 +81,10 @@ class Recording {
   virtual std::optional<double> timestamped_us() { return std::nullopt; }
   /// Allocates nothing. It may return before the work is done.
   virtual void launch(Stream& stream) = 0;
-  /// Whether it knows its buffers by their pointer() alone, and so also serves any later ones at the same places.
-  virtual bool holds_only_pointers() const { return false; }
+  /// Whether it knows its buffers by their pointer() alone, and can be given others through reopen().
+  virtual bool is_updatable() const { return false; }
+  /// An encoder into which the step's kernel is recorded again, with other addresses. Earlier launches keep theirs.
+  virtual Encoder& reopen(size_t step);
 };
 
 /// Collects the kernels of a run.
@@ -163,6 +167,8 @@ class Device {
 
   /// Every kernel that can run the step. The planner and the tests both choose from this one list.
   virtual std::vector<Candidate> candidates(const Step& step) = 0;
+  /// Some of those, among which is the one with the least estimate. By default, all.
+  virtual std::vector<Candidate> cheapest_candidates(const Step& step) { return candidates(step); }
   /// By default, no kernel runs a region.
   virtual Fusion fuse(const Step&) { return {}; }
 };

@@ -15,4 +15,9 @@ struct DynamicBytes {
 
 DynamicBytes quantise_by_range(const Value& x);
 
+/// x as f32. Where x was cast from floats that hold its integers, those: a dynamically quantised model then needs no
+/// integer arithmetic, which no device vectorises. Floats beyond 32 bits, whose cast ONNX leaves open, stay as they
+/// are.
+Value as_floats(const Value& x);
+
 }  // namespace anyfer

@@ -77,7 +77,7 @@ Segment::Segment(Subgraph body, InputTypes input_types) : network_(std::move(bod
 }
 
 Segment::Segment(const Segment& previous, const TensorsByName& known)
-    : network_(previous.network_), is_body_(previous.is_body_) {
+    : network_(previous.network_), is_body_(previous.is_body_), channels_last_(previous.channels_last_) {
   Scope scope(previous.remainder_);
   const auto give_input = [&](const std::string& name, const TensorType& type) {
     scope.give(name, type.count() == 0 ? constant(Tensor(type)) : add_input(graph_, name, type));
@@ -87,6 +87,10 @@ Segment::Segment(const Segment& previous, const TensorsByName& known)
       scope.give(name, constant(known.at(name)));
     } else if (value.constant()) {
       scope.give(name, value);
+    } else if (channels_last_.contains(name)) {
+      const Value image = transpose(add_input(graph_, name, transpose(value, {0, 2, 3, 1}).type()), {0, 3, 1, 2});
+      name_new_nodes(image, name);
+      scope.give(name, image);
     } else {
       give_input(name, value.type());
     }
@@ -125,7 +129,10 @@ void Segment::hand_over(const Scope& scope) {
   }
   for (const std::string& name : fetched) fetched_.push_back({name, scope.find(name).type()});
   for (const std::string& name : on_device) {
-    const Value value = scope.find(name);
+    Value value = scope.find(name);
+    if (value.as<Conv>()) channels_last_.insert(name);
+    if (fetched.contains(name)) channels_last_.erase(name);
+    if (channels_last_.contains(name)) name_new_nodes(value = transpose(value, {0, 2, 3, 1}), name);
     const bool is_there_already = value.as<Input>() && value->layer == name;
     if (!is_there_already) graph_.outputs.push_back({name, value});
   }

@@ -31,6 +31,8 @@ class Segment {
 
   /// The tensors that the host reads once the graph has run.
   const std::vector<Port>& fetched() const { return fetched_; }
+  /// Those of them whose values the next segment is lowered for.
+  const std::set<std::string>& deciding() const { return remainder_.deciding; }
   const std::vector<HostStep>& host_steps() const { return remainder_.host_steps; }
   /// Runs the host's steps on the fetched tensors, and adds their results.
   void run_host_steps(TensorsByName& known, const BodyRunner& run_body) const;
@@ -47,6 +49,8 @@ class Segment {
   Remainder remainder_;
   std::vector<Port> fetched_;
   std::map<std::string, Value> carried_;  ///< What later segments read, of all that is lowered so far.
+  /// Those of them that pass as [N, H, W, C]: images that convolutions write so, and that only the device reads.
+  std::set<std::string> channels_last_;
 };
 
 }  // namespace anyfer

@@ -1,6 +1,7 @@
 #include "operators/types.hpp"
 
 #include <cfloat>
+#include "operators/quantise.hpp"
 
 #include "core/error.hpp"
 #include "graph/builder.hpp"
@@ -31,6 +32,7 @@ Value checked_constant(const Tensor& tensor) {
 
 Value checked_cast(const Value& x, DType dtype) {
   refuse_u64(dtype);
+  if (dtype == DType::f32) return as_floats(x);
   if (!is_float(dtype)) return cast(x, dtype);
   if (dtype == DType::f16 && x.constant()) {
     return constant(Tensor::deferred({dtype, x.shape()}, "convert", {*x.constant()},

@@ -125,6 +125,7 @@ Value read_bytes(const Value& value, const Uses&) {
     if (!scale) return {};
     scales.values<float>()[channel] = *scale;
   }
+  conv.weights.forget_elements();  // Or the host would hold every layer's as floats until they are packed.
   conv.integer = {value->inputs[0].as<Dequantise>()->from, scales};
   std::vector<Value> inputs = value->inputs;
   inputs[0] = value->inputs[0]->inputs[0];

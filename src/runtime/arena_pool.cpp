@@ -3,6 +3,11 @@
 #include <algorithm>
 
 namespace anyfer {
+namespace {
+
+constexpr size_t kMostSpareBytes = size_t{64} << 20;
+
+}  // namespace
 
 ArenaPool::Arena ArenaPool::take(size_t bytes, uint64_t last_number) {
   const std::scoped_lock lock(mutex_);
@@ -11,6 +16,8 @@ ArenaPool::Arena ArenaPool::take(size_t bytes, uint64_t last_number) {
     Arena arena = std::move(*best);
     idle_.erase(best);
     if (arena.buffer->size() >= bytes) return arena;
+    // Shapes that keep growing would otherwise pay for new memory in every run.
+    bytes = std::max(bytes, arena.buffer->size() + std::min(arena.buffer->size(), kMostSpareBytes));
   }
   // One that was too small has been freed by now, so the two never take memory at once.
   return {device_->allocate(bytes), ++made_};

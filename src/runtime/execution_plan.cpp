@@ -5,6 +5,7 @@
 #include "core/error.hpp"
 #include "passes/plan_memory.hpp"
 #include "passes/regions.hpp"
+#include "runtime/listed_candidates.hpp"
 #include "runtime/overflow.hpp"
 
 namespace anyfer {
@@ -73,9 +74,11 @@ size_t ExecutionPlan::own_bytes() const {
 void ExecutionPlan::choose_kernels(const KernelChooser& choose) {
   const auto about = [](const Step& step) { return text("layer \"{}\"", step.layer); };
   std::vector<Candidate> alone;
-  for (const Step& step : schedule_.steps) {
+  const auto* function = choose.target<decltype(&choose_cheapest)>();
+  const bool only_cheapest = function && *function == choose_cheapest;
+  for (const std::vector<Candidate>& candidates : list_candidates(device(), schedule_.steps, only_cheapest)) {
+    const Step& step = schedule_.steps[alone.size()];
     in_context(about(step), [&] {
-      const std::vector<Candidate> candidates = device().candidates(step);
       if (candidates.empty()) fail("{} has no kernel for this {}", device().info().id, name_of(step.op));
       alone.push_back(candidates.at(choose(step, candidates)));
     });
@@ -123,11 +126,23 @@ std::unique_ptr<Recording> ExecutionPlan::record(Buffer& arena, std::span<const 
   const std::unique_ptr<Encoder> encoder = device().create_encoder();
   for (size_t step = 0; step < choices_.size(); ++step) {
     encoder->begin_step(schedule_.after[step]);
-    Bindings addresses = bindings(step, arena, inputs, outputs);
-    if (overflows && narrows_to_f16(schedule_, step)) addresses.overflow = {overflows, step * sizeof(uint32_t)};
-    kernel(step).record(*encoder, addresses);
+    record_step(*encoder, step, bindings(step, arena, inputs, outputs), overflows);
   }
   return encoder->finish();
+}
+
+void ExecutionPlan::update(Recording& recording, const std::function<bool(const Storage&)>& has_moved, Buffer& arena,
+                           std::span<const Address> inputs, std::span<const Address> outputs, Buffer* overflows) const {
+  const auto is_stale = [&](const Operand& operand) { return has_moved(schedule_.storages[operand.storage]); };
+  for (size_t step = 0; step < choices_.size(); ++step) {
+    if (is_stale(schedule_.steps[step].output) || std::ranges::any_of(schedule_.steps[step].inputs, is_stale))
+      record_step(recording.reopen(step), step, bindings(step, arena, inputs, outputs), overflows);
+  }
+}
+
+void ExecutionPlan::record_step(Encoder& encoder, size_t step, Bindings addresses, Buffer* overflows) const {
+  if (overflows && narrows_to_f16(schedule_, step)) addresses.overflow = {overflows, step * sizeof(uint32_t)};
+  kernel(step).record(encoder, addresses);
 }
 
 Bindings ExecutionPlan::bindings(size_t step, Buffer& arena, std::span<const Address> inputs,

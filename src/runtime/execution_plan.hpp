@@ -54,6 +54,9 @@ class ExecutionPlan {
   /// `overflows`, if given, has a 32-bit flag for each step, which is raised if f16 is too narrow for that step.
   std::unique_ptr<Recording> record(Buffer& arena, std::span<const Address> inputs, std::span<const Address> outputs,
                                     Buffer* overflows = nullptr) const;
+  /// Gives such memory to those steps of an updatable recording that use a storage which `has_moved`.
+  void update(Recording& recording, const std::function<bool(const Storage&)>& has_moved, Buffer& arena,
+              std::span<const Address> inputs, std::span<const Address> outputs, Buffer* overflows) const;
   /// Where a step's operands are in such memory.
   Bindings bindings(size_t step, Buffer& arena, std::span<const Address> inputs,
                     std::span<const Address> outputs) const;
@@ -65,6 +68,7 @@ class ExecutionPlan {
     bool has_wide_weights = false;
   };
 
+  void record_step(Encoder& encoder, size_t step, Bindings addresses, Buffer* overflows) const;
   /// Also merges the regions that are chosen.
   void choose_kernels(const KernelChooser& choose);
 

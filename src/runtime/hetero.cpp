@@ -16,8 +16,6 @@ class HeteroRecording final : public Recording {
     for (const std::unique_ptr<Recording>& part : parts_) part->launch(stream);
   }
 
-  bool holds_only_pointers() const override { return std::ranges::all_of(parts_, &Recording::holds_only_pointers); }
-
  private:
   std::vector<std::unique_ptr<Recording>> parts_;
 };

@@ -8,6 +8,9 @@
 
 namespace anyfer {
 
+struct SegmentStage;
+class StageMaker;
+
 /// Runs any model, one run at a time. One whose shapes depend on the data runs as segments: the later ones are planned
 /// as their shapes turn up, and kept for runs that meet the same again. Tensors stay on the device between them.
 /// The body of a loop has a Runner of its own for each set of shapes.
@@ -16,8 +19,10 @@ namespace anyfer {
 /// for by name, it is an error instead.
 class Runner {
  public:
-  /// The model must outlive it.
-  Runner(Model& model, const std::shared_ptr<Device>& device, const PlanOptions& options = {});
+  /// The model must outlive it. One that `takes_turns` is among many for different shapes. It keeps even its inputs and
+  /// outputs in memory that they share, from reserve_memory() until must_repeat().
+  Runner(Model& model, const std::shared_ptr<Device>& device, const PlanOptions& options = {},
+         bool takes_turns = false);
   Runner(const Runner&) = delete;
   Runner& operator=(const Runner&) = delete;
   ~Runner();
@@ -27,6 +32,7 @@ class Runner {
   /// Whether there is more than one segment, so that only a run tells the outputs' shapes.
   bool is_segmented() const;
 
+  void reserve_memory();
   /// As in Execution.
   void set_input(size_t index, const Tensor& tensor);
   /// Returns when the outputs are ready on the device.
@@ -51,6 +57,8 @@ class Runner {
   /// As in Execution, for a model that is not segmented.
   void bind_input(size_t index, Address address);
   void bind_output(size_t index, Address address);
+  void unbind_input(size_t index);
+  void unbind_output(size_t index);
 
   /// Those of the last run.
   const std::vector<Port>& outputs() const;
@@ -61,33 +69,29 @@ class Runner {
   /// A segment's plan, and the layers that run on the host after it.
   struct Placement {
     std::shared_ptr<const ExecutionPlan> plan;
-    const Graph* graph;  ///< Null if the model is not segmented.
+    const Graph* graph;  ///< As it was planned, perhaps padded. Null if the model is not segmented.
     std::vector<const Layer*> host_layers;
   };
   /// Where the last run took place. It is valid until the next.
   std::vector<Placement> placement() const;
   /// What one of those segments read.
   std::vector<Tensor> inputs_of(size_t segment) const;
-  /// The memory that it keeps between runs, without weights and pooled arenas. Any thread may ask.
+  /// The memory that it keeps between runs, without weights and what it has given back to the pool. Any thread may ask.
   size_t held_bytes() const { return held_bytes_; }
 
  private:
-  struct Stage;
-  struct Body;
-
   /// For the body of a loop in `outer`.
   Runner(Runner& outer, std::shared_ptr<const Network> body, std::vector<TensorType> input_types);
-  void prepare_first_stage();
+  void prepare_first_stage(bool takes_turns);
   SegmentPlan plan_first_segment();
-  std::vector<Tensor> run_body(Stage& stage, const std::shared_ptr<const Network>& network, InputTensors inputs);
+  std::vector<Tensor> run_body(SegmentStage& stage, const std::shared_ptr<const Network>& network, InputTensors inputs);
 
-  Stage& last_stage() const;
+  SegmentStage& last_stage() const;
   /// Reports an overflow in a run that was not waited for, and forgets one that nobody asked about.
   void settle_last_run(bool is_next_awaited);
   /// Plans anew, with more layers in f32, or fails if that is not allowed. There is at least one step.
   void widen(const ExecutionPlan& overflowed, std::span<const size_t> steps);
-  Stage& advance(Stage& stage);
-  std::unique_ptr<Stage> plan_after(const Stage& previous, const std::map<std::string, Tensor>& known) const;
+  SegmentStage& advance(SegmentStage& stage);
   void forget_other_paths();
   /// After a run, when its path holds the packed weights that the next is likely to need.
   void bound_memory();
@@ -103,11 +107,11 @@ class Runner {
   std::shared_ptr<ArenaPool> arenas_;  ///< Null if each stage has an arena of its own.
   std::vector<std::shared_ptr<const ExecutionPlan>> replaced_plans_;
   bool is_awaited_ = true;  ///< The last run.
-  std::unique_ptr<Stream> transfers_;
-  std::unique_ptr<Stage> first_;
-  std::vector<Stage*> path_;  ///< The stages of the last run.
-  bool has_planned_ = false;  ///< Since its memory was last counted.
-  size_t path_bytes_ = 0;     ///< What was left when the stages off the path were last dropped.
+  std::unique_ptr<StageMaker> later_stages_;
+  std::unique_ptr<SegmentStage> first_;
+  std::vector<SegmentStage*> path_;  ///< The stages of the last run.
+  bool has_planned_ = false;         ///< Since its memory was last counted.
+  size_t path_bytes_ = 0;            ///< What was left when the stages off the path were last dropped.
   std::atomic<size_t> held_bytes_ = 0;
 };
 

@@ -94,7 +94,8 @@ std::unique_ptr<TensorExecutor> Plan::take_own_executor() {
     idle_executors_.pop_back();
     return executor;
   }
-  auto executor = std::make_unique<TensorExecutor>(*model_, group_.devices[0], options_, TensorExecutor::Use::own);
+  auto executor = std::make_unique<TensorExecutor>(
+      *model_, group_.devices[0], options_, keeps_executors_ ? TensorExecutor::Use::cached : TensorExecutor::Use::own);
   const std::scoped_lock lock(mutex_);
   if (keeps_executors_) kept_executors_.push_back(executor.get());
   return executor;

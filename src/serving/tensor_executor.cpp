@@ -15,13 +15,10 @@ TensorJob& tensors_of(Job* job) { return *static_cast<TensorJob*>(job); }
 
 TensorExecutor::TensorExecutor(Model& model, const std::shared_ptr<Device>& device, const PlanOptions& options, Use use)
     : device_(device.get()),
-      runner_(model, device, options),
-      works_in_place_(use == Use::own && !runner_.is_segmented()) {
+      runner_(model, device, options, use == Use::cached),
+      works_in_place_(use != Use::shared && !runner_.is_segmented()) {
   inputs_.resize(runner_.plan().inputs().size());
   outputs_.resize(model.network().outputs.size());
-  if (!works_in_place_) return;
-  for (size_t i = 0; i < inputs_.size(); ++i) inputs_[i].own = runner_.input_address(i);
-  for (size_t i = 0; i < outputs_.size(); ++i) outputs_[i].own = runner_.output_address(i);
 }
 
 void TensorExecutor::run(std::span<Job* const> jobs) {
@@ -44,11 +41,12 @@ void TensorExecutor::start(std::span<Job* const> jobs, bool is_awaited) {
     times->*phase = stopwatch.lap();
   };
 
+  runner_.reserve_memory();
   if (works_in_place_) bind_in_place(tensors_of(jobs[0]));
   for (size_t item = 0; item < jobs.size(); ++item) {
     for (size_t i = 0; i < inputs_.size(); ++i) {
       const SharedTensor& tensor = tensors_of(jobs[item]).inputs[i];
-      if (tensor && !inputs_[i].in_place) copy_in(*tensor, slice_of(runner_.input_address(i), item, *tensor));
+      if (tensor && !inputs_[i]) copy_in(*tensor, slice_of(runner_.input_address(i), item, *tensor));
     }
   }
   end_phase(&PhaseTimes::upload_ms);
@@ -61,23 +59,24 @@ void TensorExecutor::start(std::span<Job* const> jobs, bool is_awaited) {
   for (size_t item = 0; item < jobs.size(); ++item) {
     for (size_t i = 0; i < outputs_.size(); ++i) {
       const SharedTensor& tensor = tensors_of(jobs[item]).outputs[i];
-      if (tensor && !outputs_[i].in_place) copy_out(*tensor, slice_of(runner_.output_address(i), item, *tensor));
+      if (tensor && !outputs_[i]) copy_out(*tensor, slice_of(runner_.output_address(i), item, *tensor));
     }
   }
   end_phase(&PhaseTimes::download_ms);
 }
 
 void TensorExecutor::bind_in_place(const TensorJob& job) {
-  const auto update = [&](std::vector<Slot>& slots, const std::vector<SharedTensor>& tensors, auto bind) {
+  const auto update = [&](std::vector<SharedTensor>& slots, const std::vector<SharedTensor>& tensors, auto bind,
+                          auto unbind) {
     for (size_t i = 0; i < slots.size(); ++i) {
       const PlacedTensor* wanted = tensors[i] && tensors[i]->device.get() == device_ ? tensors[i].get() : nullptr;
-      if (wanted == slots[i].in_place.get()) continue;
-      (runner_.*bind)(i, wanted ? Address{wanted->buffer.get()} : slots[i].own);
-      slots[i].in_place = wanted ? tensors[i] : nullptr;
+      if (wanted == slots[i].get()) continue;
+      wanted ? (runner_.*bind)(i, {wanted->buffer.get()}) : (runner_.*unbind)(i);
+      slots[i] = wanted ? tensors[i] : nullptr;
     }
   };
-  update(inputs_, job.inputs, &Runner::bind_input);
-  update(outputs_, job.outputs, &Runner::bind_output);
+  update(inputs_, job.inputs, &Runner::bind_input, &Runner::unbind_input);
+  update(outputs_, job.outputs, &Runner::bind_output, &Runner::unbind_output);
 }
 
 void TensorExecutor::copy_in(const PlacedTensor& tensor, Address to) {

@@ -24,8 +24,9 @@ struct TensorJob : Job {
 class TensorExecutor final : public Executor {
  public:
   /// One that serves a single request works in place on that request's tensors, where they are on its device. One
-  /// that is shared copies them, because recording anew for each would cost far more.
-  enum class Use : uint8_t { own, shared };
+  /// that is shared copies them, because recording anew for each would cost far more. One of a cached plan serves a
+  /// single request too, and takes turns in its memory with those for other shapes.
+  enum class Use : uint8_t { own, cached, shared };
 
   TensorExecutor(Model& model, const std::shared_ptr<Device>& device, const PlanOptions& options, Use use);
 
@@ -40,19 +41,14 @@ class TensorExecutor final : public Executor {
   size_t device_bytes() const;
 
  private:
-  /// A port of the runner, and the tensor that it works on in place of its own memory.
-  struct Slot {
-    Address own;
-    SharedTensor in_place;
-  };
-
   void bind_in_place(const TensorJob& job);
   void copy_in(const PlacedTensor& tensor, Address to);
   void copy_out(const PlacedTensor& tensor, Address from);
   void make_outputs(TensorJob& job) const;
 
   const Device* device_;
-  std::vector<Slot> inputs_, outputs_;  // Before the runner, which finishes its work as it closes.
+  /// For each port, the tensor that it works on in place, if any. The runner finishes its work before they go.
+  std::vector<SharedTensor> inputs_, outputs_;
   Runner runner_;
   bool works_in_place_;
 };

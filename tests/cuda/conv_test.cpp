@@ -234,6 +234,24 @@ TEST(TiledConv, EveryChoiceFitsItsGeneration) {
   }
 }
 
+TEST(TiledConv, TheSearchForOnlyTheCheapestFindsIt) {
+  for (const Problem& problem : problems()) {
+    for (const int multiprocessors : {1, 3, 132}) {  // With few, these small images take many turns.
+      for (Limits limits : {kTuring, kAmpere, kHopper}) {
+        limits.multiprocessors = multiprocessors;
+        for (const ConvChoice& choice : conv_choices(problem.step, limits))
+          ASSERT_LE(least_us(choice, limits), choice.estimated_us);
+        const auto least = [&] {
+          return std::ranges::min(offers_for(problem.step, limits), {}, &Offer::estimated_us).estimated_us;
+        };
+        const double of_all = least();
+        limits.lists_only_cheapest = true;
+        EXPECT_EQ(least(), of_all);
+      }
+    }
+  }
+}
+
 TEST(DirectConv, IndexArithmeticGivesTheReference) {
   for (const Problem& problem : problems()) {
     if (problem.conv().groups > 1) continue;

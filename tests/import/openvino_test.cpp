@@ -2,12 +2,16 @@
 
 #include <gmock/gmock.h>
 
+#include <numeric>
+
 #include <algorithm>
 #include <random>
 
 #include "core/error.hpp"
 #include "import/import.hpp"
 #include "operators/specialise.hpp"
+#include "runtime/devices.hpp"
+#include "runtime/runner.hpp"
 #include "support/corpus.hpp"
 #include "support/scratch.hpp"
 #include "support/tensors.hpp"
@@ -204,11 +208,23 @@ TEST_F(OpenVino, SaysWhatIsWrong) {
               HasSubstr("only TensorFlow"));
 }
 
-TEST_F(OpenVino, UnrollsALoopAndNumbersItsOutputs) {
+TEST_F(OpenVino, ReadsAnIteratorOfAnyLengthAndNumbersItsOutputs) {
   model_ = kLoop;
+  model_.replace(model_.find("<dim>6"), 6, "<dim>-1");
   const Network network = read();
-  EXPECT_EQ(std::ranges::count(network.layers, "Add", &Layer::type), 6);
   EXPECT_EQ(network.outputs.at(0).name, "loop.1");
+  const Tensor first = Tensor::from_floats({1}, {10});
+  EXPECT_THAT(
+      run_reference(specialise(network, {{3}, {1}}), {Tensor::from_floats({3}, {1, 2, 4}), first})[0].to_floats(),
+      ::testing::ElementsAre(11, 13, 17));
+
+  constexpr int64_t kLong = 5000;
+  Model model("sums", network);
+  Runner runner(model, open_device("cpu", 1).device, {.shapes = {{"x", {kLong}}}});
+  runner.run({Tensor::from_floats({kLong}, std::vector(kLong, 1.F)), first});
+  std::vector<float> sums(kLong);
+  std::iota(sums.begin(), sums.end(), 11);
+  EXPECT_EQ(runner.output(0).to_floats(), sums);
 }
 
 TEST_F(OpenVino, RunsABranchInALoop) {
@@ -223,19 +239,16 @@ TEST_F(OpenVino, RunsABranchInALoop) {
 TEST_F(OpenVino, SaysWhatIsWrongWithALoop) {
   model_ = kLoop;
   EXPECT_THAT(refusal("\"Add\"", "\"RNNCell\""), HasSubstr("unsupported operator: RNNCell"));
-  EXPECT_THAT(refusal("\"Add\"", "\"TensorIterator\""), HasSubstr("inside another"));
-  EXPECT_THAT(refusal("<dim>6", "<dim>-1"), HasSubstr("must be fixed"));
-  EXPECT_THAT(refusal("<dim>6", "<dim>2000000000"), HasSubstr("up to 4096"));
   EXPECT_THAT(refusal("stride=\"1\"", "stride=\"0\""), HasSubstr("stride = 0"));
   EXPECT_THAT(refusal("stride=\"1\"", "part_size=\"0\""), HasSubstr("part_size = 0"));
   EXPECT_THAT(refusal("stride=\"1\"", "stride=\"4\" part_size=\"4\""), HasSubstr("does not divide"));
   EXPECT_THAT(refusal("axis=\"0\"", ""), HasSubstr("no input has an axis"));
-  EXPECT_THAT(refusal("layer_id=\"11\"", "layer_id=\"11\" axis=\"0\""), HasSubstr("6 and 1 steps"));
-  EXPECT_THAT(refusal("layer_id=\"11\"", "layer_id=\"12\""), HasSubstr("gives it no input"));
+  EXPECT_THAT(refusal("layer_id=\"11\"", "layer_id=\"12\""), HasSubstr("to-layer = 11"));
+  EXPECT_THAT(refusal("layer_id=\"10\"", "layer_id=\"12\""), HasSubstr("gives it no input"));
   EXPECT_THAT(refusal("from-layer=\"13\"", "from-layer=\"12\""), HasSubstr("from-layer = 12"));
   EXPECT_THAT(refusal("port_id=\"3\"", "port_id=\"7\""), HasSubstr("external_port_id = 7"));
-  model_.insert(model_.find("sum"), 1 << 20, 's');
-  EXPECT_THAT(refusal("<dim>6", "<dim>4096"), HasSubstr("unroll to more than"));
+  model_.insert(model_.find("internal_layer_id=\"11\""), "axis=\"0\" ");
+  EXPECT_THAT(error_of([&] { specialise(read(), {{6}, {1}}); }), HasSubstr("of 6 and of 1 items"));
 }
 
 TEST_F(OpenVino, RefusesTheCorpussVersion4) {

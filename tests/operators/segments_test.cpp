@@ -44,6 +44,48 @@ TEST(Segments, FollowTheDataAndReuseTheirPlans) {
   }
 }
 
+TEST(Segments, CountsThatDependOnTheDataShareAFewPlans) {
+  constexpr int kLength = 120;
+  Network network = filter({kLength});
+  network.layers = positive_squares("squares_found");
+  network.layers.push_back(layer("ReduceMean", {"squares_found"}, {"mean"}));
+  network.layers.push_back(layer("Concat", {"squares_found", "mean"}, {"y"}, {{"axis", int64_t{0}}}));
+  Model model = model_of(network);
+  for (const auto& device : usable_devices()) {
+    Runner runner(model, device, {.precision = Precision::f32});
+    std::set<std::shared_ptr<const ExecutionPlan>> plans;
+    for (int round = 0; round < 2 * kLength; ++round) {
+      const int count = 1 + round * 37 % kLength;
+      std::vector<float> x(kLength, -1), expected(count + 1, 4);
+      std::fill_n(x.end() - count, count, 2);
+      ASSERT_THAT(run(runner, x), ::testing::Pointwise(::testing::FloatNear(1e-5F), expected));
+      plans.insert(runner.placement().at(1).plan);
+    }
+    EXPECT_LE(plans.size(), 6);  // For one, for each power of two, and where only the result reaches the next.
+  }
+}
+
+TEST(Segments, AConvolutionsImageKeepsItsMeaningThroughSeveral) {
+  Network network{{floats("x", {1, 2, 1, 3})},
+                  {floats("y"), floats("image")},
+                  {{"w", Tensor::from_floats({2, 2, 1, 1}, {0, 1, 1, 0})}}};
+  network.layers = {layer("Conv", {"x", "w"}, {"image"}),
+                    layer("NonZero", {"x"}, {"found"}),
+                    layer("Transpose", {"found"}, {"places"}),
+                    layer("GatherND", {"image", "places"}, {"values"}),
+                    layer("ReduceMax", {"values"}, {"top"}),
+                    layer("Sub", {"image", "top"}, {"others"}),
+                    layer("NonZero", {"others"}, {"found_again"}),
+                    layer("Transpose", {"found_again"}, {"other_places"}),
+                    layer("GatherND", {"image", "other_places"}, {"y"})};
+  Model model = model_of(network);
+  for (const auto& device : usable_devices()) {
+    Runner runner(model, device);
+    EXPECT_THAT(run(runner, {1, 0, 3, 4, 5, 6}), ElementsAre(4, 5, 1, 0, 3));
+    EXPECT_THAT(runner.output(1).to_floats(), ElementsAre(4, 5, 6, 1, 0, 3));
+  }
+}
+
 TEST(Segments, OnlyTheCuttingLayerRunsOnTheHost) {
   Model model = model_of(filter({1, 4}));
   for (const auto& device : usable_devices()) {

@@ -76,6 +76,28 @@ TEST(Sharing, WeightsThatAreFoldedInOtherWaysStayApart) {
   }
 }
 
+TEST(Sharing, LargeMatricesOfHalvesOrBytesStayAsSmallOnTheCpu) {
+  const Tensor floats = random_tensor({DType::f32, {1030, 1021}}, 1, 40),
+               x = random_tensor({DType::f32, {70, 1030}}, 2, 1);
+  for (const DType dtype : {DType::f16, DType::i8}) {
+    Tensor matrix = floats.converted(dtype).converted(DType::f32);
+    matrix.values<float>().back() = 0;
+    const auto result_for = [&](const Tensor& weights, size_t element_bytes) {
+      Model model("product", Network{{{"x", x.type()}},
+                                     {{"y", {DType::f32, {70, 1021}}}},
+                                     {{"w", weights}},
+                                     {{"y", "MatMul", 17, {"x", "w"}, {"y"}}}});
+      Runner runner(model, open_device("cpu", 2).device);
+      EXPECT_NEAR(1.0 * runner.plan().weights().bytes() / weights.count(), element_bytes, 0.1);
+      runner.run({x});
+      return runner.output(0);
+    };
+    Tensor inexact = Tensor::from_bytes(matrix.type(), matrix.bytes());
+    inexact.values<float>().back() = 1e-20F;
+    EXPECT_TRUE(tensors_near(result_for(matrix, size_of(dtype)), result_for(inexact, sizeof(float)), 1e-6));
+  }
+}
+
 TEST(Sharing, ALongChainOfFoldsIsNotAllDeferred) {
   Value sum = constant(Tensor({DType::f32, {1024}}));
   for (int i = 0; i < 200; ++i) sum = (sum + scalar(1)) * scalar(0.5) + (sum + scalar(1)) * scalar(0.5);

@@ -54,7 +54,7 @@ TEST_F(OneDevice, RebindingMovesBetweenTensorsInPlaceAndCopies) {
   for (const std::shared_ptr<Device>& device : usable_devices()) {
     compile({device});
     Request inference(compiled);
-    std::vector<SharedTensor> inputs(Execution::kKeptRecordings + 4);
+    std::vector<SharedTensor> inputs(20);
     for (unsigned seed = 0; seed < inputs.size(); ++seed) {
       inputs[seed] = allocate_tensor(compiled->inputs()[0].type, seed % 8 == 3 ? Memory::host : Memory::device, device);
       inputs[seed]->write(random_tensor(inputs[seed]->type, seed).bytes());
@@ -194,17 +194,17 @@ TEST_F(OneDevice, TheCacheKeepsTheLastPlansWithTheirMemory) {
 }
 
 TEST(PlanCaches, AreBoundedInBytesButKeepTwoPlans) {
-  const TensorType any{DType::f32, {1, kUnknownDim}};
-  const auto model =
-      std::make_shared<Model>("relu", Network{{{"x", any}}, {{"y", any}}, {}, {{"y", "Relu", 17, {"x"}, {"y"}}}});
   const DeviceGroup cpu = open_devices("cpu", 1);
   PlanCache cache(size_t{5} << 20);
   std::vector<std::weak_ptr<Plan>> plans;
   const auto count_alive_after = [&](int64_t port_bytes, int count) {
     for (int i = 0; i < count; ++i) {
-      const PlanOptions options{.shapes = {{"x", {1, port_bytes / 4 + i}}}};
-      const auto plan = cache.find({cpu.devices, {to_string(options.shapes.at("x"))}},
-                                   [&] { return std::make_shared<Plan>(model, cpu, options); });
+      // With fixed shapes, each plan has memory of its own.
+      const TensorType type{DType::f32, {1, port_bytes / 4 + i}};
+      const auto model =
+          std::make_shared<Model>("relu", Network{{{"x", type}}, {{"y", type}}, {}, {{"y", "Relu", 17, {"x"}, {"y"}}}});
+      const auto plan = cache.find({cpu.devices, {to_string(type)}},
+                                   [&] { return std::make_shared<Plan>(model, cpu, PlanOptions()); });
       const Request request(plan);
       plans.push_back(plan);
     }
@@ -213,6 +213,35 @@ TEST(PlanCaches, AreBoundedInBytesButKeepTwoPlans) {
   EXPECT_EQ(count_alive_after(1 << 10, 20), 20);
   EXPECT_EQ(count_alive_after(1 << 20, 10), 4);  // Each has an input and an output.
   EXPECT_EQ(count_alive_after(8 << 20, 3), 2);
+}
+
+TEST(PlanCaches, PlansForOpenShapesTakeTurnsInOneBlockOfMemory) {
+  const TensorType any{DType::f32, {1, kUnknownDim}};
+  const auto model = std::make_shared<Model>(
+      "squares", Network{{{"x", any}},
+                         {{"y", any}},
+                         {},
+                         {{"sum", "ReduceMax", 17, {"x"}, {"top"}}, {"y", "Add", 17, {"x", "top"}, {"y"}}}});
+  for (const std::shared_ptr<Device>& device : usable_devices()) {
+    PlanCache cache;
+    for (const int64_t length : {100'000, 300'000, 100'000, 200'000, 900'000, 300'000, 100'000}) {
+      const auto plan = cache.find({{device}, {std::to_string(length)}}, [&] {
+        return std::make_shared<Plan>(model, DeviceGroup{{device}}, PlanOptions{.shapes = {{"x", {1, length}}}});
+      });
+      Request request(plan);
+      for (const Memory memory : {Memory::device, Memory::host}) {
+        const SharedTensor x = allocate_tensor(plan->inputs()[0].type, memory, device);
+        const auto value = static_cast<float>(length + static_cast<int>(memory));
+        x->write(Tensor::from_floats({length}, std::vector(length, value)).bytes());
+        request.bind_input(0, x);
+        request.run();
+        EXPECT_EQ(Tensor::from_bytes(x->type, request.output(0)->on_host()).to_floats(),
+                  std::vector(length, 2 * value));
+      }
+      WeightStore::Ledger counted;
+      EXPECT_LT(plan->held_bytes(counted), device->info().id == "cpu" ? 1 << 16 : 2 << 20);
+    }
+  }
 }
 
 TEST(Segmented, OutputsFollowTheDataOnOneDeviceOrSeveral) {

@@ -92,6 +92,7 @@ class InferenceSession:
             self._model = Model(self._source.network, device, defaults, None)
         except _native.Error as error:
             raise _errors.Fail(str(error)) from None
+        self._model._pack_weights()  # As ONNX Runtime does while it loads.
         self._overridden: dict[frozenset[str], Model] = {}
         """By the names of all inputs, the model that takes some in the place of its initialisers."""
         self._provider_options: Providers = {name: asked.get(name, {}) for name in providers_of(device.id)}

@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
+
 #include "backends/cuda/graph_encoder.hpp"
 #include "backends/cuda/jpeg_decoder.hpp"
 #include "backends/cuda/memory.hpp"
@@ -70,6 +72,13 @@ class CudaDevice final : public Device, public VideoDevice {
   std::unique_ptr<JpegDecoder> create_jpeg_decoder() override { return create_jpeg_decoder_on(*gpu_); }
   VideoSupport video_support() override { return video_support_of(gpu_->index()); }
   std::unique_ptr<VideoDecoder> create_video_decoder() override { return create_video_decoder_on(gpu_->index()); }
+
+  std::vector<Candidate> cheapest_candidates(const Step& step) override {
+    Limits limits = gpu_->limits();
+    limits.lists_only_cheapest = true;
+    const Offers offers = offers_for(step, limits);
+    return candidates_of(offers.empty() ? offers : Offers{*std::ranges::min_element(offers, {}, &Offer::estimated_us)});
+  }
 
   std::vector<Candidate> candidates(const Step& step) override {
     return candidates_of(offers_for(step, gpu_->limits()));

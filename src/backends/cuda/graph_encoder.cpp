@@ -7,46 +7,45 @@
 namespace anyfer::cuda {
 namespace {
 
-class GraphRecording final : public Recording {
- public:
-  GraphRecording(const Gpu& gpu, CUgraph graph) : gpu_(gpu.shared_from_this()) {
-    const Gpu::Scope scope(*gpu_);
-    check(driver().cuGraphInstantiate(&executable_, graph, 0), "instantiate a CUDA graph");
-  }
-  GraphRecording(const GraphRecording&) = delete;
-  GraphRecording& operator=(const GraphRecording&) = delete;
-  // NOLINTNEXTLINE(bugprone-exception-escape): the driver has been loaded by now.
-  ~GraphRecording() override {
-    const Gpu::Scope scope(*gpu_);
-    driver().cuGraphExecDestroy(executable_);
-  }
-
-  void launch(Stream& stream) override {
-    const Gpu::Scope scope(*gpu_);
-    check(driver().cuGraphLaunch(executable_, handle_of(stream)), "launch a CUDA graph");
-  }
-
-  bool holds_only_pointers() const override { return true; }
-
- private:
-  std::shared_ptr<const Gpu> gpu_;
-  CUgraphExec executable_ = nullptr;
-};
+template <class Object>
+std::shared_ptr<Object> owned(Object* handle, CUresult (*destroy)(Object*), const std::shared_ptr<const Gpu>& gpu) {
+  return {handle, [destroy, gpu](Object* own) {
+            const Gpu::Scope scope(*gpu);
+            destroy(own);
+          }};
+}
 
 }  // namespace
 
+class GraphEncoder::GraphRecording final : public Recording {
+ public:
+  explicit GraphRecording(GraphEncoder finished) : encoder_(std::move(finished)) {}
+
+  void launch(Stream& stream) override {
+    const Gpu::Scope scope(*encoder_.gpu_);
+    check(driver().cuGraphLaunch(encoder_.executable_.get(), handle_of(stream)), "launch a CUDA graph");
+  }
+
+  bool is_updatable() const override { return true; }
+
+  Encoder& reopen(size_t step) override {
+    encoder_.next_updated_ = encoder_.first_nodes_.at(step);
+    return encoder_;
+  }
+
+ private:
+  GraphEncoder encoder_;
+};
+
 GraphEncoder::GraphEncoder(const Gpu& gpu) : gpu_(gpu.shared_from_this()) {
   const Gpu::Scope scope(*gpu_);
-  check(driver().cuGraphCreate(&graph_, 0), "create a CUDA graph");
-}
-
-// NOLINTNEXTLINE(bugprone-exception-escape): the driver has been loaded by now.
-GraphEncoder::~GraphEncoder() {
-  const Gpu::Scope scope(*gpu_);
-  driver().cuGraphDestroy(graph_);
+  CUgraph graph = nullptr;
+  check(driver().cuGraphCreate(&graph, 0), "create a CUDA graph");
+  graph_ = owned(graph, driver().cuGraphDestroy, gpu_);
 }
 
 void GraphEncoder::begin_step(std::span<const int> after) {
+  first_nodes_.push_back(nodes_.size());
   std::vector<int> before;
   for (int step : after) {
     for (int node : step_ends_.at(step)) {
@@ -57,13 +56,19 @@ void GraphEncoder::begin_step(std::span<const int> after) {
 }
 
 bool GraphEncoder::follows_forwards() const {
-  return !step_ends_.back().empty() && !nodes_[step_ends_.back().front()].is_backwards;
+  const std::vector<int>& before = executable_ ? nodes_.at(next_updated_).after : step_ends_.back();
+  return !before.empty() && !nodes_[before.front()].is_backwards;
 }
 
 void GraphEncoder::add(const CUDA_KERNEL_NODE_PARAMS& kernel, bool is_backwards) {
   const Gpu::Scope scope(*gpu_);
+  if (executable_) {
+    check(driver().cuGraphExecKernelNodeSetParams(executable_.get(), nodes_.at(next_updated_++).handle, &kernel),
+          "update a CUDA graph");
+    return;
+  }
   CUgraphNode handle = nullptr;
-  check(driver().cuGraphAddKernelNode(&handle, graph_, nullptr, 0, &kernel), "add a kernel to a CUDA graph");
+  check(driver().cuGraphAddKernelNode(&handle, graph_.get(), nullptr, 0, &kernel), "add a kernel to a CUDA graph");
   nodes_.push_back({handle, step_ends_.back(), is_backwards});
   step_ends_.back() = {static_cast<int>(nodes_.size()) - 1};
 }
@@ -90,12 +95,15 @@ std::unique_ptr<Recording> GraphEncoder::finish() {
     const bool starts_early = gpu_->limits().has_programmatic_launch && lengths[node] >= longest - 1;
     for (int earlier : nodes_[node].after) {
       const CUgraphNode *from = &nodes_[earlier].handle, *to = &nodes_[node].handle;
-      check(starts_early ? driver().cuGraphAddDependencies_v2(graph_, from, to, &programmatic, 1)
-                         : driver().cuGraphAddDependencies(graph_, from, to, 1),
+      check(starts_early ? driver().cuGraphAddDependencies_v2(graph_.get(), from, to, &programmatic, 1)
+                         : driver().cuGraphAddDependencies(graph_.get(), from, to, 1),
             "add an edge to a CUDA graph");
     }
   }
-  return std::make_unique<GraphRecording>(*gpu_, graph_);
+  CUgraphExec executable = nullptr;
+  check(driver().cuGraphInstantiate(&executable, graph_.get(), 0), "instantiate a CUDA graph");
+  executable_ = owned(executable, driver().cuGraphExecDestroy, gpu_);
+  return std::make_unique<GraphRecording>(std::move(*this));
 }
 
 }  // namespace anyfer::cuda

@@ -13,18 +13,18 @@ namespace anyfer::cuda {
 class GraphEncoder final : public Encoder {
  public:
   explicit GraphEncoder(const Gpu& gpu);
-  GraphEncoder(const GraphEncoder&) = delete;
-  GraphEncoder& operator=(const GraphEncoder&) = delete;
-  ~GraphEncoder() override;
 
   void begin_step(std::span<const int> after) override;
-  /// Adds a kernel to the current step, after any that the step has already.
+  /// Adds a kernel to the current step, after any that the step has already. In a step that its recording has reopened,
+  /// it replaces the next kernel's parameters instead.
   void add(const CUDA_KERNEL_NODE_PARAMS& kernel, bool is_backwards);
   /// Whether the current step waits for a kernel, and the latest such goes from the first image to the last.
   bool follows_forwards() const;
   std::unique_ptr<Recording> finish() override;
 
  private:
+  class GraphRecording;
+
   struct Node {
     CUgraphNode handle = nullptr;
     std::vector<int> after;
@@ -35,9 +35,12 @@ class GraphEncoder final : public Encoder {
   std::vector<int> path_lengths() const;
 
   std::shared_ptr<const Gpu> gpu_;
-  CUgraph graph_ = nullptr;
+  std::shared_ptr<CUgraph_st> graph_;           // It outlasts finish(), as updates name its nodes.
+  std::shared_ptr<CUgraphExec_st> executable_;  // Null until then.
   std::vector<Node> nodes_;
   std::vector<std::vector<int>> step_ends_;  // The nodes to wait for, to be after each step as it stands.
+  std::vector<size_t> first_nodes_;          // Of each step.
+  size_t next_updated_ = 0;
 };
 
 }  // namespace anyfer::cuda

@@ -13,6 +13,7 @@ struct Limits {
   int multiprocessor_shared_bytes = 0;   ///< For all its blocks, each of which takes 1 KB more than it asks for.
   int multiprocessor_threads = 0;
   bool emulates_tensor_cores = false;
+  bool lists_only_cheapest = false;  ///< Whether a family may leave out the offers that another of its own beats.
 
   bool has_tensor_cores() const { return architecture >= 75 && !emulates_tensor_cores; }
   bool has_tf32() const { return architecture >= 80; }

@@ -9,8 +9,6 @@
 namespace anyfer::openvino {
 namespace {
 
-constexpr int64_t kMaxSteps = 4096;
-
 /// An element of <port_map> or <back_edges>, for its checked attributes.
 Node rule_of(const pugi::xml_node& element, NetworkBuilder& net) {
   Node rule{net};
@@ -45,17 +43,13 @@ bool walks_backwards(const Node& rule) {
   return stride < 0;
 }
 
-/// What each step gets of an input. The sizes are listed, so that an input of another length is an error.
-Names parts_of(const Node& node, size_t input, const Node& rule) {
-  const bool backwards = walks_backwards(rule);
-  const int64_t axis = rule.integer("axis"), part = rule.integer("part_size", 1);
-  const int64_t length = node.input_length(input, axis), steps = length / part;
-  if (length % part != 0) fail("part_size = {} does not divide the length {}", part, length);
-  if (steps > kMaxSteps) fail("it has {} steps, where up to {} are supported", steps, kMaxSteps);
-  Names parts = node.net.add_with_outputs(steps, "Split", {node.input(input), node.net.ints(Ints(steps, part))},
-                                          {{"axis", axis}});
-  if (backwards) std::ranges::reverse(parts);
-  return parts;
+/// An input whose axis is split in two, the steps and what each of them gets.
+Name split_into_steps(const Node& node, size_t input, int64_t axis, int64_t part) {
+  const int64_t length = node.input_shape(input)[axis];
+  if (length != kUnknownDim && length % part != 0) fail("part_size = {} does not divide the length {}", part, length);
+  const Term shape = node.term(input).apply("Shape");
+  const Term split = shape.slice(0, 0, axis).join(0, Ints{-1, part}, shape.slice(0, axis + 1, INT64_MAX));
+  return node.term(input).apply("Reshape", split).name();
 }
 
 /// The layer's inputs by the Parameters that the port map gives them to.
@@ -167,43 +161,65 @@ Names write_if(const pugi::xml_node& layer, const Node& node, const BodyWriter& 
   return node.net.add_with_outputs(std::ssize(node.outputs), "If", {node.input(0)}, branches);
 }
 
-Names unroll_iterator(const pugi::xml_node& layer, const Node& node,
-                      const std::function<BodyTensors(const BodyTensors&)>& run_body) {
+Names write_iterator(const pugi::xml_node& layer, const Node& node, const BodyWriter& write_body) {
+  NetworkBuilder& net = node.net;
   const pugi::xml_node port_map = layer.child("port_map");
-  const auto inputs = places_of(layer.child("input")), outputs = places_of(layer.child("output"));
+  const auto input_places = places_of(layer.child("input")), output_places = places_of(layer.child("output"));
   BodyTensors parameters;
-  std::map<int64_t, Names> sliced;
+  std::vector<int64_t> sliced;  // The Parameters.
+  Names sequences;
+  Ints axes, reads_back, writes_back;
   for (const pugi::xml_node& element : port_map.children("input")) {
-    const Node rule = rule_of(element, node.net);
-    const size_t input = named_by(rule, "external_port_id", inputs);
+    const Node rule = rule_of(element, net);
+    const size_t input = named_by(rule, "external_port_id", input_places);
     const int64_t id = rule.integer("internal_layer_id");
     if (!parameters.emplace(id, node.input(input)).second) fail("layer {} of the body is given two inputs", id);
-    if (rule.has("axis")) sliced[id] = parts_of(node, input, rule);
+    if (!rule.has("axis")) continue;
+    sliced.push_back(id);
+    reads_back.push_back(walks_backwards(rule));
+    axes.push_back(normalise_axis(rule.integer("axis"), node.input_rank(input)));
+    sequences.push_back(split_into_steps(node, input, axes.back(), rule.integer("part_size", 1)));
   }
   if (sliced.empty()) fail("no input has an axis to walk along, which is not supported");
 
-  std::vector<BodyTensors> results(sliced.begin()->second.size());
-  for (size_t step = 0; step < results.size(); ++step) {
-    for (const auto& [id, parts] : sliced) {
-      if (parts.size() != results.size()) fail("its inputs have {} and {} steps", results.size(), parts.size());
-      parameters[id] = parts[step];
-    }
-    results[step] = run_body(parameters);
-    for (const pugi::xml_node& element : layer.child("back_edges").children("edge")) {
-      const Node rule = rule_of(element, node.net);
-      named_by(rule, "to-layer", parameters);
-      parameters[rule.integer("to-layer")] = named_by(rule, "from-layer", results[step]);
+  // Its states are what the back edges carry, and then each Result of which the last value is wanted.
+  std::vector<Node> edges, outputs;
+  Names inputs;
+  for (const pugi::xml_node& element : layer.child("back_edges").children("edge"))
+    inputs.push_back(named_by(edges.emplace_back(rule_of(element, net)), "to-layer", parameters));
+  for (const bool is_joined : {false, true}) {
+    for (const pugi::xml_node& element : port_map.children("output")) {
+      const Node rule = rule_of(element, net);
+      if (rule.has("axis") != is_joined) continue;
+      outputs.push_back(rule);
+      is_joined ? writes_back.push_back(walks_backwards(rule)) : inputs.push_back(net.constant(Tensor()));
     }
   }
+  const size_t states = inputs.size();
+  inputs.insert(inputs.end(), sequences.begin(), sequences.end());
+  const Attribute body = net.subgraph(inputs.size(), [&](const Names& given) {
+    for (size_t i = 0; i < edges.size(); ++i) parameters[edges[i].integer("to-layer")] = given[i];
+    for (size_t i = 0; i < sliced.size(); ++i) parameters[sliced[i]] = given[states + i];
+    const BodyTensors results = write_body(layer.child("body"), parameters);
+    Names names;
+    for (const Node& edge : edges) names.push_back(named_by(edge, "from-layer", results));
+    for (const Node& rule : outputs) names.push_back(named_by(rule, "internal_layer_id", results));
+    return names;
+  });
+  const Names results = net.add_with_outputs(edges.size() + outputs.size(), "Scan", inputs,
+                                             {{"body", body},
+                                              {"num_scan_inputs", std::ssize(sliced)},
+                                              {"scan_input_axes", axes},
+                                              {"scan_input_directions", reads_back},
+                                              {"scan_output_directions", writes_back}});
 
-  Names names(outputs.size());
-  for (const pugi::xml_node& element : port_map.children("output")) {
-    const Node rule = rule_of(element, node.net);
-    Names parts;
-    for (const BodyTensors& step : results) parts.push_back(named_by(rule, "internal_layer_id", step));
-    if (rule.has("axis") && walks_backwards(rule)) std::ranges::reverse(parts);
-    names[named_by(rule, "external_port_id", outputs)] =
-        rule.has("axis") ? concatenate(node.net, parts, rule.integer("axis")) : parts.back();
+  Names names(output_places.size());
+  auto next = results.begin() + std::ssize(edges);
+  for (const Node& rule : outputs) {
+    const size_t place = named_by(rule, "external_port_id", output_places);
+    names[place] = *next++;
+    if (rule.has("axis"))
+      names[place] = joined_items({net, names[place]}, normalise_axis(rule.integer("axis"), node.output(place).rank()));
   }
   return names;
 }

@@ -16,9 +16,7 @@ using BodyWriter = std::function<BodyTensors(const pugi::xml_node& body, const B
 /// Each writes the outputs of its operation, as ONNX's of the same name.
 Names write_loop(const pugi::xml_node& layer, const Node& node, const BodyWriter& write_body);
 Names write_if(const pugi::xml_node& layer, const Node& node, const BodyWriter& write_body);
-
-/// Writes a TensorIterator's outputs, calling `run_body` for each step to get the Results from the Parameters.
-Names unroll_iterator(const pugi::xml_node& layer, const Node& node,
-                      const std::function<BodyTensors(const BodyTensors&)>& run_body);
+/// A TensorIterator, as a Scan.
+Names write_iterator(const pugi::xml_node& layer, const Node& node, const BodyWriter& write_body);
 
 }  // namespace anyfer::openvino

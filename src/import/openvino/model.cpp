@@ -82,17 +82,7 @@ struct Translation {
   int version;
   Weights weights;
   NetworkBuilder net;
-  size_t unrolled_bytes = 0;  ///< Of XML: each loop's, times its steps.
 };
-
-size_t written_size(const pugi::xml_node& element) {
-  struct Counter : pugi::xml_writer {
-    void write(const void* /*data*/, size_t size) override { total += size; }
-    size_t total = 0;
-  } counter;
-  element.print(counter, "", pugi::format_raw);
-  return counter.total;
-}
 
 /// Of the model, or of the body of a loop or a branch.
 class GraphReader {
@@ -116,7 +106,7 @@ class GraphReader {
 
   Network read() {
     Unsupported unsupported;
-    count_unsupported(unsupported, false, 0);
+    count_unsupported(unsupported, 0);
     unsupported.report();
     for (const int64_t id : order_) in_context(describe(id), [&] { translate(id); });
     return net_.finish();
@@ -132,21 +122,16 @@ class GraphReader {
 
   std::string describe(int64_t id) const { return text("node {:?} ({})", name_of_layer(id), type_of(layers_.at(id))); }
 
-  void count_unsupported(Unsupported& unsupported, bool is_unrolled, int depth) const {
+  void count_unsupported(Unsupported& unsupported, int depth) const {
     constexpr int kMaxNesting = 16;
     if (depth > kMaxNesting)
       fail("loops and branches that are nested more than {} deep are not supported", kMaxNesting);
     for (const int64_t id : order_) {
       const std::string type(type_of(layers_.at(id)));
-      if (type == "TensorIterator") {
-        in_context(describe(id), [&] {
-          if (is_unrolled) fail("a loop inside another is not supported");
-          GraphReader(layers_.at(id).child("body"), whole_).count_unsupported(unsupported, true, depth + 1);
-        });
-      } else if (type == "Loop" || type == "If") {
+      if (type == "Loop" || type == "If" || type == "TensorIterator") {
         for (const char* body : {"body", "then_body", "else_body"}) {
           in_context(describe(id), [&] {
-            GraphReader(layers_.at(id).child(body), whole_).count_unsupported(unsupported, is_unrolled, depth + 1);
+            GraphReader(layers_.at(id).child(body), whole_).count_unsupported(unsupported, depth + 1);
           });
         }
       } else if (type != "Parameter" && type != "Result" && type != "Const" && !find_operation(type)) {
@@ -201,30 +186,17 @@ class GraphReader {
     net_.begin_node(name_of_layer(id));
     if (type == "Result") return add_output(id, node);
     const auto write_body = [&](const pugi::xml_node& body, const BodyTensors& parameters) {
-      return GraphReader(body, whole_).run_step(parameters);
+      return GraphReader(body, whole_).write_as_body(parameters);
     };
-    if (type == "Loop" || type == "If")
-      return define(id, (type == "If" ? write_if : write_loop)(layer, node, write_body));
     define(id, type == "Const"            ? Names{net_.constant(whole_.weights.read(node))}
                : type == "Parameter"      ? Names{add_input(id, node)}
-               : type == "TensorIterator" ? unroll(layer, node)
+               : type == "Loop"           ? write_loop(layer, node, write_body)
+               : type == "If"             ? write_if(layer, node, write_body)
+               : type == "TensorIterator" ? write_iterator(layer, node, write_body)
                                           : apply(*find_operation(type), node));
   }
 
-  Names unroll(const pugi::xml_node& layer, const Node& node) {
-    constexpr size_t kMaxUnrolledBytes = size_t{64} << 20;
-    GraphReader body(layer.child("body"), whole_);
-    const size_t size = written_size(layer);
-    return unroll_iterator(layer, node, [&](const BodyTensors& parameters) {
-      whole_.unrolled_bytes += size;
-      if (whole_.unrolled_bytes > kMaxUnrolledBytes)
-        fail("the loops unroll to more than {} MiB", kMaxUnrolledBytes >> 20);
-      return body.run_step(parameters);
-    });
-  }
-
-  /// A layer whose inputs are those of the step before keeps its outputs, so weights are read and converted once.
-  BodyTensors run_step(const BodyTensors& parameters) {
+  BodyTensors write_as_body(const BodyTensors& parameters) {
     BodyTensors results;
     for (const int64_t id : order_) {
       in_context(describe(id), [&] {
@@ -235,9 +207,7 @@ class GraphReader {
           define(id, {parameters.at(id)});
         } else if (type == "Result") {
           results[id] = node.input(0);
-        } else if (const auto [last, is_first] = last_inputs_.try_emplace(id);
-                   is_first || last->second != node.inputs) {
-          last->second = node.inputs;
+        } else {
           translate(id);
         }
       });
@@ -301,7 +271,6 @@ class GraphReader {
   NetworkBuilder& net_;
   std::map<int64_t, pugi::xml_node> layers_;
   std::vector<int64_t> parameters_, results_, order_;
-  std::map<int64_t, Names> last_inputs_;
   std::map<PortId, PortId> sources_;
   std::map<PortId, Source> tensors_;
   std::set<std::string> port_names_;

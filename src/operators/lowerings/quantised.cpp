@@ -20,7 +20,7 @@ struct Granularity {
 
 /// A scale or a zero point as floats that broadcast over `x`.
 Value spread(const Value& parameter, const Value& x, Granularity granularity) {
-  const Value floats = cast(parameter, DType::f32);
+  const Value floats = as_floats(parameter);
   if (floats.type().count() == 1) return reshape(floats, {});
   const int axis = normalise_axis(granularity.axis, x.rank());
   if (granularity.block <= 0) return floats.rank() == 1 ? along(floats, axis, x.rank()) : floats;
@@ -55,13 +55,6 @@ std::optional<Quantisation> per_tensor(const Value& x, const Value& scale, const
   return Quantisation{step, zero_point ? static_cast<int>(zero_point.constant()->to_ints()[0]) : 0, dtype};
 }
 
-/// x less its zero point, which may be null, as floats.
-Value centred(const Value& x, const Value& zero_point, Granularity granularity) {
-  if (const auto from = per_tensor(x, scalar(1), zero_point, x.dtype())) return dequantise(x, *from);
-  const Value floats = cast(x, DType::f32);
-  return zero_point ? broadcast(floats - spread(zero_point, x, granularity), x.shape()) : floats;
-}
-
 /// The usual case of a model's weights, many times faster than folding the arithmetic. Empty for any other.
 Value dequantised_weights(const Value& x, const Value& scale, const Value& zero_point, Granularity granularity) {
   if (!x.constant() || !is_byte(x.dtype()) || x.type().count() == 0 || granularity.block > 0 || !scale.constant() ||
@@ -71,14 +64,30 @@ Value dequantised_weights(const Value& x, const Value& scale, const Value& zero_
   if (zero_point && (!zero_point.constant() || zero_point.shape() != scale.shape())) return {};
   const int axis = channels == 1 ? -1 : normalise_axis(granularity.axis, x.rank());
   if (axis >= 0 && x.shape()[axis] != channels) return {};
-  const std::vector<float> zeros = zero_point ? zero_point.constant()->to_floats() : std::vector<float>(channels);
   const int64_t run = count_between(x.shape(), axis + 1, x.rank());
-  Tensor weights = x.constant()->converted(DType::f32);
-  for (int64_t first = 0, channel = 0; first < weights.count(); first += run, channel = (channel + 1) % channels) {
-    const float zero = zeros[channel], step = scale.constant()->values<float>()[channel];
-    for (float& weight : weights.values<float>().subspan(first, run)) weight = (weight - zero) * step;
+  const auto compute = [run, channels](InputTensors sources) {
+    const std::vector<float> zeros = sources[2].to_floats();
+    Tensor weights = sources[0].converted(DType::f32);
+    for (int64_t first = 0, channel = 0; first < weights.count(); first += run, channel = (channel + 1) % channels) {
+      const float zero = zeros[channel], step = sources[1].values<float>()[channel];
+      for (float& weight : weights.values<float>().subspan(first, run)) weight = (weight - zero) * step;
+    }
+    return weights;
+  };
+  const Tensor zeros = zero_point ? *zero_point.constant() : Tensor(scale.type());
+  return constant(Tensor::deferred({DType::f32, x.shape()}, text("dequantise runs of {}", run),
+                                   {*x.constant(), *scale.constant(), zeros}, compute));
+}
+
+/// x less its zero point, which may be null, as floats.
+Value centred(const Value& x, const Value& zero_point, Granularity granularity) {
+  if (const auto from = per_tensor(x, scalar(1), zero_point, x.dtype())) return dequantise(x, *from);
+  if (x.constant()) {
+    const Value ones = broadcast(scalar(1), zero_point ? zero_point.shape() : Shape());
+    if (Value weights = dequantised_weights(x, ones, zero_point, granularity)) return weights;
   }
-  return constant(weights);
+  const Value floats = as_floats(x);
+  return zero_point ? broadcast(floats - spread(zero_point, x, granularity), x.shape()) : floats;
 }
 
 /// Inputs `index` on are a tensor, its scale and its zero point.
@@ -233,13 +242,16 @@ Value unpacked_rows(const Tensor& packed, int64_t rows, int64_t count, int64_t b
   const int64_t row_bytes = packed.count() / rows;
   if (packed.dtype() != DType::u8 || row_bytes < ceil_div(count * bits, 8))
     fail("{} does not hold {} rows of {} numbers of {} bits", to_string(packed.type()), rows, count, bits);
-  Tensor numbers({DType::f32, {rows, count}});
-  for (int64_t i = 0; i < numbers.count(); ++i) {
-    const int64_t bit = i % count * bits;
-    numbers.values<float>()[i] =
-        packed.values<uint8_t>()[i / count * row_bytes + bit / 8] >> bit % 8 & ((1 << bits) - 1);
-  }
-  return constant(numbers);
+  const TensorType type{DType::f32, {rows, count}};
+  return constant(Tensor::deferred(type, text("unpack {} bits", bits), {packed}, [=](InputTensors sources) {
+    Tensor numbers(type);
+    float* number = numbers.values<float>().data();
+    for (int64_t row = 0; row < rows; ++row) {
+      const uint8_t* bytes = sources[0].values<uint8_t>().data() + row * row_bytes;
+      for (int64_t bit = 0; bit < count * bits; bit += bits) *number++ = bytes[bit / 8] >> bit % 8 & ((1 << bits) - 1);
+    }
+    return numbers;
+  }));
 }
 
 /// Each column of the weights is quantised in blocks, which have a scale and a zero point.

@@ -2,6 +2,7 @@
 // sequence that is too long for that goes through one unrolled chunk of steps again and again.
 
 #include <algorithm>
+#include <numeric>
 
 #include "operators/compose.hpp"
 #include "operators/convolve.hpp"
@@ -15,6 +16,9 @@ constexpr int64_t kChunkSteps = 64;
 
 /// Of the layer that runs a chunk: the index of its one direction. Its states and outputs have only that direction.
 constexpr const char* kOnlyDirection = "anyfer.only_direction";
+
+/// Of a quantised layer whose sequence has been rounded already.
+constexpr const char* kHasRoundedInput = "anyfer.has_rounded_input";
 
 /// The hidden state, and for an LSTM then the cell state. Each is [batch, hidden].
 using State = std::vector<Value>;
@@ -125,7 +129,7 @@ std::vector<Value> run_direction(Call& call, const Recurrence& kind, const Value
                   kind.memory_limit,
                   kind.rounding};
   const Projection from_input{read_cell_weights(call, kind, 1, direction), slice(biases, 0, 0, width),
-                              kind.is_quantised};
+                              kind.is_quantised && !call.flag(kHasRoundedInput)};
   const Value inputs = split_axis(from_input(merge_axes(x, 0, 2)), 0, {steps, batch});
   const Value lengths = call.optional_input(4);
   State state;
@@ -238,6 +242,19 @@ struct Chunks {
   call.run_as_loop(std::move(inputs), std::move(chunks));
 }
 
+/// Dynamic quantisation takes its range from the whole sequence, so that is rounded before it is cut into chunks.
+[[noreturn]] void round_input_first(Call& call) {
+  Layer layer = call.layer();
+  const std::string stem = std::accumulate(layer.outputs.begin(), layer.outputs.end(), layer.name) + "@rounded";
+  const std::vector<std::string> parts{stem + "/bytes", stem + "/scale", stem + "/zero_point"};
+  Network network{.layers = {{layer.name, "DynamicQuantizeLinear", kNewestVersion, {layer.inputs[0]}, parts},
+                             {layer.name, "DequantizeLinear", kNewestVersion, parts, {stem}}}};
+  layer.inputs[0] = stem;
+  layer.attributes[kHasRoundedInput] = int64_t{1};
+  network.layers.push_back(std::move(layer));
+  call.replace_with(std::move(network));
+}
+
 Results unroll(Call& call, const Recurrence& kind) {
   check_defaults(call, kind);
   const bool batch_first = call.flag("layout");
@@ -245,14 +262,14 @@ Results unroll(Call& call, const Recurrence& kind) {
   const std::string_view direction = call.choice("direction", {"forward", "reverse", "bidirectional"});
   std::vector<bool> are_backwards{direction == "reverse"};
   if (direction == "bidirectional") are_backwards.push_back(true);
-  // Dynamic quantisation takes its range from the whole sequence, so chunks would change the results.
-  const bool is_long = x.shape()[0] > kMaxRepeats && !kind.is_quantised && !call.has(kOnlyDirection);
+  const bool is_long = x.shape()[0] > kMaxRepeats && !call.has(kOnlyDirection);
   // One step checks a long sequence's weights and attributes.
   const Value steps = is_long ? slice(x, 0, 0, 1) : x;
   const int64_t last = std::ssize(are_backwards) - 1;
   const int64_t first = in_range(call.integer(kOnlyDirection, 0), 0, last, "the direction");
   std::vector<Value> results = run_direction(call, kind, steps, first, are_backwards[first]);
   const State second = last > 0 && !call.has(kOnlyDirection) ? run_direction(call, kind, steps, 1, true) : State();
+  if (is_long && kind.is_quantised && !call.flag(kHasRoundedInput)) round_input_first(call);
   if (is_long) run_in_chunks(call, kind, are_backwards, results[0].shape().back());
   for (size_t i = 0; i < results.size(); ++i) {
     const int direction_axis = i == 0 ? 1 : 0;
@@ -294,7 +311,7 @@ constexpr Operator kRecurrenceOperators[] = {
     {"LSTM", lstm, kLimits},
     {"RNN", rnn, kLimits},
     {"anyfer.ClippedLSTM", clipped_lstm, kLimits},
-    {"com.microsoft.DynamicQuantizeLSTM", quantised_lstm, "As LSTM, with up to 4,096 steps."},
+    {"com.microsoft.DynamicQuantizeLSTM", quantised_lstm, kLimits},
 };
 
 }  // namespace

@@ -34,6 +34,14 @@ def test_pytorch_runs_in_stream_order_without_waiting(model, own_stream):
         assert is_pending
 
 
+def test_new_pointers_and_shapes_leave_queued_runs_as_they_were(model):
+    torch = pytest.importorskip("torch")
+    inputs = [torch.full((1000 + value % 3, 4), 1.0 * value, device="cuda") for value in range(60)]
+    torch.cuda._sleep(SLOW_CYCLES)
+    outputs = [model.run(x)["z"] for x in inputs]
+    assert all(torch.equal(z, -x) for x, z in zip(inputs, outputs, strict=True))
+
+
 def test_pytorch_slices_and_gradients(model):
     torch = pytest.importorskip("torch")
     x = torch.randn(9, 4, device="cuda")

@@ -18,9 +18,12 @@ void add_weighted(float* __restrict sums, float weight, const float* __restrict 
 }
 
 /// The same for a square of four pixels whose channels are adjacent, in one pass over the sums.
+#ifdef __x86_64__
+[[gnu::target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")]]
+#endif
 void add_square(float* __restrict sums, std::array<float, 4> weights, const float* __restrict from, int64_t down,
                 int64_t across, int64_t count) {
-  const auto sample = [=](int64_t i) {
+  const auto sample = [=](int64_t i) __attribute__((always_inline)) {
     return weights[0] * from[i] + weights[1] * from[i + across] + weights[2] * from[i + down] +
            weights[3] * from[i + down + across];
   };

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "backends/cpu/kernels/tiling.hpp"
 
 namespace anyfer::cpu {
@@ -60,10 +62,28 @@ class Scattering final : public TaskKernel {
     const Lanes<const T> data(memory.inputs[0], starts_[1], op_.axis, lanes);
     const Lanes<const int64_t> indices(memory.inputs[1], starts_[2], op_.axis, lanes);
     const Lanes<const T> updates(memory.inputs[2], starts_[3], op_.axis, lanes);
+    const auto are_adjacent = [&](const auto& all) {
+      return std::adjacent_find(all.firsts, all.firsts + lanes.size(), [](auto* a, auto* b) { return a + 1 != b; }) ==
+             all.firsts + lanes.size();
+    };
+    const bool copies_runs = lanes.size() > 1 && are_adjacent(output) && are_adjacent(data);
     for (int64_t i = 0; i < length_; ++i) {
+      if (copies_runs) {
+        std::copy_n(&data.at(0, i), lanes.size(), &output.at(0, i));
+        continue;
+      }
       for (int64_t lane = 0; lane < lanes.size(); ++lane) output.at(lane, i) = data.at(lane, i);
     }
-    for (int64_t i = 0; i < count_; ++i) {
+    // As where whole rows are put in their places.
+    const bool shares_indices =
+        op_.combine == ScalarOp::cast &&
+        std::count(indices.firsts, indices.firsts + lanes.size(), indices.firsts[0]) == lanes.size();
+    for (int64_t i = 0; i < count_ && shares_indices; ++i) {
+      const int64_t index = indices.at(0, i), place = index < 0 ? index + length_ : index;
+      if (place < 0 || place >= length_) continue;
+      for (int64_t lane = 0; lane < lanes.size(); ++lane) output.at(lane, place) = updates.at(lane, i);
+    }
+    for (int64_t i = 0; i < count_ && !shares_indices; ++i) {
       for (int64_t lane = 0; lane < lanes.size(); ++lane) {
         const int64_t index = indices.at(lane, i);
         if (index < -length_ || index >= length_) continue;

@@ -83,9 +83,17 @@ void add_with_rings(ConvChoices& choices, ConvChoice base, const RingNeeds& need
                    .weight_bytes = is_resident ? 0 : static_cast<int>(stage_weights)};
       base.shared_bytes = fixed_bytes + stages * stage_bytes;
       base.estimated_us = estimate_us(base, limits);
-      choices.push_back(base);
+      if (!limits.lists_only_cheapest || choices.empty()) {
+        choices.push_back(base);
+      } else if (base.estimated_us < choices[0].estimated_us) {
+        choices[0] = base;
+      }
     }
   }
+}
+
+bool is_hopeless(const ConvChoices& choices, const ConvChoice& base, const Limits& limits) {
+  return limits.lists_only_cheapest && !choices.empty() && least_us(base, limits) >= choices[0].estimated_us;
 }
 
 SharedLayout lay_out_ring(TiledConv& conv, Ring& ring, int step_bytes, int tail_bytes) {
@@ -105,8 +113,8 @@ ConvChoices conv_choices(const Step& step, const Limits& limits) {
       step.inputs[0].dtype != DType::f16 || !limits.has_tensor_cores()) {
     return choices;
   }
-  add_mma_choices(choices, step, limits);
   if (limits.has_wgmma()) add_wgmma_choices(choices, step, limits);
+  add_mma_choices(choices, step, limits);
   return choices;
 }
 

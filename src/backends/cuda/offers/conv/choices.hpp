@@ -51,9 +51,13 @@ WgmmaConv wgmma_params(const ConvChoice& choice);
 void encode_input_map(WgmmaConv& params);
 
 double estimate_us(const ConvChoice& choice, const Limits& limits);
+/// No estimate is lower for these warps and this tiling, with any chunk, ring or grid.
+double least_us(ConvChoice choice, const Limits& limits);
+/// Whether only the cheapest choice is wanted, and none with these warps and this tiling can be that.
+bool is_hopeless(const ConvChoices& choices, const ConvChoice& base, const Limits& limits);
 CostFormula cost_of(const ConvChoice& choice, const Limits& limits);
 
-/// All the choices for a step, each with its estimate.
+/// All the choices for a step, each with its estimate; or only the cheapest, if the limits say so.
 ConvChoices conv_choices(const Step& step, const Limits& limits);
 /// Of thousands of choices, the cheapest few, and the cheapest of every function.
 ConvChoices shortlist_of(const ConvChoices& choices);

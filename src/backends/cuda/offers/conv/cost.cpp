@@ -60,13 +60,17 @@ std::pair<std::string_view, const TiledCosts*> model_of(const ConvChoice& choice
 
 double count_of(Pixel size) { return 1.0 * size.image * size.y * size.x; }
 
-double tiled_us(const TiledCosts& cost, const ConvChoice& choice, const Limits& limits) {
+/// What one tile takes. All but the bytes grow with the iterations, and are least with resident weights.
+struct TileTimes {
+  double busy, alone, loads, patch_bytes, weight_bytes, streamed_bytes;
+};
+
+TileTimes tile_times(const TiledCosts& cost, const ConvChoice& choice) {
   const TiledConv& conv = choice.conv;
   const ConvTiling& tiling = conv.tiling;
   const Ring& ring = choice.ring;
   const double rows = conv.rows, columns = choice.tile_columns(), steps = tiling.steps, iterations = tiling.iterations;
-  const double warps = choice.row_warps * choice.column_warps * choice.depth_warps, turns = conv.tiles_from(0);
-  const double neighbours = ceil_div(choice.blocks(), limits.multiprocessors);
+  const double warps = choice.row_warps * choice.column_warps * choice.depth_warps;
   const bool has_residual = conv.epilogue.residual_kind != Residual::none;
 
   // One tile's use of the multiprocessor.
@@ -89,12 +93,24 @@ double tiled_us(const TiledCosts& cost, const ConvChoice& choice, const Limits& 
   const double busy =
       overlapped(products + finishing * cost.finishing_share + loads * cost.load_share, finishing, loads);
 
-  // One tile's time in a block that has the multiprocessor to itself, and the pace at which the ring is refilled.
+  // One tile's time in a block that has the multiprocessor to itself.
   const double thread_outputs = (choice.warp_columns + choice.tail_columns) * choice.warp_rows / 16.0;
   const double alone = overlapped(products * cost.product_share, steps / choice.depth_warps * cost.step_wait) +
                        thread_outputs * per_output / cost.output * cost.output_wait +
                        cost.tile_wait * (1 + tail_tiles / 2) + iterations * cost.iteration_wait +
                        (choice.depth_warps > 1) * choice.depth_warps * cost.part_wait * thread_outputs / 32;
+  return {busy, alone, loads, patch_bytes, weight_bytes, streamed_bytes};
+}
+
+double tiled_us(const TiledCosts& cost, const ConvChoice& choice, const Limits& limits) {
+  const TiledConv& conv = choice.conv;
+  const ConvTiling& tiling = conv.tiling;
+  const Ring& ring = choice.ring;
+  const double warps = choice.row_warps * choice.column_warps * choice.depth_warps, turns = conv.tiles_from(0);
+  const double neighbours = ceil_div(choice.blocks(), limits.multiprocessors), iterations = tiling.iterations;
+  const bool has_residual = conv.epilogue.residual_kind != Residual::none;
+  const auto [busy, alone, loads, patch_bytes, weight_bytes, streamed_bytes] = tile_times(cost, choice);
+  // The pace at which the ring is refilled.
   const double refills = (iterations * cost.load_wait + loads * cost.refill_share) / std::max(ring.stages - 1.0, 0.7);
 
   const double ring_share = std::min(ring.stages / iterations, 1.0);
@@ -121,6 +137,18 @@ double tiled_us(const TiledCosts& cost, const ConvChoice& choice, const Limits& 
 
 double estimate_us(const ConvChoice& choice, const Limits& limits) {
   return tiled_us(*model_of(choice).second, choice, limits);
+}
+
+double least_us(ConvChoice choice, const Limits& limits) {
+  const TiledCosts& cost = *model_of(choice).second;
+  set_chunk(choice.conv.tiling, choice.conv.tiling.slices);
+  choice.ring.has_resident_weights = true;
+  const TileTimes tile = tile_times(cost, choice);
+  const double warps = choice.row_warps * choice.column_warps * choice.depth_warps;
+  const double tiles =
+      ceil_div(int64_t{choice.conv.tiling.tiles.count()} * choice.conv.column_tiles.value, limits.multiprocessors);
+  return cost.launch + cost.block + warps * cost.warp +
+         overlapped(tile.alone, tile.busy * (1 + (tiles - 1) * std::min(cost.crowd_share, 1.0)));
 }
 
 CostFormula cost_of(const ConvChoice& choice, const Limits& limits) {

@@ -54,13 +54,20 @@ bool has_float_quads(const Operand& image, int64_t group_channels) {
          std::ranges::all_of(image.view.strides, [](int64_t stride) { return stride >= 0; });
 }
 
+/// Without the kernel's name.
+Launch float_launch(const FloatConv& params, const FloatTile& tile) {
+  const int sharing = params.sharing.value, row_warps = std::max(kFewestFloatWarps / sharing, 1),
+            warps = row_warps * sharing;
+  return {"conv_floats", "",
+          ceil_div(params.pixels.count(), row_warps * tile.rows) * params.groups.value * params.column_tiles.value,
+          warps * kWarpThreads, warps * float_warp_floats(tile.rows, tile.columns) * int{sizeof(float)}};
+}
+
 Offer float_offer(const Step& step, const FloatTile& tile, int sharing, bool is_tensor, const Limits& limits) {
   const FloatConv params = float_params(step, tile.columns, sharing);
-  const int row_warps = std::max(kFewestFloatWarps / sharing, 1), warps = row_warps * sharing;
-  const Launch launch{
-      "conv_floats", text("conv_{}_{}x{}", is_tensor ? "tf32" : "plain", tile.rows, tile.columns),
-      ceil_div(params.pixels.count(), row_warps * tile.rows) * params.groups.value * params.column_tiles.value,
-      warps * kWarpThreads, warps * float_warp_floats(tile.rows, tile.columns) * int{sizeof(float)}};
+  Launch launch = float_launch(params, tile);
+  launch.function = text("conv_{}_{}x{}", is_tensor ? "tf32" : "plain", tile.rows, tile.columns);
+  const int row_warps = launch.threads / kWarpThreads / sharing;
   const auto formula = [=, bytes = operand_bytes(step)](const FloatCosts& cost) {
     return float_us(cost, params, tile, launch, bytes, limits);
   };
@@ -119,9 +126,16 @@ Tensor pack_float_weights(const Conv& conv, int columns) {
 Offers offer_float_convs(const Step& step, const Limits& limits) {
   const auto* conv = step.as<Conv>();
   if (!conv || conv->is_depthwise()) return {};
-  Offers offers;
+  struct Choice {
+    double estimated_us;
+    const FloatTile* tile;
+    int sharing;
+    bool is_tensor;
+  };
+  std::vector<Choice> choices;
+  const double bytes = operand_bytes(step);
   for (const FloatTile& tile : kFloatTiles) {
-    const FloatConv params = float_params(step, tile.columns, 1);
+    FloatConv params = float_params(step, tile.columns, 1);
     const int64_t tiles = ceil_div(params.pixels.count(), tile.rows) * params.column_tiles.value * conv->groups;
     for (const int sharing : {1, 2, 4, 6, 8, 12, 16}) {
       constexpr int kMostSharingWarps = 48;  // For each multiprocessor. More keep it busy without sharing.
@@ -129,19 +143,25 @@ Offers offer_float_convs(const Step& step, const Limits& limits) {
           round_up(sharing, 4) * kWarpThreads * tile.registers > kMultiprocessorRegisters) {
         break;
       }
+      params.sharing = Divisor::of(sharing);
+      const Launch launch = float_launch(params, tile);
       for (const bool is_tensor : {false, true}) {
-        if (is_tensor && !limits.has_tf32()) continue;
-        Offer offer = float_offer(step, tile, sharing, is_tensor, limits);
-        if (offer.launch.shared_bytes <= limits.shared_bytes) offers.push_back(std::move(offer));
+        if ((is_tensor && !limits.has_tf32()) || launch.shared_bytes > limits.shared_bytes) continue;
+        choices.push_back({float_us(is_tensor ? kTf32Costs : kPlainCosts, params, tile, launch, bytes, limits), &tile,
+                           sharing, is_tensor});
       }
     }
   }
   // Beside the f16 kernels, these only serve what those take slowly or not at all.
-  constexpr size_t kBesideHalves = 2;
-  if (step.precision == Precision::f16 && limits.has_tensor_cores() && offers.size() > kBesideHalves) {
-    std::ranges::stable_sort(offers, {}, &Offer::estimated_us);
-    offers.resize(kBesideHalves);
+  const bool is_beside_halves = step.precision == Precision::f16 && limits.has_tensor_cores();
+  const size_t most = limits.lists_only_cheapest ? 1 : is_beside_halves ? 2 : choices.size();
+  if (choices.size() > most) {
+    std::ranges::stable_sort(choices, {}, &Choice::estimated_us);
+    choices.resize(most);
   }
+  Offers offers;
+  for (const Choice& choice : choices)
+    offers.push_back(float_offer(step, *choice.tile, choice.sharing, choice.is_tensor, limits));
   return offers;
 }
 

@@ -88,7 +88,7 @@ void add_mma_choices(ConvChoices& choices, const Step& step, const Limits& limit
       if (is_new) tiling->second = best_tiling(conv, choice.conv.rows, patching, fits_source_table);
       if (!tiling->second) continue;
       choice.conv.tiling = *tiling->second;
-      add_with_chunks(choices, choice, limits);
+      if (!is_hopeless(choices, choice, limits)) add_with_chunks(choices, choice, limits);
     }
   }
 }

@@ -95,6 +95,8 @@ std::optional<ConvTiling> best_tiling(const TiledConv& conv, int rows, Patching 
     for (int height : {std::min(rows / width, size.y), 32, 24, 16, 8, 4, 2, 1}) {
       if (width * height > rows || (height > 8 && height >= 2 * size.y)) continue;
       const int images = std::min(rows / (width * height), size.image);
+      const int64_t tiles = ceil_div(size.image, images) * ceil_div(size.y, height) * ceil_div(size.x, width);
+      if (best && (rows + 0.3 * images * height * width) * tiles >= least) continue;  // Even without a halo.
       const ConvTiling tiling = tiling_with(conv, {images, height, width}, patching);
       const Pixel patch = tiling.patch.size();
       const int64_t loaded = int64_t{patch.image} * patch.y * patch.x * tiling.phases;

@@ -42,6 +42,7 @@ constexpr std::pair<int, int> kChainKernels[] = {ANYFER_WGMMA_CHAINS(ANYFER_LIST
 bool wastes_columns(int outputs, int columns) { return round_up(outputs, columns) > round_up(outputs, 16) * 4 / 3; }
 
 void add_wgmma_chunks(ConvChoices& choices, ConvChoice choice, int registers, const Limits& limits) {
+  if (is_hopeless(choices, choice, limits)) return;
   ConvTiling& tiling = choice.conv.tiling;
   for (int chunk : {4, 2, 1}) {
     if (chunk >= 2 * tiling.slices || (chunk == 1 && tiling.taps == 1 && tiling.slices > 5)) continue;

@@ -1,6 +1,9 @@
 # Compiles CUDA kernels ahead of time and embeds them. Host code never meets nvcc, nor links a CUDA library.
 
 find_package(CUDAToolkit 12.8 REQUIRED)
+# It halves what nvcc's own compression leaves, whose better mode drivers before CUDA 12.4 cannot read.
+find_program(ANYFER_ZSTD zstd REQUIRED NO_CMAKE_FIND_ROOT_PATH)
+pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 
 # It only preprocesses device code, so a cross-build names one for the machine that builds.
 if(NOT CMAKE_CUDA_HOST_COMPILER)
@@ -71,13 +74,14 @@ function(anyfer_cuda_kernels target)
       endif()
       set(symbol anyfer_cuda_${name}_${architecture})
       set(fatbin ${CMAKE_CURRENT_BINARY_DIR}/${name}_${architecture}.fatbin)
-      add_custom_command(OUTPUT ${fatbin} DEPENDS kernels/${name}.cu DEPFILE ${fatbin}.d VERBATIM
+      add_custom_command(OUTPUT ${fatbin} ${fatbin}.zst DEPENDS kernels/${name}.cu DEPFILE ${fatbin}.d VERBATIM
         COMMAND ${nvcc} -ccbin ${CMAKE_CUDA_HOST_COMPILER} -std=c++20 -O3 "-gencode=${target_code}"
-          -Xfatbin=-compress-all --expt-relaxed-constexpr -Wno-deprecated-gpu-targets -I${PROJECT_SOURCE_DIR}/src
-          -MD -MF ${fatbin}.d -o ${fatbin} ${CMAKE_CURRENT_SOURCE_DIR}/kernels/${name}.cu)
-      anyfer_embed(${target} ${symbol} ${fatbin})
-      string(APPEND declarations "extern \"C\" const std::byte ${symbol}[];\n")
-      string(APPEND entries "      {\"${name}\", ${architecture}, ${symbol}},\n")
+          --no-compress --expt-relaxed-constexpr -Wno-deprecated-gpu-targets -I${PROJECT_SOURCE_DIR}/src
+          -MD -MF ${fatbin}.d -o ${fatbin} ${CMAKE_CURRENT_SOURCE_DIR}/kernels/${name}.cu
+        COMMAND ${ANYFER_ZSTD} -17 --quiet --force ${fatbin})
+      anyfer_embed(${target} ${symbol} ${fatbin}.zst)
+      string(APPEND declarations "extern \"C\" const std::byte ${symbol}[], ${symbol}_end[];\n")
+      string(APPEND entries "      {\"${name}\", ${architecture}, {${symbol}, ${symbol}_end}},\n")
     endforeach()
   endforeach()
 

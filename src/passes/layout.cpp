@@ -159,7 +159,8 @@ class Layout {
   /// The value channels-last, and in the type that the fast kernels read. Its readers share one copy.
   Placed as_image(const Value& value, const Value& reader) {
     const Placed& source = located(value);
-    const DType dtype = reader.as<Conv>() && precision_of(reader) == Precision::f16 ? DType::f16 : source.operand.dtype;
+    const bool narrows = reader.as<Conv>() && precision_of(reader) == Precision::f16 && is_float(source.operand.dtype);
+    const DType dtype = narrows ? DType::f16 : source.operand.dtype;
     if (is_channels_last(source.operand.view) && dtype == source.operand.dtype) return source;
     const std::pair key{value.node(), dtype};
     if (!images_.contains(key)) images_[key] = move_to(value, add_temporary(dtype, channels_last(value.shape())));

@@ -120,11 +120,11 @@ Tensor with_inputs_at(const Tensor& weights, const std::vector<int64_t>& places,
 Value read_whole_vectors(const Value& value, const Uses&) {
   constexpr double kWorthAStep = 1 << 21;  // Multiply-adds.
   const auto* op = value.as<Conv>();
-  if (!op || op->integer || op->groups != 1) return {};
+  if (!op || op->groups != 1) return {};
   const int64_t taps = op->y.size * op->x.size;
   const bool is_large =
       !op->has_thin_input() && 1.0 * value.type().count() * op->input_channels() * taps >= kWorthAStep;
-  const std::optional<Padded> padded = in_whole_vectors(value->inputs[0], is_large);
+  const std::optional<Padded> padded = in_whole_vectors(value->inputs[0], is_large && !op->integer);
   if (!padded) return {};
   Conv conv = *op;
   conv.weights = with_inputs_at(op->weights, padded->places, channels_of(padded->whole));
@@ -136,7 +136,7 @@ Value read_whole_vectors(const Value& value, const Uses&) {
 // conv(x) -> the first channels of a conv(x) with more filters
 Value write_whole_vectors(const Value& value, const Uses& uses) {
   const auto* op = value.as<Conv>();
-  if (!op || op->integer || fills_vectors(op->output_channels()) || (uses.is_exported && !is_dense_prediction(value)) ||
+  if (!op || fills_vectors(op->output_channels()) || (uses.is_exported && !is_dense_prediction(value)) ||
       (op->groups != 1 && !op->is_depthwise()))
     return {};
   // Padding would cost a second copy of a classifier's weights, which take it longer to read than its results to write.
@@ -149,6 +149,7 @@ Value write_whole_vectors(const Value& value, const Uses& uses) {
   Conv conv = *op;
   conv.weights = *with_zeros(constant(op->weights), 0).constant();
   conv.bias = *with_zeros(constant(op->bias), 0).constant();
+  if (op->integer) conv.integer->weight_scales = *with_zeros(constant(op->integer->weight_scales), 0).constant();
   if (op->is_depthwise()) conv.groups = conv.output_channels();
   return slice(make_node(conv, operands), 1, 0, op->output_channels());
 }

@@ -66,7 +66,8 @@ std::vector<std::vector<int>> find_readers(const Schedule& schedule) {
 
 std::vector<Region> regions_from(const Schedule& schedule, const std::vector<std::vector<int>>& readers, int first) {
   std::vector<Region> regions;
-  for (std::vector members{first}; members.size() < kLongestChain && slides_a_window(schedule.steps[first]);) {
+  if (!slides_a_window(schedule.steps[first]) && !schedule.steps[first].as<Quantise>()) return regions;
+  for (std::vector members{first}; members.size() < kLongestChain;) {
     const auto next = std::ranges::find_if(readers[members.back()], [&](int reader) {
       const Step& step = schedule.steps[reader];
       return slides_a_window(step) && is_same_place(step.inputs[0], schedule.steps[members.back()].output);

@@ -195,7 +195,8 @@ std::optional<Precision> Model::precision_on(const Device& device, const PlanOpt
   const std::optional<Precision> compiled_for = engine_.defaults.precision;
   if (!precision && std::ranges::count(device.precisions(), compiled_for) > 0) precision = compiled_for;
   // Without its rounding a model gives what its float original does, which is further off than runtimes are apart.
-  if (!precision && quantised_layers() > 0 && !network().metadata.contains(kOptionalRoundingKey))
+  if (!precision && quantised_layers() > 0 && !device.has_integer_kernels() &&
+      !network().metadata.contains(kOptionalRoundingKey))
     precision = Precision::f32;
   return precision;
 }

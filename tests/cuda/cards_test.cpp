@@ -69,6 +69,7 @@ using Cards = ::testing::TestWithParam<Card>;
 TEST_P(Cards, GetTheirKernels) {
   const Limits limits = GetParam().limits();
   EXPECT_EQ(limits.architecture, GetParam().kernels);
+  EXPECT_EQ(limits.has_slow_halves, GetParam().capability == 61);
   const Window three{3, 1, 1, 1, 1};
   const Operand image{DType::f16, View::dense({32, 128, 80, 80}, {0, 2, 3, 1})};
   const Conv conv{Tensor({DType::f32, {128, 128, 3, 3}}), Tensor({DType::f32, {128}}), three, three};

@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include <bit>
 #include <cmath>
 #include <random>
 
@@ -10,6 +11,7 @@
 #include "backends/cuda/offers/conv/direct.hpp"
 #include "backends/cuda/offers/conv/floats.hpp"
 #include "backends/cuda/offers/conv/groups.hpp"
+#include "backends/cuda/offers/conv/integers.hpp"
 #include "backends/cuda/offers/conv/stem.hpp"
 #include "backends/cuda/offers/conv/weights.hpp"
 #include "passes/natural_views.hpp"
@@ -32,24 +34,46 @@ struct Problem {
       return testing::random_tensor({DType::f16, size}, size[0], 1).converted(DType::f32);
     };
     const Conv conv{random({outputs, shape[1] / groups, y.size, x.size}), random({outputs}), y, x, groups};
-    const Shape result{shape[0], outputs, y.output_length(shape[2]), x.output_length(shape[3])};
-    const auto to_channels_last = [](const Tensor& image) {
-      return read_view(image, View::row_major(image.shape()).transposed({0, 2, 3, 1}));
+    pose(conv, random(shape), DType::f16);
+  }
+
+  /// The same in integers, with weights from `lowest` on.
+  Problem in_bytes(int lowest) const {
+    const auto bytes = [](const Shape& shape, float from) {
+      Tensor numbers = testing::random_tensor({DType::f32, shape}, 1, 127);
+      for (float& number : numbers.values<float>()) number = std::round(number) + 128 + from;
+      return numbers;
     };
-    step = {conv, {{DType::f16, channels_last(shape)}}, {DType::f16, channels_last(result)}, Precision::f16};
-    input = to_channels_last(random(shape)).to_floats();
-    expected = to_channels_last(run_reference(conv, {random(shape)}, {DType::f32, result}));
+    Conv whole = conv();
+    whole.weights = bytes(whole.weights.shape(), static_cast<float>(lowest));
+    whole.integer = {{0.25F, 77}, Tensor::from_floats(whole.bias.shape(), std::vector<float>(whole.bias.count(), 1))};
+    whole.bias = bytes(whole.bias.shape(), 0);
+    Problem other = *this;
+    other.pose(whole, bytes(step.inputs[0].shape(), 0).converted(DType::u8), DType::u8);
+    return other;
+  }
+
+  void pose(const Conv& conv, const Tensor& image, DType stored) {
+    const Shape& shape = image.shape();
+    const Shape result{shape[0], conv.output_channels(), conv.y.output_length(shape[2]),
+                       conv.x.output_length(shape[3])};
+    const auto to_channels_last = [](const Tensor& planes) {
+      return read_view(planes, View::row_major(planes.shape()).transposed({0, 2, 3, 1}));
+    };
+    step = {conv, {{stored, channels_last(shape)}}, {DType::f16, channels_last(result)}, Precision::f16};
+    input = to_channels_last(image).to_floats();
+    expected = to_channels_last(run_reference(conv, {image}, {DType::f32, result}));
   }
 
   const Conv& conv() const { return *step.as<Conv>(); }
 };
 
 /// The input pixel, from the patch's corner, that a row reads for a tap, found as each kernel finds it.
-Pixel source_of(const Problem& problem, const ConvChoice& choice, int row, int tap) {
+Pixel source_of(const ConvChoice& choice, int row, int tap) {
   const ConvTiling& tiling = choice.conv.tiling;
   const int pixel_bytes = tiling.chunk_slices * kColumnStepBytes;
   if (!choice.is_wgmma) {
-    const MmaConv params = mma_params(problem.step, choice);
+    const MmaConv params = mma_params(choice);
     int phase = choice.conv.row_spot(row).place + params.step_place(tap) / params.pixel_bytes;
     const int in_phase = params.phase_pixels.take(phase);
     return tiling.patch_source(phase, in_phase);
@@ -67,11 +91,14 @@ Tensor follow(const Problem& problem, const ConvChoice& choice) {
   const int columns = choice.tile_columns(), group_tiles = ceil_div(conv.outputs, columns);
   const std::vector<float> weights =
       pack_weights(problem.conv(), packing_of(tiling, columns, choice.warp_columns)).to_floats();
-  const std::vector<float> bias = pack_bias(problem.conv(), columns).to_floats();
+  const Requantisation& integer = conv.integer;
+  const Tensor table = pack_table(problem.conv(), choice.packing(), conv.borders);
+  const int depths = conv.step_channels(), in_half = depths / kStepChannels;
+  const float padding = conv.input_run > 0 ? 0 : integer.input.zero_point;
   std::vector<Pixel> sources;
   sources.reserve(tiling.tile.count() * tiling.taps);
   for (int i = 0; i < tiling.tile.count() * tiling.taps; ++i)
-    sources.push_back(source_of(problem, choice, i / tiling.taps, i % tiling.taps));
+    sources.push_back(source_of(choice, i / tiling.taps, i % tiling.taps));
 
   const auto sum_of = [&](const TileEntry& tile, int column_tile, int row, int column) {
     float sum = 0;
@@ -79,12 +106,12 @@ Tensor follow(const Problem& problem, const ConvChoice& choice) {
     do {
       for (int step = 0; step < iteration.slices(tiling) * tiling.taps; ++step) {
         const Pixel at = tile.first_tap + iteration.tap + sources[row * tiling.taps + step % tiling.taps];
-        const int first = (iteration.first_slice + step / tiling.taps) * kStepChannels;
-        const int filters = (column_tile * tiling.steps + iteration.first_step + step) * columns * kStepChannels;
-        for (int depth = 0; at.is_inside(conv.input.size) && depth < std::min(kStepChannels, conv.inputs - first);
-             ++depth) {
-          sum += problem.input.at(conv.input.offset(at) + conv.first_input(column_tile) + first + depth) *
-                 weights.at(filters + weight_place(column, depth));
+        const int first = (iteration.first_slice + step / tiling.taps) * depths;
+        const int filters = (column_tile * tiling.steps + iteration.first_step + step) * columns * depths;
+        const int offset = static_cast<int>(conv.input.offset(at)) + conv.first_input(column_tile) + first;
+        for (int depth = 0; depth < std::min(depths, conv.inputs - first); ++depth) {
+          sum += (at.is_inside(conv.input.size) ? problem.input.at(offset + depth) : padding) *
+                 weights.at(filters + weight_place(column, depth / in_half) * in_half + depth % in_half);
         }
       }
     } while (iteration.advance(tiling));
@@ -104,8 +131,16 @@ Tensor follow(const Problem& problem, const ConvChoice& choice) {
         const int in_tile = column - in_warp + channel_of_column(choice.warp_columns, in_warp);
         const int channel = column_tile % group_tiles * columns + in_tile;
         if (channel >= conv.outputs || !tile.spot.has(conv.row_spot(row))) continue;
+        const auto in_row = [&](int number) {
+          return table.values<float>()[number * integer.channels + column_tile * columns + in_tile];
+        };
+        float sum = sum_of(tile, column_tile, row, column);
+        if (tile.has_borders) {
+          const int border = conv.border_class(tile, conv.row_spot(row));
+          sum += border > 0 ? static_cast<float>(std::bit_cast<int>(in_row(1 + border))) : 0;
+        }
         output.at(tile.spot.output + conv.row_spot(row).output + column_tile / group_tiles * conv.outputs + channel) +=
-            bias.at(column_tile * columns + in_tile) + sum_of(tile, column_tile, row, column);
+            in_row(0) + sum * (integer.exists() ? in_row(1) : 1);
       }
     }
   }
@@ -216,6 +251,24 @@ TEST(TiledConv, IndexArithmeticGivesTheReference) {
   }
 }
 
+TEST(TiledConv, IntegerSumsAreExactWithAnyZeroPoints) {
+  std::mt19937 random(4);
+  for (const Problem& floats : problems()) {
+    for (const int lowest : {-128, -200, 0}) {
+      const Problem problem = floats.in_bytes(lowest);
+      EXPECT_EQ(has_two_parts(problem.conv()), lowest != -128);
+      ConvChoices choices = conv_choices(problem.step, kHopper);
+      ASSERT_FALSE(choices.empty());
+      std::ranges::shuffle(choices, random);
+      bool is_followed[2][2] = {};
+      for (const ConvChoice& choice : choices) {
+        if (std::exchange(is_followed[choice.is_wgmma][choice.conv.tiling.taps > 1], true)) continue;
+        EXPECT_TRUE(testing::tensors_near(follow(problem, choice), problem.expected, 0)) << lowest;
+      }
+    }
+  }
+}
+
 TEST(TiledConv, EveryChoiceFitsItsGeneration) {
   for (const Problem& problem : problems()) {
     for (const Limits& limits : {kTuring, kAmpere, kHopper}) {
@@ -227,7 +280,7 @@ TEST(TiledConv, EveryChoiceFitsItsGeneration) {
         ASSERT_TRUE(std::isfinite(choice.estimated_us));
         const int partial_sums = (choice.depth_warps - 1) * choice.conv.rows * choice.tile_columns() * sizeof(float);
         ASSERT_LE(choice.is_wgmma ? wgmma_params(choice).barriers_at + (1 + 2 * choice.ring.stages) * 8
-                                  : mma_params(problem.step, choice).partial_sums_at + partial_sums,
+                                  : mma_params(choice).partial_sums_at + partial_sums,
                   choice.shared_bytes);
       }
     }

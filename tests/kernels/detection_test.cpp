@@ -34,6 +34,13 @@ TEST_F(Letterboxes, ReorderAndNormaliseInAnyLayout) {
                             make_node(random_conv(3, 8, padded(3), padded(3)), {letterbox(op, framing)})});
 }
 
+TEST_F(Letterboxes, ReadPartOfAWiderFrame) {
+  const Letterbox op{.height = 45, .width = 70, .pad_value = 114};
+  expect_matches_reference({letterbox(op, {70, 31, 70, 31, 0, 7, {.pitch = 301}}),
+                            letterbox(op, {90, 100, 40, 45, 15, 0, {.pitch = 1024}}),
+                            letterbox(op, {9, 14, 29, 45, 20, 0, {.pitch = 28}})});
+}
+
 /// Frames of 50x30 among noise: planar 4:2:0, a turned NV12 with a pitch and margins, mirrored P010, and 12-bit 4:4:4.
 TEST_F(Letterboxes, ConvertYuvOfAnyLayout) {
   const Letterbox op{.height = 45, .width = 70, .pad_value = 114, .is_bgr = true};

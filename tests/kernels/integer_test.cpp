@@ -17,7 +17,15 @@ class IntegerKernels : public KernelTest {
  protected:
   /// Many threads cut the work in other places than one does.
   std::vector<std::shared_ptr<Device>> devices() const override {
-    static const std::vector found{open_device("cpu", 1).device, open_device("cpu", 7).device};
+    static const std::vector cpus{open_device("cpu", 1).device, open_device("cpu", 7).device};
+    std::vector<std::shared_ptr<Device>> found;
+    for (const std::shared_ptr<Device>& device : KernelTest::devices()) {
+      if (device->info().id == "cpu") {
+        found.insert(found.end(), cpus.begin(), cpus.end());
+      } else if (device->has_integer_kernels()) {
+        found.push_back(device);
+      }
+    }
     return found;
   }
 
@@ -172,6 +180,109 @@ TEST_F(IntegerKernels, CastsBetweenFloatsAndBytes) {
   check({cast(x, DType::u8), cast(x, DType::i8), quantise(x, kSigned), quantise(x, kUnsigned),
          quantise(transpose(input({37, 41}, DType::f32, 9), {1, 0}), kSigned),
          quantise(real({1, 3, 20, 21}, kUnsigned), kSigned), quantise(real({1, 9, 5, 7}, kSigned, 1), kUnsigned)});
+}
+
+/// Layers as they lie inside a network: in whole vectors, which GPUs' fast kernels need.
+class InnerIntegerLayers : public IntegerKernels {
+ protected:
+  static Value rounded(const Value& x, const Quantisation& to = kUnsigned) { return dequantise(quantise(x, to), to); }
+  static Value stored(const Value& x, const Quantisation& to = kUnsigned) {
+    return transpose(quantise(x, to), {0, 2, 3, 1});
+  }
+
+  Value conv(const Value& x, int64_t outputs, Window window = {}, int64_t groups = 1, int zero_point = 128) {
+    return make_node(byte_conv(x.shape()[1], outputs, window, window, groups, zero_point, 1.0F / 2048), {x});
+  }
+};
+
+TEST_F(InnerIntegerLayers, OfEveryWidth) {
+  for (const int64_t outputs : {16, 48, 80, 96, 192, 256})
+    check({stored(conv(real({2, 32, 9, 10}, kUnsigned), outputs, padded(3)))});
+  check({stored(conv(real({3, 272, 7, 9}, kUnsigned, 16), 264)), stored(conv(real({1, 64, 7, 9}, kUnsigned), 208))});
+}
+
+TEST_F(InnerIntegerLayers, WithAnyWindowAndPadding) {
+  check({stored(conv(real({1, 16, 35, 18}, kUnsigned), 32, padded(3, 2)), kSigned),
+         stored(conv(real({2, 24, 2, 3}, kUnsigned), 40, padded(5))),
+         stored(conv(real({1, 64, 9, 9}, {1.0F / 32}), 64, padded(3, 1, 4))),
+         stored(conv(real({1, 48, 9, 9}, kUnsigned), 16, {3, 2, 2, 5, 1})),
+         stored(conv(real({1, 64, 8, 9}, kUnsigned), 64, padded(3), 8)),
+         stored(conv(real({1, 80, 9, 8}, kUnsigned), 32, padded(3), 1, 30)),
+         stored(conv(real({1, 160, 5, 8}, kUnsigned), 32, {}, 1, 200))});
+}
+
+/// Each kind of epilogue, on a convolution of so many channels and groups.
+class InnerIntegerEpilogues : public InnerIntegerLayers, public ::testing::WithParamInterface<std::pair<int, int>> {
+ protected:
+  static constexpr Quantisation kEven{1.0F / 16, 20}, kFromZero{1.0F / 32};
+  static constexpr Activation kRelu{Kind::clamp, 0, INFINITY};
+
+  Value other(const Quantisation& from, int64_t margin = 0) { return real({1, GetParam().first, 5, 7}, from, margin); }
+  Value sums() { return conv(other(kUnsigned), GetParam().first, padded(3), GetParam().second); }
+};
+
+TEST_P(InnerIntegerEpilogues, WithResiduals) {
+  check({stored(activate(rounded(sums(), kSigned) + other(kUnsigned, 8), kRelu), kFromZero),
+         stored(rounded(sums(), kEven) + other(kEven)), stored(sums() + other(kUnsigned), kEven),
+         stored(activate(sums() + other(kEven), kRelu)),
+         stored(rounded(activate(sums(), {Kind::leaky_relu, 0.125F})) + other(kSigned))});
+}
+
+TEST_P(InnerIntegerEpilogues, AfterRoundedSums) {
+  const auto leaky = [&](const Quantisation& to) { return activate(rounded(sums(), to), {Kind::leaky_relu, 0.125F}); };
+  check({stored(leaky(kEven)), stored(leaky(kUnsigned), kSigned),
+         stored(rounded(leaky(kSigned), kEven) + other(kUnsigned)),
+         make_node(Pool{Pool::Kind::max, {2}, {2}}, {leaky(kUnsigned)})});
+}
+
+TEST_P(InnerIntegerEpilogues, WithSiluOrFloats) {
+  const auto silu = [&] { return activate(sums(), {Kind::silu}); };
+  const auto to_a_step = [](const Value& x, const Quantisation& to) { return dequantise(stored(x, to), {4e-5F}); };
+  const auto in_halves = [](const Value& x) { return make_node(Pool{Pool::Kind::max, {2}, {2}}, {x}); };
+  check({to_a_step(silu(), kEven), to_a_step(silu() + other(kEven), kUnsigned), in_halves(silu()), in_halves(sums()),
+         in_halves(activate(sums(), {Kind::sigmoid}) + activate(sums(), {Kind::sigmoid}))});
+}
+
+INSTANTIATE_TEST_SUITE_P(, InnerIntegerEpilogues,
+                         ::testing::Values(std::pair{48, 1}, std::pair{128, 1}, std::pair{24, 24}));
+
+TEST_F(InnerIntegerLayers, Depthwise) {
+  for (const Window window : {padded(3), padded(3, 2), padded(5), padded(5, 2), padded(7), padded(3, 1, 2)})
+    check({stored(conv(real({2, 40, 11, 9}, kUnsigned), 40, window, 40, 60))});
+}
+
+TEST_F(InnerIntegerLayers, Chains) {
+  const Activation relu{Kind::clamp, 0, INFINITY};
+  for (const int64_t between : {24, 64, 80, 128}) {
+    const Value first = rounded(activate(conv(real({2, 32, 10, 9}, kUnsigned), between, padded(3)), relu), {1.0F / 32});
+    const Value second = conv(first, 144);
+    check({between == 64 ? stored(rounded(second, kSigned)) : stored(second + real(second.shape(), kUnsigned))});
+  }
+  const Value odd = rounded(conv(real({1, 16, 6, 7}, kUnsigned), 21));
+  check({stored(conv(rounded(conv(odd, 21, padded(3), 21)), 16, padded(3)))});
+
+  std::vector pools{real({2, 32, 9, 10}, kUnsigned)};
+  while (pools.size() < 4) pools.push_back(make_node(Pool{Pool::Kind::max, padded(5), padded(5)}, {pools.back()}));
+  check(
+      {stored(conv(concat({rounded(conv(pools[0], 32)), pools[1], pools[2], pools[3]}, 1), 16)),
+       stored(make_node(Pool{Pool::Kind::max, padded(3, 2), padded(3, 2)}, {real({2, 32, 9, 10}, kSigned)}), kSigned)});
+}
+
+TEST_F(InnerIntegerLayers, FirstLayersThatRoundTheirInput) {
+  const auto picture = [&](const Shape& shape) { return rounded(input(shape, DType::f32, 5)); };
+  check({stored(conv(picture({2, 3, 19, 72}), 16, padded(3, 2))),
+         stored(conv(picture({1, 3, 17, 21}), 64, padded(7, 2))),
+         stored(conv(real({1, 3, 9, 40}, kSigned), 48, padded(3), 1, 151), kSigned),
+         stored(rounded(conv(picture({1, 3, 5, 36}), 64, padded(3)), kSigned)),
+         stored(activate(conv(picture({1, 3, 9, 36}), 48, padded(3)), {Kind::leaky_relu, 0.125F}))});
+}
+
+TEST_F(InnerIntegerLayers, ArithmeticBetweenBytes) {
+  const Shape shape{2, 16, 5, 8};
+  check({stored(real(shape, kUnsigned) + real(shape, kSigned)),
+         stored(real(shape, kSigned) * real({2, 16, 1, 1}, kUnsigned), kSigned),
+         quantise(input(shape, DType::f32, 5), kUnsigned), stored(input(shape, DType::f32, 5)), real(shape, kSigned),
+         stored(real(shape, kSigned, 16))});
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 source tools/setup/debian.sh
 
 debian_packages=(libstdc++-12-dev libexif-dev libfreetype-dev libgmock-dev libhwy-dev libjpeg62-turbo-dev libnghttp2-dev
-  libpng-dev libprotobuf-dev libpugixml-dev librhash-dev libwebp-dev libxxhash-dev libyaml-cpp-dev
+  libpng-dev libprotobuf-dev libpugixml-dev librhash-dev libwebp-dev libxxhash-dev libyaml-cpp-dev libzstd-dev
   nlohmann-json3-dev protobuf-compiler zlib1g-dev)
 
 download_debian_packages() {

@@ -7,7 +7,7 @@
 namespace anyfer::cuda {
 namespace {
 
-constexpr int kOldestArchitecture = 60, kTuring = 75, kHopper = 90;
+constexpr int kOldestArchitecture = 60, kConsumerPascal = 61, kTuring = 75, kHopper = 90;
 
 /// An earlier generation of GPU, whose kernels and limits a later one can be told to use.
 struct Generation {
@@ -16,7 +16,8 @@ struct Generation {
   int shared_bytes;
 };
 
-constexpr Generation kGenerations[] = {{"plain", 61, 48 << 10}, {"turing", 75, 64 << 10}, {"ampere", 80, 99 << 10}};
+constexpr Generation kGenerations[] = {
+    {"plain", kConsumerPascal, 48 << 10}, {"turing", 75, 64 << 10}, {"ampere", 80, 99 << 10}};
 
 void force_generation(Limits& limits, std::string_view name) {
   const auto* generation = std::ranges::find(kGenerations, name, &Generation::name);
@@ -49,6 +50,7 @@ bool is_small_turing(std::string_view name) {
 Limits limits_for_card(std::string_view name, Limits given, std::span<const int> built, std::string_view generation) {
   given.emulates_tensor_cores = given.architecture == kTuring && is_small_turing(name);
   if (!generation.empty()) force_generation(given, generation);
+  given.has_slow_halves = given.architecture == kConsumerPascal;
   given.architecture = newest_built(built, given.architecture);
   return given;
 }

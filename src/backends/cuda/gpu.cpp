@@ -1,5 +1,7 @@
 #include "backends/cuda/gpu.hpp"
 
+#include <zstd.h>
+
 #include <algorithm>
 #include <cstdlib>
 
@@ -63,8 +65,11 @@ CUfunction Gpu::function(const std::string& module, const std::string& name) {
   const std::scoped_lock lock(mutex_);
   for (const EmbeddedModule& embedded : embedded_modules()) {
     if (embedded.name != module || embedded.architecture != limits_.architecture || modules_.contains(module)) continue;
+    std::vector<std::byte> fatbin(ZSTD_getFrameContentSize(embedded.fatbin.data(), embedded.fatbin.size()));
+    if (ZSTD_decompress(fatbin.data(), fatbin.size(), embedded.fatbin.data(), embedded.fatbin.size()) != fatbin.size())
+      fail("the kernels in this program are damaged");
     CUmodule loaded = nullptr;
-    check(driver().cuModuleLoadData(&loaded, embedded.fatbin), "load the kernels");
+    check(driver().cuModuleLoadData(&loaded, fatbin.data()), "load the kernels");
     modules_[module] = loaded;
   }
   CUfunction function = nullptr;

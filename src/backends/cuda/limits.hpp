@@ -14,6 +14,7 @@ struct Limits {
   int multiprocessor_threads = 0;
   bool emulates_tensor_cores = false;
   bool lists_only_cheapest = false;  ///< Whether a family may leave out the offers that another of its own beats.
+  bool has_slow_halves = false;      ///< Compute capability 6.1 does f16 at a 64th of the rate of f32.
 
   bool has_tensor_cores() const { return architecture >= 75 && !emulates_tensor_cores; }
   bool has_tf32() const { return architecture >= 80; }

@@ -62,9 +62,7 @@ Tensor integer_reference(const Conv& conv, InputTensors inputs, const TensorType
         const double unit = 1.0 * integer.input.scale * integer.weight_scales.values<float>()[channel];
         float x = rounded(integer.sums, static_cast<float>(sum * unit + conv.bias.values<float>()[channel]));
         if (conv.residual == Residual::before_activation) x += residual.values<float>()[i];
-        x = integer.gate ? rounded(integer.gated, x) * integer.gate->rounded(evaluate_float(ScalarOp::sigmoid, x, 0))
-                         : conv.activation(x);
-        x = rounded(integer.activated, x);
+        x = conv.activated(x);
         return conv.residual == Residual::after_activation ? x + residual.values<float>()[i] : x;
       });
   return integer.output ? Quantise{*integer.output}.reference({&result, 1}, output) : result;
@@ -107,6 +105,13 @@ TensorType Conv::infer(InputTypes inputs) const {
     fail("the quantisation does not match the input {} and the weights {}", to_string(inputs[0]), to_string(filter));
   }
   return {integer->output ? integer->output->dtype : DType::f32, shape};
+}
+
+float Conv::activated(float x) const {
+  const IntegerConv& it = *integer;
+  const float gated = it.gated ? it.gated->rounded(x) : x;
+  const float y = it.gate ? gated * it.gate->rounded(evaluate_float(ScalarOp::sigmoid, x, 0)) : activation(x);
+  return it.activated ? it.activated->rounded(y) : y;
 }
 
 std::vector<int16_t> Conv::integer_filter(int64_t channel) const {

@@ -50,6 +50,8 @@ struct Conv {
   TensorType infer(InputTypes inputs) const;
   Tensor reference(InputTensors inputs, const TensorType& output) const;
 
+  /// Of an integer convolution: its activation, with the roundings in it and after it.
+  float activated(float x) const;
   /// Of an integer convolution: the weights of one output channel, in units of its scale.
   std::vector<int16_t> integer_filter(int64_t channel) const;
 

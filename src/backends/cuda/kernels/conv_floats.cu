@@ -47,6 +47,15 @@ class QuadLoader {
       const int in_row = static_cast<unsigned>(xs_[i] + source.tap.x) < width ? source.count : 0;
       return static_cast<unsigned>(ys_[i] + source.tap.y) < height ? in_row : 0;
     };
+    if (params_.has_input_quads && input.dtype == DType::f16) {
+#pragma unroll
+      for (int i = 0; i < kRows / 8; ++i) {
+        const auto* from = static_cast<const __half*>(input.data) + (offsets_[i] + within);
+        const auto halves = Halves<kQuad>::load_if(count_of(i) > 0, from);
+        quads.rows[i].x = __uint_as_float(halves.pairs[0]), quads.rows[i].y = __uint_as_float(halves.pairs[1]);
+      }
+      return;
+    }
     if (params_.has_input_quads) {
 #pragma unroll
       for (int i = 0; i < kRows / 8; ++i) {
@@ -68,6 +77,17 @@ class QuadLoader {
     };
     input.dtype == DType::f32 ? load_elements(static_cast<const float*>(input.data))
                               : load_elements(static_cast<const __half*>(input.data));
+  }
+
+  /// Quads of halves stay as they were loaded until their turn, so that nothing waits for them.
+  ANYFER_INLINE Quads<kRows, kColumns> widened(Quads<kRows, kColumns> quads) const {
+    if (!params_.has_input_quads || params_.input.dtype != DType::f16) return quads;
+#pragma unroll
+    for (int i = 0; i < kRows / 8; ++i) {
+      const Halves<kQuad> halves{{__float_as_uint(quads.rows[i].x), __float_as_uint(quads.rows[i].y)}};
+      quads.rows[i] = {halves[0], halves[1], halves[2], halves[3]};
+    }
+    return quads;
   }
 
  private:
@@ -203,15 +223,26 @@ ANYFER_INLINE void finish_quad(const FloatConv& params, Pixel at, int channel, i
     }
     return;
   }
-  const auto quad_in = [&](const Image& image) -> float4& {
-    return *reinterpret_cast<float4*>(static_cast<float*>(image.data) + (image.offset(at) + channel));
+  const auto load = [&](const Image& image) {
+    const int offset = image.offset(at) + channel;
+    if (image.dtype == DType::f32) return *reinterpret_cast<const float4*>(static_cast<float*>(image.data) + offset);
+    const auto halves = Halves<kQuad>::load(image.data, offset);
+    return float4{halves[0], halves[1], halves[2], halves[3]};
   };
-  const float4 residual = epilogue.residual_kind == Residual::none ? float4{} : quad_in(epilogue.residual);
+  const float4 residual = epilogue.residual_kind == Residual::none ? float4{} : load(epilogue.residual);
   const float extras[] = {residual.x, residual.y, residual.z, residual.w};
   const bool adds_first = epilogue.residual_kind == Residual::before_activation;
   for (int k = 0; k < kQuad; ++k)
     values[k] = epilogue.activation(adds_first ? values[k] + extras[k] : values[k]) + (adds_first ? 0 : extras[k]);
-  quad_in(epilogue.output) = {values[0], values[1], values[2], values[3]};
+  const Image& output = epilogue.output;
+  const int offset = output.offset(at) + channel;
+  if (output.dtype == DType::f32) {
+    *reinterpret_cast<float4*>(static_cast<float*>(output.data) + offset) = {values[0], values[1], values[2],
+                                                                             values[3]};
+  } else {
+    Halves<kQuad>::of(values).store(output.data, offset);
+    check_range(output.overflow, values);
+  }
 }
 
 template <int kRows, int kColumns, template <int, int> class Sums>
@@ -234,7 +265,7 @@ ANYFER_INLINE void convolve(const FloatConv& params) {
   Sums<kRows, kColumns> sums;
 #pragma unroll 1
   for (int step = part + sharing;; step += sharing) {
-    const Quads<kRows, kColumns> current = next;
+    const Quads<kRows, kColumns> current = loader.widened(next);
     if (step < params.steps) {
       loader.load_columns(next, step);
       loader.load_rows(next, step);

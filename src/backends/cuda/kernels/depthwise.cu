@@ -1,7 +1,7 @@
 // Depthwise convolution in tiles; params/depthwise.hpp gives the terms. The tile's input passes through the registers a
 // row at a time, and each row is added to all the output rows that it reaches.
 
-#include "backends/cuda/kernels/epilogue.cuh"
+#include "backends/cuda/kernels/bytes.cuh"
 #include "backends/cuda/params/depthwise.hpp"
 
 namespace anyfer::cuda {
@@ -11,16 +11,20 @@ using Pair = Halves<2>;
 
 /// The pixels of a rectangle in one image, for one pair of channels. An access takes one test of a bit and one
 /// multiply-add, which counts where there are few taps.
-template <int kColumns>
+template <int kColumns, class Element = __half>
 class Rectangle {
  public:
+  using Both = Stored<Element, 2>;
+
   struct Row {
-    __half* start;
+    Element* start;
     int stride;
     uint32_t columns;  ///< A bit for each that is inside the image.
 
-    ANYFER_INLINE Pair load(int x) const { return Pair::load_if((columns & 1 << x) != 0, start + int64_t{stride} * x); }
-    ANYFER_INLINE void store(int x, const Pair& pair) const {
+    ANYFER_INLINE Both load(int x, uint32_t outside = 0) const {
+      return Both::load_if((columns & 1 << x) != 0, start + int64_t{stride} * x, outside);
+    }
+    ANYFER_INLINE void store(int x, const Both& pair) const {
       pair.store_if((columns & 1 << x) != 0, start + int64_t{stride} * x);
     }
   };
@@ -28,7 +32,7 @@ class Rectangle {
   ANYFER_INLINE Rectangle(const Image& image, Pixel corner, int channel, bool exists)
       : image_(image),
         top_(corner.y),
-        start_(static_cast<__half*>(image.data) + static_cast<int>(image.offset(corner) + channel)) {
+        start_(static_cast<Element*>(image.data) + static_cast<int>(image.offset(corner) + channel)) {
     const auto below = [](int count) { return (1U << min(max(count, 0), kColumns)) - 1; };
     columns_ = exists ? below(image.size.x - corner.x) & ~below(-corner.x) : 0;
   }
@@ -41,7 +45,7 @@ class Rectangle {
  private:
   const Image& image_;
   int top_;
-  __half* start_;
+  Element* start_;
   uint32_t columns_;
 };
 
@@ -74,7 +78,39 @@ ANYFER_INLINE void finish_tile(const Epilogue& epilogue, Pixel corner, int chann
   watch.report(epilogue.output.overflow, exists);
 }
 
-template <int kSize, int kStride, int kRows, int kColumns>
+template <int kRows, int kColumns>
+ANYFER_INLINE void finish_integers(const TiledDepthwise& params, Pixel corner, int channel, bool exists,
+                                   const float2 (&sums)[kRows][kColumns], float2 scale, float2 bias) {
+  const Epilogue& epilogue = params.epilogue;
+  const Requantisation& integer = params.integer;
+  float numbers[2 * kRows * kColumns];
+  const auto for_each_pair = [&](const auto& visit) {
+#pragma unroll
+    for (int i = 0; i < kRows * kColumns; ++i) visit(numbers[2 * i], numbers[2 * i + 1], i / kColumns, i % kColumns);
+  };
+  for_each_pair([&](float& low, float& high, int y, int x) {
+    low = fmaf(sums[y][x].x, scale.x, bias.x), high = fmaf(sums[y][x].y, scale.y, bias.y);
+  });
+  requantise(numbers, epilogue.activation, integer, epilogue.residual_kind, [&] {
+    with_elements(epilogue.residual, [&]<class Element>(Element*) {
+      const Rectangle<kColumns, Element> residual(epilogue.residual, corner, channel, exists);
+      for_each_pair([&](float& low, float& high, int y, int x) {
+        const auto extra = residual.row(y).load(x);
+        low += number_in(extra, 0, integer.residual), high += number_in(extra, 1, integer.residual);
+      });
+    });
+  });
+  with_elements(epilogue.output, [&]<class Element>(Element*) {
+    const Rectangle<kColumns, Element> output(epilogue.output, corner, channel, exists);
+    InfinityWatch watch;
+    for_each_pair([&](float low, float high, int y, int x) {
+      output.row(y).store(x, packed<Element>({low, high}, integer.output, watch));
+    });
+    watch.report(epilogue.output.overflow, exists);
+  });
+}
+
+template <class Element, int kSize, int kStride, int kRows, int kColumns>
 ANYFER_INLINE void convolve(const TiledDepthwise& params) {
   constexpr int kHeight = (kRows - 1) * kStride + kSize, kWidth = (kColumns - 1) * kStride + kSize;
   constexpr int kRowsAhead = kHeight * kWidth <= 40 ? kHeight : kWidth <= 9 ? 3 : 2;  // Their loads are in flight.
@@ -85,7 +121,8 @@ ANYFER_INLINE void convolve(const TiledDepthwise& params) {
   number = !exists ? 0 : params.is_backwards ? params.threads - 1 - number : number;
   const int pair = params.pairs.take(number);
   const Pixel corner = params.tiles.pixel(number) * Pixel{1, kRows, kColumns};
-  const Rectangle<kWidth> input(params.input, corner * Pixel{1, kStride, kStride} + params.start, 2 * pair, exists);
+  const Rectangle<kWidth, Element> input(params.input, corner * Pixel{1, kStride, kStride} + params.start, 2 * pair,
+                                         exists);
 
   const float2* own_weights =
       static_cast<const float2*>(params.weights) + TiledDepthwise::first_weight(pair, kSize * kSize);
@@ -98,12 +135,16 @@ ANYFER_INLINE void convolve(const TiledDepthwise& params) {
   for (int y = 0; y < kEarlyWeightRows; ++y) load_weights(y);
   const float2 bias = __ldg(reinterpret_cast<const float2*>(params.epilogue.bias) + pair);
 #pragma unroll
-  for (int i = 0; i < kRows * kColumns; ++i) sums[i / kColumns][i % kColumns] = bias;
+  for (int i = 0; i < kRows * kColumns; ++i) sums[i / kColumns][i % kColumns] = kIsByte<Element> ? float2{} : bias;
+  const Rounding& bytes = params.integer.input;
+  float2 scale{};
+  if (kIsByte<Element>)
+    scale = __ldg(reinterpret_cast<const float2*>(params.epilogue.bias + params.integer.channels) + pair);
 
-  Pair loaded[kHeight][kWidth];
+  Stored<Element, 2> loaded[kHeight][kWidth];
   const auto load_row = [&](int y) {
 #pragma unroll
-    for (int x = 0; x < kWidth; ++x) loaded[y][x] = input.row(y).load(x);
+    for (int x = 0; x < kWidth; ++x) loaded[y][x] = input.row(y).load(x, kIsByte<Element> ? zero_points(bytes) : 0);
   };
   wait_for_inputs();
 #pragma unroll
@@ -112,7 +153,13 @@ ANYFER_INLINE void convolve(const TiledDepthwise& params) {
   for (int y = 0; y < kHeight; ++y) {
     float2 values[kWidth];
 #pragma unroll
-    for (int x = 0; x < kWidth; ++x) values[x] = __half22float2(loaded[y][x].pair(0));
+    for (int x = 0; x < kWidth; ++x) {
+      if constexpr (kIsByte<Element>) {
+        values[x] = {loaded[y][x].steps(0, bytes), loaded[y][x].steps(1, bytes)};
+      } else {
+        values[x] = __half22float2(loaded[y][x].pair(0));
+      }
+    }
     if (y + kRowsAhead < kHeight) load_row(y + kRowsAhead);
     if (y + kEarlyWeightRows < kSize) load_weights(y + kEarlyWeightRows);
 #pragma unroll
@@ -127,16 +174,25 @@ ANYFER_INLINE void convolve(const TiledDepthwise& params) {
       }
     }
   }
-  finish_tile(params.epilogue, corner, 2 * pair, exists, sums);
+  if constexpr (kIsByte<Element>) {
+    finish_integers(params, corner, 2 * pair, exists, sums, scale, bias);
+  } else {
+    finish_tile(params.epilogue, corner, 2 * pair, exists, sums);
+  }
 }
 
 }  // namespace
 
-#define ANYFER_DEFINE(size, stride, rows, columns, registers)                                 \
-  extern "C" __global__ void __maxnreg__(registers)                                           \
-      depthwise_##size##s##stride##_##rows##x##columns(ANYFER_PARAMS TiledDepthwise params) { \
-    convolve<size, stride, rows, columns>(params);                                            \
+#define ANYFER_DEFINE_WITH(Element, suffix, size, stride, rows, columns, registers)                   \
+  extern "C" __global__ void __maxnreg__(registers)                                                   \
+      depthwise_##size##s##stride##_##rows##x##columns##suffix(ANYFER_PARAMS TiledDepthwise params) { \
+    convolve<Element, size, stride, rows, columns>(params);                                           \
   }
+#define ANYFER_DEFINE(...) ANYFER_DEFINE_WITH(__half, , __VA_ARGS__)
 ANYFER_DEPTHWISE_TILES(ANYFER_DEFINE)
+#if __CUDA_ARCH__ >= 750
+#define ANYFER_DEFINE_BYTES(...) ANYFER_DEFINE_WITH(uint8_t, _i8, __VA_ARGS__)
+ANYFER_BYTE_DEPTHWISE_TILES(ANYFER_DEFINE_BYTES)
+#endif
 
 }  // namespace anyfer::cuda

@@ -13,10 +13,11 @@ ANYFER_INLINE void fill_row_table(const TiledConv& conv) {
 }
 
 /// The last threads do it, as the first have other tables to fill.
+template <bool kHasBorders = false>
 ANYFER_INLINE void fill_tile_table(const TiledConv& conv, int first_tile, int tiles, int threads) {
 #pragma unroll 1
   for (int turn = threads - 1 - static_cast<int>(threadIdx.x); turn >= 0 && turn < tiles; turn += threads) {
-    shared<TileEntry>(conv.tiles_at)[turn] = conv.tile_entry(first_tile + turn * conv.tile_stride.value);
+    shared<TileEntry>(conv.tiles_at)[turn] = conv.tile_entry<kHasBorders>(first_tile + turn * conv.tile_stride.value);
   }
 }
 
@@ -25,7 +26,45 @@ struct Columns {
   int first;  ///< In the output image.
   int count;  ///< Of those that exist; it may be beyond the warp's.
   const float* bias;
+  int in_table = 0;         ///< Of the block's scales, for an integer convolution.
+  bool has_borders = true;  ///< Not for the second convolution of a chain.
 };
+
+/// The thread's pixel among eight rows.
+struct TileRow {
+  uint32_t output, residual;
+  int channels;  ///< To be stored: none where the pixel lies outside the image.
+
+  ANYFER_INLINE TileRow(const TiledConv& conv, const Columns& columns, int turn, int first_row) {
+    const Spot tile = shared<TileEntry>(conv.tiles_at)[turn].spot;
+    const Spot row = shared<Spot>(conv.rows_at)[first_row + threadIdx.x % kWarpThreads / 4];
+    output = tile.output + row.output + columns.first;
+    residual = tile.residual + row.residual + columns.first;
+    channels = tile.has(row) ? columns.count : 0;
+  }
+
+  ANYFER_INLINE const __half* residual_at(const Epilogue& epilogue, int channel) const {
+    return static_cast<const __half*>(epilogue.residual.data) + residual + channel;
+  }
+
+  template <int kRun>
+  ANYFER_INLINE Halves<kRun> load_residual(const Epilogue& epilogue, int channel) const {
+    return Halves<kRun>::load_if(channel < channels, residual_at(epilogue, channel));
+  }
+};
+
+/// Calls finish(output offset, residual offset, sum) for each sum that exists. The sums go to local memory, which keeps
+/// this rare path short.
+template <int kCount, class Finish>
+ANYFER_INLINE void for_each_element(const float (&sums)[kCount], const TiledConv& conv, const Columns& columns,
+                                    int turn, int first_row, const Finish& finish) {
+#pragma unroll 1
+  for (int i = 0; i < kCount; ++i) {
+    const TileRow row(conv, columns, turn, first_row + i / 2 % 2 * 8);
+    const int channel = channel_of_column(2 * kCount, i / 4 * 8 + threadIdx.x % 4 * 2 + i % 2);
+    if (channel < row.channels) finish(row.output + channel, row.residual + channel, sums[i]);
+  }
+}
 
 /// Sums on their way from the bias to the output.
 ///
@@ -39,7 +78,7 @@ class Fragment : public Sums<kColumns> {
   ANYFER_INLINE void begin(const TiledConv& conv, const Columns& columns, int turn, int first_row) {
     this->start_at(columns.bias);
     if (conv.epilogue.residual_kind == Residual::none || !conv.epilogue.is_vectorised) return;
-    const Row rows[] = {{conv, columns, turn, first_row}, {conv, columns, turn, first_row + 8}};
+    const TileRow rows[] = {{conv, columns, turn, first_row}, {conv, columns, turn, first_row + 8}};
     Base::for_each_run([&]<int kPiece, int kRun>(int channel, int half) {
       if constexpr (kHoldsResidual) {
         held_[kPiece][half].set_front(rows[half].template load_residual<kRun>(conv.epilogue, channel));
@@ -54,7 +93,7 @@ class Fragment : public Sums<kColumns> {
   ANYFER_INLINE void finish_vectors(const TiledConv& conv, const Columns& columns, int turn, int first_row,
                                     const Await& await_sums) {
     const Epilogue& epilogue = conv.epilogue;
-    const Row rows[] = {{conv, columns, turn, first_row}, {conv, columns, turn, first_row + 8}};
+    const TileRow rows[] = {{conv, columns, turn, first_row}, {conv, columns, turn, first_row + 8}};
     __half* const outputs[] = {static_cast<__half*>(epilogue.output.data) + rows[0].output,
                                static_cast<__half*>(epilogue.output.data) + rows[1].output};
     await_sums();
@@ -99,50 +138,24 @@ class Fragment : public Sums<kColumns> {
 #pragma unroll
     for (int i = 0; i < kColumns / 4; ++i) watches[i % 2].see(Halves<2>{factors[i / 4][i % 4]});
     for (int half = 0; half < 2; ++half)
-      watches[half].report(conv.epilogue.output.overflow, Row(conv, columns, turn, first_row + 8 * half).channels > 0);
+      watches[half].report(conv.epilogue.output.overflow,
+                           TileRow(conv, columns, turn, first_row + 8 * half).channels > 0);
   }
 
   /// For any epilogue.
   ANYFER_INLINE void finish(const TiledConv& conv, const Columns& columns, int turn, int first_row) {
     if (conv.epilogue.is_vectorised) return finish_vectors(conv, columns, turn, first_row, [] {});
-    float spilled[kColumns / 2];  // In local memory, which keeps this rare path short.
+    float spilled[kColumns / 2];
 #pragma unroll
     for (int i = 0; i < kColumns / 2; ++i) spilled[i] = Base::copy_of(this->sums[i]);
-#pragma unroll 1
-    for (int i = 0; i < kColumns / 2; ++i) {
-      const Row row(conv, columns, turn, first_row + i / 2 % 2 * 8);
-      const int channel = channel_of_column(kColumns, i / 4 * 8 + threadIdx.x % 4 * 2 + i % 2);
-      if (channel < row.channels)
-        finish_element(conv.epilogue, row.output + channel, row.residual + channel, spilled[i]);
-    }
+    for_each_element(spilled, conv, columns, turn, first_row, [&](int output, int residual, float sum) {
+      finish_element(conv.epilogue, output, residual, sum);
+    });
   }
 
  private:
-  /// The thread's pixel among eight rows.
-  struct Row {
-    uint32_t output, residual;
-    int channels;  ///< To be stored: none where the pixel lies outside the image.
-
-    ANYFER_INLINE Row(const TiledConv& conv, const Columns& columns, int turn, int first_row) {
-      const Spot tile = shared<TileEntry>(conv.tiles_at)[turn].spot;
-      const Spot row = shared<Spot>(conv.rows_at)[first_row + threadIdx.x % kWarpThreads / 4];
-      output = tile.output + row.output + columns.first;
-      residual = tile.residual + row.residual + columns.first;
-      channels = tile.has(row) ? columns.count : 0;
-    }
-
-    ANYFER_INLINE const __half* residual_at(const Epilogue& epilogue, int channel) const {
-      return static_cast<const __half*>(epilogue.residual.data) + residual + channel;
-    }
-
-    template <int kRun>
-    ANYFER_INLINE Halves<kRun> load_residual(const Epilogue& epilogue, int channel) const {
-      return Halves<kRun>::load_if(channel < channels, residual_at(epilogue, channel));
-    }
-  };
-
   template <int kPiece, int kRun>
-  ANYFER_INLINE Halves<kRun> residual(const Epilogue& epilogue, const Row& row, int channel, int half) const {
+  ANYFER_INLINE Halves<kRun> residual(const Epilogue& epilogue, const TileRow& row, int channel, int half) const {
     if constexpr (kHoldsResidual) {
       return held_[kPiece][half].template front<kRun>();
     } else {

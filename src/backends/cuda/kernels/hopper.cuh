@@ -92,6 +92,12 @@ ANYFER_INLINE void pin(float (&sums)[kCount]) {
   for (float& sum : sums) asm volatile("" : "+f"(sum)::"memory");
 }
 
+template <int kCount>
+ANYFER_INLINE void pin(int (&sums)[kCount]) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) asm volatile("" : "+r"(sums[i])::"memory");
+}
+
 // The instruction names every register of the sums, so its text and its operands are built up 16 columns at a time.
 #define ANYFER_SUMS_16 "%2, %3, %4, %5, %6, %7, %8, %9"
 #define ANYFER_SUMS_32 ANYFER_SUMS_16 ", %10, %11, %12, %13, %14, %15, %16, %17"
@@ -109,24 +115,29 @@ ANYFER_INLINE void pin(float (&sums)[kCount]) {
 #define ANYFER_SUMS_224 ANYFER_SUMS_208 ", %106, %107, %108, %109, %110, %111, %112, %113"
 #define ANYFER_SUMS_240 ANYFER_SUMS_224 ", %114, %115, %116, %117, %118, %119, %120, %121"
 #define ANYFER_SUMS_256 ANYFER_SUMS_240 ", %122, %123, %124, %125, %126, %127, %128, %129"
-#define ANYFER_TIE_16(s) \
-  "+f"((s)[0]), "+f"((s)[1]), "+f"((s)[2]), "+f"((s)[3]), "+f"((s)[4]), "+f"((s)[5]), "+f"((s)[6]), "+f"((s)[7])
-#define ANYFER_TIE_32(s) ANYFER_TIE_16(s), ANYFER_TIE_16((s) + 8)
-#define ANYFER_TIE_48(s) ANYFER_TIE_32(s), ANYFER_TIE_16((s) + 16)
-#define ANYFER_TIE_64(s) ANYFER_TIE_32(s), ANYFER_TIE_32((s) + 16)
-#define ANYFER_TIE_80(s) ANYFER_TIE_64(s), ANYFER_TIE_16((s) + 32)
-#define ANYFER_TIE_96(s) ANYFER_TIE_64(s), ANYFER_TIE_32((s) + 32)
-#define ANYFER_TIE_128(s) ANYFER_TIE_64(s), ANYFER_TIE_64((s) + 32)
-#define ANYFER_TIE_192(s) ANYFER_TIE_128(s), ANYFER_TIE_64((s) + 64)
-#define ANYFER_TIE_256(s) ANYFER_TIE_128(s), ANYFER_TIE_128((s) + 64)
+#define ANYFER_TIE_16(c, s) c((s)[0]), c((s)[1]), c((s)[2]), c((s)[3]), c((s)[4]), c((s)[5]), c((s)[6]), c((s)[7])
+#define ANYFER_TIE_32(c, s) ANYFER_TIE_16(c, s), ANYFER_TIE_16(c, (s) + 8)
+#define ANYFER_TIE_48(c, s) ANYFER_TIE_32(c, s), ANYFER_TIE_16(c, (s) + 16)
+#define ANYFER_TIE_64(c, s) ANYFER_TIE_32(c, s), ANYFER_TIE_32(c, (s) + 16)
+#define ANYFER_TIE_80(c, s) ANYFER_TIE_64(c, s), ANYFER_TIE_16(c, (s) + 32)
+#define ANYFER_TIE_96(c, s) ANYFER_TIE_64(c, s), ANYFER_TIE_32(c, (s) + 32)
+#define ANYFER_TIE_128(c, s) ANYFER_TIE_64(c, s), ANYFER_TIE_64(c, (s) + 32)
+#define ANYFER_TIE_192(c, s) ANYFER_TIE_128(c, s), ANYFER_TIE_64(c, (s) + 64)
+#define ANYFER_TIE_256(c, s) ANYFER_TIE_128(c, s), ANYFER_TIE_128(c, (s) + 64)
 
-/// Defines start_product: sums[64 x columns] += a[64 x 16] * transposed(b[columns x 16]), by a whole warpgroup.
-#define ANYFER_DEFINE_PRODUCT(columns)                                                                  \
-  ANYFER_INLINE void start_product(float (&sums)[(columns) / 2], Descriptor a, Descriptor b) {          \
-    uint64_t left = a.bits(), right = b.bits();                                                         \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32.f16.f16 {" ANYFER_SUMS_##columns \
-                 "}, %0, %1, 1, 1, 1, 0, 0;"                                                            \
-                 : "+l"(left), "+l"(right), ANYFER_TIE_##columns(sums));                                \
+/// Defines start_product: sums[64 x columns] += a[64 x 16] * transposed(b[columns x 16]), by a whole warpgroup. For
+/// integer sums the depth is 32, of unsigned bytes in `a` and signed ones in `b`.
+#define ANYFER_DEFINE_PRODUCT(columns)                                                                                \
+  ANYFER_INLINE void start_product(float (&sums)[(columns) / 2], Descriptor a, Descriptor b) {                        \
+    uint64_t left = a.bits(), right = b.bits();                                                                       \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32.f16.f16 {" ANYFER_SUMS_##columns               \
+                 "}, %0, %1, 1, 1, 1, 0, 0;"                                                                          \
+                 : "+l"(left), "+l"(right), ANYFER_TIE_##columns("+f", sums));                                        \
+  }                                                                                                                   \
+  ANYFER_INLINE void start_product(int (&sums)[(columns) / 2], Descriptor a, Descriptor b) {                          \
+    uint64_t left = a.bits(), right = b.bits();                                                                       \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k32.s32.u8.s8 {" ANYFER_SUMS_##columns "}, %0, %1, 1;" \
+                 : "+l"(left), "+l"(right), ANYFER_TIE_##columns("+r", sums));                                        \
   }
 
 /// The same with `a` in registers, laid out as for mma.sync. They are the operands after the sums.
@@ -139,7 +150,14 @@ ANYFER_INLINE void pin(float (&sums)[kCount]) {
     uint64_t unused = 0, right = b.bits();                                                               \
     asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32.f16.f16 {" ANYFER_SUMS_##columns  \
                  "}, {" ANYFER_LEFT_##columns "}, %1, 1, 1, 1, 0;"                                       \
-                 : "+l"(unused), "+l"(right), ANYFER_TIE_##columns(sums)                                 \
+                 : "+l"(unused), "+l"(right), ANYFER_TIE_##columns("+f", sums)                           \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]));                                          \
+  }                                                                                                      \
+  ANYFER_INLINE void start_product(int (&sums)[(columns) / 2], const uint32_t (&a)[4], Descriptor b) {   \
+    uint64_t unused = 0, right = b.bits();                                                               \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k32.s32.u8.s8 {" ANYFER_SUMS_##columns    \
+                 "}, {" ANYFER_LEFT_##columns "}, %1, 1;"                                                \
+                 : "+l"(unused), "+l"(right), ANYFER_TIE_##columns("+r", sums)                           \
                  : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]));                                          \
   }
 

@@ -30,6 +30,21 @@ ANYFER_INLINE void multiply(float* sums, const uint32_t (&a)[4], uint32_t b_top,
 #endif
 }
 
+/// The same with a depth of 32, of unsigned bytes in `a` and signed ones in `b`.
+ANYFER_INLINE void multiply(int* sums, const uint32_t (&a)[4], uint32_t b_top, uint32_t b_bottom) {
+#if __CUDA_ARCH__ >= 800
+  asm("mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b_top), "r"(b_bottom));
+#else
+  for (int i = 0; i < 4; ++i) {
+    asm("mma.sync.aligned.m8n8k16.row.col.s32.u8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
+        : "+r"(sums[i % 2 * 2]), "+r"(sums[i % 2 * 2 + 1])
+        : "r"(a[i]), "r"(i < 2 ? b_top : b_bottom));
+  }
+#endif
+}
+
 /// Starts to copy a vector to a byte offset in shared memory, or to write zeros there. The condition is a predicate
 /// instead of a branch.
 ANYFER_INLINE void copy_vector_if(bool condition, int to, const void* from, bool is_wanted) {
@@ -54,6 +69,16 @@ ANYFER_INLINE void copy_pair(int to, const void* from, bool is_wanted) {
                "l"(__cvta_generic_to_global(from)), "r"(is_wanted ? 4 : 0));
 #else
   *shared<uint32_t>(to) = is_wanted ? *static_cast<const uint32_t*>(from) : 0;
+#endif
+}
+
+/// Like copy_vector, for half of one.
+ANYFER_INLINE void copy_half_vector(int to, const void* from, bool is_wanted) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 8, %2;" ::"r"(shared_address(to)),
+               "l"(__cvta_generic_to_global(from)), "r"(is_wanted ? 8 : 0));
+#else
+  *shared<uint2>(to) = is_wanted ? __ldcg(static_cast<const uint2*>(from)) : uint2{};
 #endif
 }
 

@@ -1,5 +1,6 @@
 // Interpreters for elementwise programs, and copies.
 
+#include "backends/cuda/kernels/bytes.cuh"
 #include "backends/cuda/kernels/elements.cuh"
 #include "backends/cuda/params/elementwise.hpp"
 
@@ -16,10 +17,17 @@ class RawRun {
   /// Reads `count` elements that are `stride` apart, or a whole vector.
   ANYFER_INLINE void load(const Strided& operand, int offset, int stride, int count, bool is_vector) {
     const bool is_wide = operand.dtype == DType::f32;
-    const int size = is_wide ? 4 : 2;
+    const int size = size_of(operand.dtype);
     const char* from = static_cast<const char*>(operand.data) + int64_t{offset} * size;
     uint32_t* words = words_;
-    if (is_vector && is_wide) {
+    if (size == 1 && is_vector) {
+      asm volatile("ld.global.b32 %0, [%1];" : "+r"(words[0]) : "l"(from));
+    } else if (size == 1) {
+#pragma unroll
+      for (int i = 0; i < kFloatRun; ++i, from += stride) {
+        if (i < count) asm volatile("ld.global.u8 %0, [%1];" : "+r"(words[i]) : "l"(from));
+      }
+    } else if (is_vector && is_wide) {
       asm volatile("ld.global.v4.b32 {%0, %1, %2, %3}, [%4];"
                    : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3])
                    : "l"(from));
@@ -39,6 +47,11 @@ class RawRun {
       return {__uint_as_float(words_[0]), __uint_as_float(words_[1]), __uint_as_float(words_[2]),
               __uint_as_float(words_[3])};
     }
+    if (dtype != DType::f16) {
+      const Bytes<kFloatRun> bytes{{words_[0] | words_[1] << 8 | words_[2] << 16 | words_[3] << 24}};
+      const Rounding whole = Rounding::of_integers(dtype);
+      return {bytes.steps(0, whole), bytes.steps(1, whole), bytes.steps(2, whole), bytes.steps(3, whole)};
+    }
     const Halves<kFloatRun> halves{
         {is_vector ? words_[0] : words_[0] | words_[1] << 16, is_vector ? words_[1] : words_[2] | words_[3] << 16}};
     return {halves[0], halves[1], halves[2], halves[3]};
@@ -50,7 +63,14 @@ class RawRun {
 
 ANYFER_INLINE void store_run(const Elementwise& params, int offset, int count, const Run& run) {
   const Strided& output = params.output;
-  if ((params.vector_mask & 1) == 0) {
+  if (size_of(output.dtype) == 1) {
+    const auto bytes = Bytes<kFloatRun>::cast_of(run.values);
+    uint8_t* to = static_cast<uint8_t*>(output.data) + offset;
+    bytes.store_if(params.vector_mask & 1, to);
+    for (int i = 0; i < kFloatRun; ++i) {
+      if ((params.vector_mask & 1) == 0 && i < count) to[i * output.strides[0]] = bytes.words[0] >> 8 * i;
+    }
+  } else if ((params.vector_mask & 1) == 0) {
     for (int i = 0; i < kFloatRun; ++i) {
       if (i < count) store_float(output, offset + i * output.strides[0], run.values[i]);
     }
@@ -85,6 +105,9 @@ ANYFER_INLINE Run interpret(const Program& program) {
       case ScalarOp::sub: each([](float x, float y) { return x - y; }); break;
       case ScalarOp::mul: each([](float x, float y) { return x * y; }); break;
       case ScalarOp::div: each([](float x, float y) { return x / y; }); break;
+      case ScalarOp::round: each([](float x, float) { return evaluate_float(ScalarOp::round, x, 0); }); break;
+      case ScalarOp::min: each([](float x, float y) { return evaluate_float(ScalarOp::min, x, y); }); break;
+      case ScalarOp::max: each([](float x, float y) { return evaluate_float(ScalarOp::max, x, y); }); break;
       case ScalarOp::sigmoid: each([](float x, float) { return __fdividef(1, 1 + __expf(-x)); }); break;
       default: each([&](float x, float y) { return evaluate_rare(instruction.op, x, y); });
     }
@@ -92,6 +115,19 @@ ANYFER_INLINE Run interpret(const Program& program) {
     slot(program.inputs + index) = result;
   }
   return result;
+}
+
+template <class Change>
+ANYFER_INLINE void copy_changed(const VectorCopy& params, const Change& change) {
+  const Index index = params.loop.index(thread_number());
+  const int from = params.input.offset(index), to = params.output.offset(index);
+  wait_for_inputs();
+  if (thread_number() >= params.loop.count) return;
+  const uint4 vector = change(static_cast<const uint4*>(params.input.data)[from]);
+#pragma unroll
+  for (int i = 0; i < kMaxRepeats; ++i) {
+    if (i < params.repeats) static_cast<uint4*>(params.output.data)[to + params.repeat_offsets[i]] = vector;
+  }
 }
 
 }  // namespace
@@ -159,15 +195,19 @@ ANYFER_KERNEL(kElementwiseThreads) pointwise_scalars(ANYFER_PARAMS Elementwise p
 }
 
 ANYFER_KERNEL(kElementwiseThreads) copy_vectors(ANYFER_PARAMS VectorCopy params) {
-  const Index index = params.loop.index(thread_number());
-  const int from = params.input.offset(index), to = params.output.offset(index);
-  wait_for_inputs();
-  if (thread_number() >= params.loop.count) return;
-  const uint4 vector = static_cast<const uint4*>(params.input.data)[from];
-#pragma unroll
-  for (int i = 0; i < kMaxRepeats; ++i) {
-    if (i < params.repeats) static_cast<uint4*>(params.output.data)[to + params.repeat_offsets[i]] = vector;
-  }
+  copy_changed(params, [](uint4 vector) { return vector; });
+}
+
+ANYFER_KERNEL(kElementwiseThreads) look_up_bytes(ANYFER_PARAMS ByteLookup params) {
+  if (threadIdx.x < sizeof params.table / 4) shared<uint32_t>()[threadIdx.x] = params.table[threadIdx.x];
+  __syncthreads();
+  const auto look_up = [](uint32_t word) {
+    uint32_t found = 0;
+    for (int shift = 0; shift < 32; shift += 8) found |= shared<uint8_t>()[word >> shift & 0xFF] << shift;
+    return found;
+  };
+  copy_changed(params.copy,
+               [&](uint4 it) { return uint4{look_up(it.x), look_up(it.y), look_up(it.z), look_up(it.w)}; });
 }
 
 }  // namespace anyfer::cuda

@@ -1,7 +1,8 @@
-// The usual elementwise programs of floats, on runs of eight elements that stay in registers. Registers cannot be
-// indexed at run time, so each step branches to its operand and to its operation; all threads go the same way.
+// The usual elementwise programs of floats, which may start and end with casts of bytes, on runs of eight elements that
+// stay in registers. Registers cannot be indexed at run time, so each step branches to its operand and to its
+// operation; all threads go the same way.
 
-#include "backends/cuda/kernels/common.cuh"
+#include "backends/cuda/kernels/bytes.cuh"
 #include "backends/cuda/params/elementwise.hpp"
 
 namespace anyfer::cuda {
@@ -58,9 +59,13 @@ ANYFER_INLINE void load_bits(Eight& run, const RunOperand& operand, int offset) 
     const float4 four = *static_cast<const float4*>(from);
     run.at[first] = four.x, run.at[first + 1] = four.y, run.at[first + 2] = four.z, run.at[first + 3] = four.w;
   };
-  if (operand.repeats) {
-    run.at[0] = operand.is_half ? __uint_as_float(*halves) : *floats;
-  } else if (operand.is_half) {
+  if (size_of(operand.dtype) == 1) {
+    const auto* bytes = static_cast<const uint8_t*>(operand.data) + offset;
+    const float2 words = operand.repeats ? float2{__uint_as_float(*bytes)} : *reinterpret_cast<const float2*>(bytes);
+    run.at[0] = words.x, run.at[1] = words.y;
+  } else if (operand.repeats) {
+    run.at[0] = operand.dtype == DType::f16 ? __uint_as_float(*halves) : *floats;
+  } else if (operand.dtype == DType::f16) {
     load_four(0, halves);
   } else {
     load_four(0, floats);
@@ -69,7 +74,10 @@ ANYFER_INLINE void load_bits(Eight& run, const RunOperand& operand, int offset) 
 }
 
 ANYFER_INLINE void widen(Eight& run, const RunOperand& operand) {
-  if (operand.is_half) {
+  if (size_of(operand.dtype) == 1) {
+    const Bytes<kVectorHalves> bytes{{__float_as_uint(run.at[0]), __float_as_uint(run.at[1])}};
+    for (int i = 0; i < kVectorHalves; ++i) run.at[i] = bytes.steps(i, Rounding::of_integers(operand.dtype));
+  } else if (operand.dtype == DType::f16) {
     Vector halves;
     for (int i = 0; i < kVectorHalves / 2; ++i) halves.pairs[i] = __float_as_uint(run.at[i]);
     for (int i = 0; i < kVectorHalves; ++i) run.at[i] = halves[i];
@@ -93,6 +101,7 @@ ANYFER_INLINE void apply(const MachineStep& step, Eight& accumulator, const Eigh
     case max: exactly.operator()<max>(); break;
     case neg: exactly.operator()<neg>(); break;
     case abs: exactly.operator()<abs>(); break;
+    case round: exactly.operator()<round>(); break;
     case sqrt: exactly.operator()<sqrt>(); break;
     case exp: exactly.operator()<exp>(); break;
     case tanh: exactly.operator()<tanh>(); break;
@@ -108,7 +117,11 @@ ANYFER_INLINE void apply(const MachineStep& step, Eight& accumulator, const Eigh
 
 ANYFER_INLINE void store_result(const VectorProgram& params, const RunPlace& place, const Eight& result) {
   const int offset = place.offset(params.output);
-  if (params.output.is_half) {
+  if (size_of(params.output.dtype) == 1) {
+    Bytes<kVectorHalves>::cast_of(result.at).store_if(true, static_cast<uint8_t*>(params.output.data) + offset);
+    return;
+  }
+  if (params.output.dtype == DType::f16) {
     Vector::of(result.at).store(params.output.data, offset);
     return check_range(params.overflow, result.at);
   }
@@ -132,6 +145,17 @@ ANYFER_KERNEL(kElementwiseThreads) pointwise_pairs(ANYFER_PARAMS VectorProgram p
   for (int i = 0; i < kVectorHalves; ++i) results[i] = adds ? first[i] + second[i] : first[i] * second[i];
   Vector::of(results).store(params.output.data, place.offset(params.output));
   check_range(params.overflow, results);
+}
+
+ANYFER_KERNEL(kElementwiseThreads) quantise_vectors(ANYFER_PARAMS VectorProgram params) {
+  const RunPlace place(params);
+  wait_for_inputs();
+  if (thread_number() >= params.runs) return;
+  Eight run{};
+  load_bits(run, params.inputs[0], place.offset(params.inputs[0]));
+  widen(run, params.inputs[0]);
+  Bytes<kVectorHalves>::of(run.at, params.rounding)
+      .store_if(true, static_cast<uint8_t*>(params.output.data) + place.offset(params.output));
 }
 
 ANYFER_KERNEL(kElementwiseThreads, 6) pointwise_vectors(ANYFER_PARAMS VectorProgram params) {

@@ -8,14 +8,14 @@ namespace anyfer::cuda {
 /// A thread's share of a warp's 16 x kColumns sums. mma.sync and wgmma lay it out alike: sums[4j + 2h + e] is row
 /// lane / 4 + 8h and column 8j + 2 (lane % 4) + e. Through channel_of_column, the thread has in each half h and each
 /// piece of the columns a run of neighbouring channels.
-template <int kColumns>
+template <int kColumns, class Sum = float>
 struct Sums {
   static constexpr int kPieces = (kColumns + 31) / 32;
-  float sums[kColumns / 2];
+  Sum sums[kColumns / 2];
 
   ANYFER_INLINE void clear() {
 #pragma unroll
-    for (float& sum : sums) sum = 0;
+    for (Sum& sum : sums) sum = 0;
   }
 
   ANYFER_INLINE void start_at(const float* bias) {
@@ -28,7 +28,7 @@ struct Sums {
   }
 
   /// Element `index` of a run.
-  ANYFER_INLINE float& sum(int piece, int half, int index) {
+  ANYFER_INLINE Sum& sum(int piece, int half, int index) {
     return sums[16 * piece + index / 2 * 4 + 2 * half + index % 2];
   }
 

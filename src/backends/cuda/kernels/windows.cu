@@ -1,7 +1,7 @@
 // Depthwise convolution and pooling. Neighbouring threads take neighbouring channels, and the cache serves the overlap
 // between windows.
 
-#include "backends/cuda/kernels/epilogue.cuh"
+#include "backends/cuda/kernels/bytes.cuh"
 #include "backends/cuda/params/windows.hpp"
 
 namespace anyfer::cuda {
@@ -37,18 +37,27 @@ ANYFER_INLINE void for_each_tap(const ChannelWindow& params, const Place& place,
   }
 }
 
-/// Waits for the inputs, and calls visit(tap, its vector), with `outside` for each pair beyond the image. A kSize that
+/// Waits for the inputs, and calls visit(tap, its vector), with `outside` for each word beyond the image. Bytes
+/// come as their steps. A kSize that
 /// is not 0 is that of a square window, whose addresses are then ready beforehand and whose loads are all in flight at
 /// once.
-template <int kSize, class Visit>
+template <int kSize, class Element = __half, class Visit>
 ANYFER_INLINE void for_each_vector(const ChannelWindow& params, const Place& place, uint32_t outside,
                                    const Visit& visit) {
   const Image& input = params.input;
-  const auto* data = static_cast<const __half*>(input.data);
+  const auto* data = static_cast<const Element*>(input.data);
+  using Run = Stored<Element, kVectorHalves>;
+  const auto halves = [&](const Run& run) {
+    if constexpr (kIsByte<Element>) {
+      return run.steps(params.integer.input);
+    } else {
+      return run;
+    }
+  };
   if constexpr (kSize == 0) {
     wait_for_inputs();
     for_each_tap(params, place, [&](int tap, bool is_inside, uint32_t offset) {
-      visit(tap, Vector::load_if(is_inside, data + offset, outside));
+      visit(tap, halves(Run::load_if(is_inside, data + offset, outside)));
     });
   } else {
     const Pixel first = params.sliding.first_tap(place.output), dilation = params.sliding.dilation;
@@ -60,38 +69,62 @@ ANYFER_INLINE void for_each_vector(const ChannelWindow& params, const Place& pla
       columns[i] = input.offset(column), has_column[i] = column.is_inside(input.size);
     }
     wait_for_inputs();
-    Vector vectors[kSize * kSize];
+    Run vectors[kSize * kSize];
 #pragma unroll
     for (int tap = 0; tap < kSize * kSize; ++tap) {
       const int y = tap / kSize, x = tap % kSize;
-      vectors[tap] = Vector::load_if(has_row[y] && has_column[x], data + (rows[y] + columns[x]), outside);
+      vectors[tap] = Run::load_if(has_row[y] && has_column[x], data + (rows[y] + columns[x]), outside);
     }
 #pragma unroll
-    for (int tap = 0; tap < kSize * kSize; ++tap) visit(tap, vectors[tap]);
+    for (int tap = 0; tap < kSize * kSize; ++tap) visit(tap, halves(vectors[tap]));
   }
 }
 
-ANYFER_INLINE __half* output_at(const ChannelWindow& params, const Place& place) {
+template <class Element = __half>
+ANYFER_INLINE Element* output_at(const ChannelWindow& params, const Place& place) {
   const Image& output = params.epilogue.output;
-  return static_cast<__half*>(output.data) + (output.offset(place.output) + place.channel);
+  return static_cast<Element*>(output.data) + (output.offset(place.output) + place.channel);
 }
 
-template <int kSize>
+ANYFER_INLINE void finish_integers(const ChannelWindow& params, const Place& place, float (&sums)[kVectorHalves]) {
+  const Epilogue& epilogue = params.epilogue;
+  const Requantisation& integer = params.integer;
+  float biases[kVectorHalves], scales[kVectorHalves];
+  load_constants(biases, epilogue.bias + place.channel);
+  load_constants(scales, epilogue.bias + integer.channels + place.channel);
+  for (int i = 0; i < kVectorHalves; ++i) sums[i] = fmaf(sums[i], scales[i], biases[i]);
+  requantise(sums, epilogue.activation, integer, epilogue.residual_kind, [&] {
+    with_elements(epilogue.residual, [&]<class Element>(const Element* data) {
+      const auto run = Stored<Element, kVectorHalves>::load_if(
+          place.exists, data + (epilogue.residual.offset(place.output) + place.channel));
+      for (int i = 0; i < kVectorHalves; ++i) sums[i] += number_in(run, i, integer.residual);
+    });
+  });
+  with_elements(epilogue.output, [&]<class Element>(Element*) {
+    InfinityWatch watch;
+    packed<Element>(sums, integer.output, watch).store_if(place.exists, output_at<Element>(params, place));
+    watch.report(epilogue.output.overflow, place.exists);
+  });
+}
+
+template <int kSize, class Element>
 ANYFER_INLINE void convolve_vector(const ChannelWindow& params) {
   const Place place(params, kVectorHalves);
   const Epilogue& epilogue = params.epilogue;
   const auto* weights = static_cast<const uint4*>(params.weights) + place.channel / kVectorHalves;
-  float sums[kVectorHalves];
-  load_constants(sums, epilogue.bias + place.channel);
+  float sums[kVectorHalves] = {};
+  if (!kIsByte<Element>) load_constants(sums, epilogue.bias + place.channel);
   constexpr int kHeldTaps = kSize == 3 ? 9 : 0;
   uint4 held[kHeldTaps + 1];
   const auto filter_of = [&](int tap) { return __ldg(weights + tap * params.pixel_threads.value); };
   for (int tap = 0; tap < kHeldTaps; ++tap) held[tap] = filter_of(tap);
-  for_each_vector<kSize>(params, place, 0, [&](int tap, const Vector& pixel) {
+  const uint32_t zeros = kIsByte<Element> ? zero_points(params.integer.input) : 0;
+  for_each_vector<kSize, Element>(params, place, zeros, [&](int tap, const Vector& pixel) {
     const uint4 words = kHeldTaps > 0 ? held[tap] : filter_of(tap);
     const Vector filter{{words.x, words.y, words.z, words.w}};
     for (int i = 0; i < kVectorHalves; ++i) sums[i] += pixel[i] * filter[i];
   });
+  if (kIsByte<Element>) return finish_integers(params, place, sums);
   const Vector residual = Vector::load_if(
       place.exists && epilogue.residual_kind != Residual::none,
       static_cast<const __half*>(epilogue.residual.data) + (epilogue.residual.offset(place.output) + place.channel));
@@ -109,15 +142,22 @@ ANYFER_INLINE __half2 larger_of(__half2 a, __half2 b) {
 #endif
 }
 
-template <int kSize>
+template <int kSize, class Element>
 ANYFER_INLINE void max_pool_vector(const ChannelWindow& params) {
   constexpr uint32_t kMinusInfinities = 0xFC00FC00;
   const Place place(params, kVectorHalves);
   Vector largest{{kMinusInfinities, kMinusInfinities, kMinusInfinities, kMinusInfinities}};
-  for_each_vector<kSize>(params, place, kMinusInfinities, [&](int, const Vector& pixel) {
-    for (int i = 0; i < kVectorHalves / 2; ++i) largest.set_pair(i, larger_of(largest.pair(i), pixel.pair(i)));
-  });
-  largest.store_if(place.exists, output_at(params, place));
+  const Rounding& bytes = params.integer.input;
+  for_each_vector<kSize, Element>(params, place, kIsByte<Element> ? bytes.flip : kMinusInfinities,
+                                  [&](int, const Vector& pixel) {
+                                    for (int i = 0; i < kVectorHalves / 2; ++i)
+                                      largest.set_pair(i, larger_of(largest.pair(i), pixel.pair(i)));
+                                  });
+  if constexpr (kIsByte<Element>) {
+    Bytes<kVectorHalves>::of_steps(largest, bytes).store_if(place.exists, output_at<Element>(params, place));
+  } else {
+    largest.store_if(place.exists, output_at(params, place));
+  }
 }
 
 template <int kSize>
@@ -136,22 +176,27 @@ ANYFER_INLINE void mean_pool_vector(const ChannelWindow& params) {
 
 }  // namespace
 
-#define ANYFER_DEFINE(suffix, size)                                                        \
+#define ANYFER_DEFINE(suffix, size, Element)                                               \
   ANYFER_KERNEL(kWindowThreads, 4) depthwise##suffix(ANYFER_PARAMS ChannelWindow params) { \
-    convolve_vector<size>(params);                                                         \
+    convolve_vector<size, Element>(params);                                                \
   }                                                                                        \
   ANYFER_KERNEL(kWindowThreads, 4) max_pool##suffix(ANYFER_PARAMS ChannelWindow params) {  \
-    max_pool_vector<size>(params);                                                         \
+    max_pool_vector<size, Element>(params);                                                \
   }
-ANYFER_DEFINE(, 0)
-ANYFER_DEFINE(_3x3, 3)
-ANYFER_DEFINE(_5x5, 5)
+ANYFER_DEFINE(, 0, __half)
+ANYFER_DEFINE(_3x3, 3, __half)
+ANYFER_DEFINE(_5x5, 5, __half)
+#if __CUDA_ARCH__ >= 750
+ANYFER_DEFINE(_i8, 0, uint8_t)
+ANYFER_DEFINE(_3x3_i8, 3, uint8_t)
+#endif
 
 ANYFER_KERNEL(kWindowThreads, 4) mean_pool(ANYFER_PARAMS ChannelWindow params) { mean_pool_vector<0>(params); }
 ANYFER_KERNEL(kWindowThreads, 4) mean_pool_2x2(ANYFER_PARAMS ChannelWindow params) { mean_pool_vector<2>(params); }
 ANYFER_KERNEL(kWindowThreads, 4) mean_pool_3x3(ANYFER_PARAMS ChannelWindow params) { mean_pool_vector<3>(params); }
 
 ANYFER_KERNEL(kPoolChainThreads) max_pool_chain(ANYFER_PARAMS PoolChain params) {
+  using Run = Bytes<kVectorHalves>;
   int image = blockIdx.x;
   const int first_channel = params.image_blocks.take(image) * params.block_vectors.value * kVectorHalves;
   Vector *const pooled = shared<Vector>(), *const across = pooled + params.items;
@@ -178,7 +223,10 @@ ANYFER_KERNEL(kPoolChainThreads) max_pool_chain(ANYFER_PARAMS PoolChain params) 
 
   wait_for_inputs();
   for_each_item([&](int item, Pixel at, int channel) {
-    pooled[item] = Vector::load(params.input.data, params.input.offset(at) + channel);
+    const int offset = params.input.offset(at) + channel;
+    pooled[item] = params.bytes.exists()
+                       ? Run::load_if(true, static_cast<const uint8_t*>(params.input.data) + offset).steps(params.bytes)
+                       : Vector::load(params.input.data, offset);
   });
   const Pixel size = params.input.size;
   for (int pool = 0; pool < params.pools; ++pool) {
@@ -190,9 +238,10 @@ ANYFER_KERNEL(kPoolChainThreads) max_pool_chain(ANYFER_PARAMS PoolChain params) 
     for_each_item([&](int item, Pixel at, int channel) {
       const Vector largest = pooled[item] =
           largest_around(across + item, params.block_vectors.value * size.x, at.y, size.y);
-      if (pool >= params.first_stored)
-        largest.store(params.output.data,
-                      params.output.offset(at) + (pool - params.first_stored) * params.channels + channel);
+      if (pool < params.first_stored) return;
+      const int offset = params.output.offset(at) + (pool - params.first_stored) * params.channels + channel;
+      if (!params.bytes.exists()) return largest.store(params.output.data, offset);
+      Run::of_steps(largest, params.bytes).store_if(true, static_cast<uint8_t*>(params.output.data) + offset);
     });
   }
 }
@@ -214,5 +263,31 @@ ANYFER_KERNEL(kWindowThreads) window_plain(ANYFER_PARAMS ChannelWindow params) {
   });
   finish_element(params.epilogue, place.output, place.channel, kind == Kind::mean ? result / max(count, 1) : result);
 }
+
+#if __CUDA_ARCH__ >= 750
+ANYFER_KERNEL(kWindowThreads) window_plain_i8(ANYFER_PARAMS ChannelWindow params) {
+  const Place place(params, 1);
+  wait_for_inputs();
+  if (!place.exists) return;
+  const bool is_pool = params.kind == Kind::max;
+  const Epilogue& epilogue = params.epilogue;
+  const Requantisation& integer = params.integer;
+  const float* weights = static_cast<const float*>(params.weights) + place.channel;
+  int result = 0;  // The zero point of a pool's bytes is 0.
+  for_each_tap(params, place, [&](int tap, bool is_inside, int offset) {
+    const int steps = is_inside ? load_steps(params.input, offset, integer.input) : 0;
+    result = is_pool ? max(result, steps)
+                     : result + steps * static_cast<int>(__ldg(weights + tap * params.pixel_threads.value));
+  });
+  if (is_pool) {
+    *output_at<uint8_t>(params, place) = result ^ integer.input.flip;
+    return;
+  }
+  const float* table = epilogue.bias + place.channel;
+  requantise_element(epilogue, integer, epilogue.output.offset(place.output) + place.channel,
+                     epilogue.residual.offset(place.output) + place.channel,
+                     fmaf(static_cast<float>(result), __ldg(table + integer.channels), __ldg(table)));
+}
+#endif
 
 }  // namespace anyfer::cuda

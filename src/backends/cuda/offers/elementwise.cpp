@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "backends/cuda/offers/conv/integers.hpp"
 #include "backends/cuda/offers/machine.hpp"
 #include "backends/cuda/offers/offers.hpp"
 #include "backends/cuda/offers/operands.hpp"
@@ -78,15 +79,16 @@ std::optional<Offer> transposing_offer(const Step& step, Views views) {
 
 std::optional<RunOperand> in_runs(DType dtype, const View& view) {
   const int last = static_cast<int>(view.shape.size()) - 1;
-  RunOperand operand{.is_half = dtype == DType::f16, .repeats = view.strides[last] == 0};
-  if (!operand.repeats && !has_runs(view, last, kVectorBytes / size_of(dtype))) return std::nullopt;
+  RunOperand operand{.dtype = dtype, .repeats = view.strides[last] == 0};
+  if (!operand.repeats && !has_runs(view, last, std::min<int>(kVectorBytes / size_of(dtype), kVectorHalves)))
+    return std::nullopt;
   for (int axis = 0; axis <= last; ++axis) operand.strides[axis] = stride_of(view, last - axis);
   operand.strides[0] *= kVectorHalves;
   return operand;
 }
 
 bool is_pair(const VectorProgram& params) {
-  const auto is_plain = [](const RunOperand& operand) { return operand.is_half && !operand.repeats; };
+  const auto is_plain = [](const RunOperand& operand) { return operand.dtype == DType::f16 && !operand.repeats; };
   const MachineStep &first = params.steps[0], &second = params.steps[1];
   return params.input_count == 2 && params.length == 2 && (second.op == ScalarOp::add || second.op == ScalarOp::mul) &&
          std::min(first.operand, second.operand) == 0 && std::max(first.operand, second.operand) == 1 &&
@@ -135,7 +137,9 @@ void add_vector_offers(Offers& offers, const Step& step, const VectorProgram& pa
 
 std::optional<Offer> copy_offer(const Step& step, Views views) {
   const DType dtype = step.output.dtype;
-  if (!step.as<Pointwise>()->is_copy() || step.inputs[0].dtype != dtype) return std::nullopt;
+  const Pointwise& op = *step.as<Pointwise>();
+  const bool is_copy = op.is_copy() && step.inputs[0].dtype == dtype;
+  if (!is_copy && !(step.inputs.size() == 1 && is_byte(step.inputs[0].dtype) && is_byte(dtype))) return std::nullopt;
   const int length = kVectorBytes / size_of(dtype);
   for (View& view : views) {
     if (!has_runs(view, innermost(views), length)) return std::nullopt;
@@ -152,23 +156,72 @@ std::optional<Offer> copy_offer(const Step& step, Views views) {
   }
   VectorCopy params{loop_over(views[0].shape), strided(dtype, views[0]), strided(dtype, views[1]), 0};
   for_each_offset(repeats, [&](int64_t offset) { params.repeat_offsets[params.repeats++] = offset; });
-  return Offer{launch_of("copy_vectors", params.loop.count), "", streaming_us(step, 1),
-               without_weights([=](const Bindings& bindings) {
-                 VectorCopy bound = params;
-                 bind_output(bound.output, bindings);
-                 bound.input.data = pointer_to(bindings.inputs[0]);
-                 return bytes_of(bound);
+  ByteLookup lookup{params};
+  if (!is_copy) {
+    Tensor every({step.inputs[0].dtype, {sizeof lookup.table}});
+    std::iota(every.values<uint8_t>().begin(), every.values<uint8_t>().end(), 0);
+    std::memcpy(lookup.table, op.reference({&every, 1}, {dtype, every.shape()}).bytes().data(), sizeof lookup.table);
+  }
+  return Offer{is_copy ? launch_of("copy_vectors", params.loop.count)
+                       : launch_of("look_up_bytes", params.loop.count, sizeof lookup.table),
+               "", streaming_us(step, 1), without_weights([=](const Bindings& bindings) {
+                 ByteLookup bound = lookup;
+                 bind_output(bound.copy.output, bindings);
+                 bound.copy.input.data = pointer_to(bindings.inputs[0]);
+                 return is_copy ? bytes_of(bound.copy) : bytes_of(bound);
                })};
 }
 
+/// Whether it is in floats throughout, but for casts from bytes and a last one to bytes.
+bool computes_floats(const Step& step) {
+  const std::vector<Instruction>& program = step.as<Pointwise>()->program;
+  const auto is_narrow = [](DType dtype) { return dtype == DType::f32 || dtype == DType::f16 || is_byte(dtype); };
+  const auto fits = [&](const Instruction& it) {
+    if (it.op != ScalarOp::cast) return is_float(it.from) && is_float(it.to) && it.op != ScalarOp::select;
+    return (is_float(it.from) || is_byte(it.from)) && (is_float(it.to) || (is_byte(it.to) && &it == &program.back()));
+  };
+  return std::ranges::all_of(program, fits) && is_narrow(step.output.dtype) &&
+         std::ranges::all_of(step.inputs, is_narrow, &Operand::dtype);
+}
+
+Pointwise program_of(const Quantisation& to) {
+  using enum ScalarOp;
+  Pointwise op;
+  const auto with = [&](ScalarOp kind, float number) {
+    const auto last = static_cast<uint8_t>(op.program.size());  // Slot 0 is the input.
+    op.program.push_back({.op = literal, .literal = number});
+    op.program.push_back({.op = kind, .operands = {last, static_cast<uint8_t>(last + 1)}});
+  };
+  with(div, to.scale);
+  op.program.push_back({.op = round, .operands = {static_cast<uint8_t>(op.program.size())}});
+  with(add, static_cast<float>(to.zero_point));
+  with(max, static_cast<float>(to.lowest()));
+  with(min, static_cast<float>(to.highest()));
+  op.program.push_back({.op = cast, .to = to.dtype, .operands = {static_cast<uint8_t>(op.program.size())}});
+  return op;
+}
+
 }  // namespace
+
+Offers offer_quantise(const Step& step, const Limits& limits) {
+  const auto* op = step.as<Quantise>();
+  if (!op) return {};
+  const Step spelt_out{program_of(op->to), step.inputs, step.output};
+  Offers offers = offer_pointwise(spelt_out, limits);
+  // That kernel makes the lowest byte of a NaN, which is right only where it is 0.
+  if (auto params = vector_program_of(spelt_out, pointwise_views(step)); params && op->to.dtype == DType::u8) {
+    params->rounding = rounding_of(op->to);
+    offers.push_back(vectors_offer(*params, "quantise_vectors", streaming_us(step, 1)));
+  }
+  return offers;
+}
 
 Offers offer_pointwise(const Step& step, const Limits&) {
   if (!step.as<Pointwise>()) return {};
   const Views views = pointwise_views(step);
   Offers offers{program_offer(params_of(step, views, views[0].shape),
                               launch_of("pointwise_scalars", element_count(views[0].shape)), streaming_us(step, 0.1))};
-  if (has_only_narrow_floats(step)) {
+  if (computes_floats(step)) {
     offers.push_back(floats_offer(step, views));
     if (const auto params = vector_program_of(step, views)) add_vector_offers(offers, step, *params);
     if (const auto offer = transposing_offer(step, views)) offers.push_back(*offer);

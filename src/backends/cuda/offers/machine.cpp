@@ -8,8 +8,8 @@ namespace {
 
 bool is_machine_op(ScalarOp op) {
   using enum ScalarOp;
-  constexpr ScalarOp kOps[] = {cast, neg,        abs, sqrt, exp, tanh, sigmoid, silu,
-                               gelu, hard_swish, add, sub,  mul, div,  min,     max};
+  constexpr ScalarOp kOps[] = {cast, neg,        round, abs, sqrt, exp, tanh, sigmoid, silu,
+                               gelu, hard_swish, add,   sub, mul,  div, min,  max};
   return std::ranges::count(kOps, op) > 0;
 }
 

@@ -60,6 +60,7 @@ struct RegionOffers {
 
 RegionOffers offers_for_region(const Step& region, const Limits& limits);
 RegionOffers offer_conv_chain(const Step& region, const Limits& limits);
+RegionOffers offer_quantising_stem(const Step& region, const Limits& limits);
 RegionOffers offer_pool_chain(const Step& region, const Limits& limits);
 
 // Each family gives no offer for a step that it does not suit.
@@ -74,6 +75,7 @@ Offers offer_windows(const Step& step, const Limits& limits);
 Offers offer_tiled_depthwise(const Step& step, const Limits& limits);
 Offers offer_sampling(const Step& step, const Limits& limits);
 Offers offer_pointwise(const Step& step, const Limits& limits);
+Offers offer_quantise(const Step& step, const Limits& limits);
 Offers offer_indexing(const Step& step, const Limits& limits);
 Offers offer_detection(const Step& step, const Limits& limits);
 Offers offer_lanes(const Step& step, const Limits& limits);

@@ -1,5 +1,7 @@
 #include "backends/cuda/offers/operands.hpp"
 
+#include "backends/cuda/offers/conv/integers.hpp"
+
 namespace anyfer::cuda {
 namespace {
 
@@ -11,6 +13,10 @@ Pixel pixel_of(int64_t image, int64_t y, int64_t x) {
 
 bool has_channel_vectors(const Operand& image) {
   return image.dtype == DType::f16 && has_runs(image.view, 1, kVectorHalves);
+}
+
+bool has_channel_runs(const Operand& image) {
+  return (image.dtype == DType::f16 || is_byte(image.dtype)) && has_runs(image.view, 1, kVectorHalves);
 }
 
 Loop loop_over(const Shape& shape) {
@@ -59,14 +65,14 @@ Sliding sliding_of(const Window& y, const Window& x) {
 }
 
 Epilogue epilogue_of(const Step& step) {
-  Epilogue epilogue{.output = image_of(step.output), .is_vectorised = has_channel_vectors(step.output)};
+  Epilogue epilogue{.output = image_of(step.output), .is_vectorised = has_channel_runs(step.output)};
   if (const auto* conv = step.as<Conv>()) {
-    epilogue.activation = conv->activation;
+    epilogue.activation = activation_of(*conv);
     epilogue.residual_kind = conv->residual;
   }
   if (epilogue.residual_kind != Residual::none) {
     epilogue.residual = image_of(step.inputs[1]);
-    epilogue.is_vectorised &= has_channel_vectors(step.inputs[1]);
+    epilogue.is_vectorised &= has_channel_runs(step.inputs[1]);
   }
   return epilogue;
 }

@@ -12,6 +12,8 @@ namespace anyfer::cuda {
 
 /// Whether an image is f16 with its channels in whole, aligned vectors.
 bool has_channel_vectors(const Operand& image);
+/// The same for f16 or bytes, in runs of as many channels.
+bool has_channel_runs(const Operand& image);
 
 /// The last axis of the shape becomes the loop's axis 0.
 Loop loop_over(const Shape& shape);

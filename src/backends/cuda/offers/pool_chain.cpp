@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "backends/cuda/offers/conv/integers.hpp"
 #include "backends/cuda/offers/offers.hpp"
 #include "backends/cuda/offers/operands.hpp"
 #include "backends/cuda/params/windows.hpp"
@@ -28,8 +29,8 @@ RegionOffers offer_pool_chain(const Step& region, const Limits& limits) {
   };
   if (centred.size % 2 == 0 || !std::ranges::all_of(region.parts, is_centred))
     return {{}, "the pools do not all have one square window that keeps the size"};
-  if (!has_channel_vectors(region.inputs[0]) || !has_channel_vectors(region.output))
-    return {{}, "the channels are not f16 in whole vectors"};
+  if (!has_channel_runs(region.inputs[0]) || !has_channel_runs(region.output))
+    return {{}, "the channels are not f16 or bytes in whole vectors"};
 
   const Shape& shape = region.inputs[0].shape();
   const int pools = static_cast<int>(region.parts.size()),
@@ -47,7 +48,8 @@ RegionOffers offer_pool_chain(const Step& region, const Limits& limits) {
                            pools,
                            static_cast<int>(centred.pad_begin),
                            static_cast<int>(shape[1]),
-                           pools - stored};
+                           pools - stored,
+                           is_byte(region.output.dtype) ? rounding_for_pools(region.output.dtype) : Rounding()};
     const int64_t turns = ceil_div(items, kPoolChainThreads), blocks = shape[0] * params.image_blocks.value;
     const double neighbours = ceil_div(blocks, limits.multiprocessors), passes = 2 * pools,
                  pixels = shape[2] * shape[3];

@@ -1,7 +1,7 @@
 #include "backends/cuda/params/windows.hpp"
 
-#include "backends/cuda/offers/offers.hpp"
-#include "backends/cuda/offers/operands.hpp"
+#include "backends/cuda/offers/conv/integers.hpp"
+#include "backends/cuda/offers/conv/weights.hpp"
 #include "core/error.hpp"
 
 namespace anyfer::cuda {
@@ -29,9 +29,9 @@ Offer window_offer(const Step& step, ChannelWindow params, const std::string& fu
     if (conv) {
       const DType dtype = thread_channels == 1 ? DType::f32 : DType::f16;
       const View by_tap = View::row_major({conv->groups, conv->y.size * conv->x.size}).transposed({1, 0});
-      weights = store.packed(conv->weights, text("by tap {}", name_of(dtype)),
-                             [&] { return read_view(conv->weights, by_tap).converted(dtype); });
-      bias = store.plain(conv->bias);
+      weights = store.packed(conv->weights, text("by tap {} {}", name_of(dtype), conv->integer.has_value()),
+                             [&] { return read_view(summed_weights(*conv), by_tap).converted(dtype); });
+      bias = store.plain(depthwise_bias(*conv));
     }
     return [=](const Bindings& bindings) {
       ChannelWindow bound = params;
@@ -46,8 +46,8 @@ Offer window_offer(const Step& step, ChannelWindow params, const std::string& fu
   const auto formula = [=, taps = params.sliding.window.count(), bytes = operand_bytes(step)](const WindowCosts& cost) {
     return cost.launch + overlapped(taps * cost.lone_tap + warps * (cost.warp + taps * cost.tap), bytes * cost.byte);
   };
-  return fitted_offer({"windows", function, blocks, kWindowThreads}, "", CostFormula::of(model, costs, formula),
-                      prepare);
+  return fitted_offer({"windows", function + (params.integer.exists() ? "_i8" : ""), blocks, kWindowThreads}, "",
+                      CostFormula::of(model, costs, formula), prepare);
 }
 
 }  // namespace
@@ -61,13 +61,18 @@ Offers offer_windows(const Step& step, const Limits& limits) {
                        .epilogue = epilogue_of(step)};
   params.outputs = Box::of(params.epilogue.output.size);
   if (pool) params.kind = pool->kind == Pool::Kind::max ? Kind::max : Kind::mean;
+  if (conv) params.integer = requantisation_of(*conv);
+  if (pool && is_byte(step.output.dtype)) params.integer.input = rounding_for_pools(step.output.dtype);
 
   Offers offers{window_offer(step, params, "window_plain", 1, "kScalarWindowCosts", kScalarWindowCosts, limits)};
-  if (!params.epilogue.is_vectorised || !has_channel_vectors(step.inputs[0])) return offers;
+  if (!params.epilogue.is_vectorised || !has_channel_runs(step.inputs[0]) ||
+      (params.integer.exists() && params.sliding.window.count() > kExactFloatDepth))
+    return offers;
   const std::string family = conv ? "depthwise" : params.kind == Kind::max ? "max_pool" : "mean_pool";
   offers.push_back(window_offer(step, params, family, kVectorHalves, "kLoopedWindowCosts", kLoopedWindowCosts, limits));
   const Pixel size = params.sliding.window.size();
-  if (size.y == size.x && (size.x == 3 || size.x == (params.kind == Kind::mean ? 2 : 5))) {
+  if (size.y == size.x &&
+      (size.x == 3 || (size.x == (params.kind == Kind::mean ? 2 : 5) && !params.integer.exists()))) {
     offers.push_back(window_offer(step, params, text("{0}_{1}x{1}", family, size.x), kVectorHalves,
                                   "kUnrolledWindowCosts", kUnrolledWindowCosts, limits));
   }

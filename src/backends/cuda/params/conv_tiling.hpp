@@ -9,7 +9,8 @@
 // Tensor cores read eight neighbouring pixels at once. So under a horizontal stride, a patch with a halo is stored as
 // phases: for stride 2, the even columns and then the odd ones.
 //
-// An iteration handles one chunk of one pass. A step multiplies 16 channels of one tap.
+// An iteration handles one chunk of one pass. A step multiplies a slice of one tap: 16 channels of f16, or 32 of
+// bytes. Integer weights that pass a signed byte are the sum of two parts, each with its own passes.
 
 #include "backends/cuda/params/images.hpp"
 
@@ -27,10 +28,11 @@ struct ConvTiling {
   Pixel tile_spacing;   ///< The distance in a phase between the first taps of neighbouring outputs.
   int phases = 1;
   int taps = 1;          ///< In one pass.
-  int slices = 1;        ///< How many times 16 input channels there are, rounded up.
+  int slices = 1;        ///< Of the input channels, rounded up.
   int chunk_slices = 1;  ///< In a whole chunk.
-  int steps = 1;         ///< Numbered by pass, then slice, then tap, whatever the size of a chunk.
+  int steps = 1;         ///< Numbered by part, pass, slice, then tap, whatever the size of a chunk.
   int iterations = 1;
+  int second_part_at = 0;  ///< Its first step, if there is one.
 
   ANYFER_HOST_DEVICE Pixel tile_origin(int number) const { return tiles.pixel(number) * tile.size(); }
 
@@ -69,6 +71,7 @@ struct Iteration {
       *this = {};
       return false;
     }
+    if (first_step == tiling.second_part_at) tap = {}, first_slice = 0;
     if (first_slice < tiling.slices) return true;
     first_slice = 0;
     tap.x += sliding.dilation.x;
@@ -88,6 +91,21 @@ ANYFER_HOST_DEVICE constexpr int piece_width(int warp_columns, int piece) {
 ANYFER_HOST_DEVICE constexpr int channel_of_column(int warp_columns, int column) {
   const int piece = column / 32, run = piece_width(warp_columns, piece) / 4;
   return 32 * piece + column % 8 / 2 * run + column % 32 / 8 * 2 + column % 2;
+}
+
+/// Eight bytes are too short a store. So where results are bytes, channels are permuted once more in each whole pair of
+/// pieces, and a thread's two runs lie side by side. This is the channel that stands in the place of another.
+constexpr int paired_channel(int warp_columns, int place) {
+  return place >= warp_columns / 64 * 64 ? place
+                                         : place / 64 * 64 + place % 32 / 8 * 16 + place % 64 / 32 * 8 + place % 8;
+}
+
+/// The channel for the depth of a product whose left factors are the bytes that such columns became: a step takes a
+/// piece, and each half of it has four channels of every run. A last piece of 16 fills half a step, and the rest gets
+/// -1.
+constexpr int channel_of_byte_depth(int warp_columns, int depth) {
+  const int piece = depth / 32, run = piece_width(warp_columns, piece) / 4, in_run = depth % 32 / 16 * 4 + depth % 4;
+  return in_run < run ? 32 * piece + depth % 16 / 4 * run + in_run : -1;
 }
 
 /// The place of a weight, in halves, within its step: 8x8 matrices that ldmatrix and wgmma both read without conflicts.

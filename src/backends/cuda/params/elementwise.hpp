@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cuda/params/loops.hpp"
+#include "backends/cuda/params/requantisation.hpp"
 #include "core/scalar.hpp"
 
 namespace anyfer::cuda {
@@ -41,7 +41,8 @@ struct MachineStep {
 struct RunOperand {
   void* data = nullptr;
   int strides[kMachineRank] = {};  ///< Axis 0 counts runs.
-  bool is_half = false, repeats = false;
+  DType dtype = DType::f32;        ///< Or f16, or a byte.
+  bool repeats = false;
 };
 
 /// Input i starts in register i.
@@ -52,6 +53,7 @@ struct VectorProgram {
   uint32_t* overflow = nullptr;
   MachineStep steps[2 * kProgramInstructions];
   bool is_backwards = false;  ///< See Launch.
+  Rounding rounding;          ///< Of quantise_vectors, which has no steps.
 };
 
 constexpr int kMaxRepeats = 4;
@@ -63,6 +65,12 @@ struct VectorCopy {
   Strided output, input;
   int repeats = 1;
   int repeat_offsets[kMaxRepeats] = {};
+};
+
+/// Any program from one byte to another, as its result for each of the 256.
+struct ByteLookup {
+  VectorCopy copy;
+  uint32_t table[64] = {};
 };
 
 }  // namespace anyfer::cuda

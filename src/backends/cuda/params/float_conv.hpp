@@ -33,7 +33,7 @@ struct FloatConv {
   Divisor sharing;  ///< So many neighbouring warps take turns at the steps of one tile.
   int steps = 0;
   int inputs = 0, outputs = 0;                             ///< Channels in a group.
-  bool has_input_quads = false, has_output_quads = false;  ///< Whether those are f32 in whole, aligned vectors.
+  bool has_input_quads = false, has_output_quads = false;  ///< Whether those are in whole, aligned vectors.
 
   /// What a quad reads, from a window's first tap.
   struct Source {

@@ -65,7 +65,7 @@ struct Epilogue {
   const float* bias = nullptr;
   Activation activation;
   Residual residual_kind = Residual::none;
-  bool is_vectorised = false;  ///< Whether both images are f16 in whole, aligned vectors.
+  bool is_vectorised = false;  ///< Whether both images are f16 or bytes, in whole and aligned runs of eight.
 };
 
 }  // namespace anyfer::cuda

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cuda/params/images.hpp"
+#include "backends/cuda/params/requantisation.hpp"
 
 namespace anyfer::cuda {
 
@@ -16,12 +16,15 @@ constexpr int kStemChannels = 4, kStemStepTaps = 4;
 ANYFER_HOST_DEVICE constexpr int stem_tap_of_depth(int depth) { return depth % 8 / 2; }
 ANYFER_HOST_DEVICE constexpr int stem_channel_of_depth(int depth) { return depth / 8 * 2 + depth % 2; }
 
+/// Of bytes it takes eight, tap by tap, and thread t holds taps t and t + 4.
+constexpr int kStemByteStepTaps = 8;
+
 /// Shared memory holds the weights, each tap's place, and the patch: all that a tile reads, widened to whole runs.
 struct StemConv {
   Sliding sliding;
   Image input;
   Epilogue epilogue;
-  const void* weights = nullptr;  ///< f16 [column tile][step][weight_place]
+  const void* weights = nullptr;  ///< f16 or i8 [column tile][step][weight_place]
   int inputs = 0, outputs = 0, steps = 0;
   Divisor column_tiles;
   Box tiles;
@@ -31,6 +34,9 @@ struct StemConv {
   int runs = 0;
   bool has_aligned_planes = false;  ///< Whether a run is one vector in each channel.
   int tap_places_at = 0, patch_at = 0;
+  int part_taps = 0;  ///< In whole steps. Integer weights may have two parts.
+  /// An input of floats is rounded as it is read, and the padding is the zero point.
+  Requantisation integer;
 
   ANYFER_HOST_DEVICE Pixel tile_origin(int tile) const { return tiles.pixel(tile) * Pixel{1, tile_height, kStemWidth}; }
   ANYFER_HOST_DEVICE Pixel patch_origin(Pixel tile) const { return sliding.first_tap(tile) + Pixel{0, 0, -margin}; }
@@ -43,6 +49,7 @@ struct StemConv {
 
   /// The taps that fill up the last step repeat the first, with weights of zero.
   ANYFER_HOST_DEVICE int tap_place(int tap) const {
+    if (tap >= part_taps) tap -= part_taps;
     return place_of(sliding.tap_offset(tap < sliding.window.count() ? tap : 0)) + margin;
   }
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cuda/params/conv_tiling.hpp"
+#include "backends/cuda/params/requantisation.hpp"
 
 namespace anyfer::cuda {
 
@@ -21,6 +22,9 @@ struct alignas(16) Spot {
   int place;                  ///< Of a row's first tap in a patch. Spare rows have that of the first.
 
   ANYFER_HOST_DEVICE static uint32_t pack(Pixel at) { return at.image << 20 | at.y << 10 | at.x; }
+  ANYFER_HOST_DEVICE Pixel position() const {
+    return {static_cast<int>(corner >> 20), static_cast<int>(corner >> 10 & 1023), static_cast<int>(corner & 1023)};
+  }
   /// One subtraction compares all three fields: a guard bit stays where nothing is borrowed from it.
   ANYFER_HOST_DEVICE bool has(const Spot& row) const { return ((corner - row.corner) & kGuards) == kGuards; }
 };
@@ -28,6 +32,7 @@ struct alignas(16) Spot {
 struct TileEntry {
   Spot spot;
   alignas(16) Pixel first_tap;
+  bool has_borders = false;  ///< Whether any of its pixels is of a border class.
 };
 
 /// What all tensor-core convolutions have. Block b takes column tile b % column_tiles, and every `tile_stride`th tile.
@@ -36,13 +41,28 @@ struct TiledConv {
   ConvTiling tiling;
   Image input;
   Epilogue epilogue;
-  const void* weights = nullptr;  ///< f16 [column tile][step][weight_place]
+  const void* weights = nullptr;  ///< f16 or i8 [column tile][step][weight_place]
   Divisor column_tiles, tile_stride;
   Divisor group_column_tiles;
   int inputs = 0, outputs = 0;  ///< Channels in a group.
   int rows = 0;                 ///< Of the product, which may be more than the tile's pixels.
   int rows_at = 0, tiles_at = 0;
+  int input_run = 0;          ///< The bytes of the input that can be copied at once: 16, 8 or none.
   bool is_backwards = false;  ///< See Launch.
+  Requantisation integer;
+  Borders borders;
+  int scales_at = 0, table_columns = 0;  ///< A third table, for integers: f32 [bias, scale][column], and any lookup.
+
+  ANYFER_HOST_DEVICE int element_bytes() const { return integer.exists() ? 1 : 2; }
+  ANYFER_HOST_DEVICE int lookup_at() const { return scales_at + table_columns * 8; }
+  ANYFER_HOST_DEVICE int table_bytes() const {
+    return table_columns * 8 + (QuickForm::looks_up(integer.quick.kind) ? QuickForm::kLookupBytes : 0);
+  }
+  ANYFER_HOST_DEVICE int step_channels() const { return kColumnStepBytes / element_bytes(); }
+
+  ANYFER_HOST_DEVICE int border_class(const TileEntry& tile, const Spot& row) const {
+    return borders.class_of(tile.first_tap + row.position() * tiling.sliding.stride, input.size);
+  }
 
   ANYFER_HOST_DEVICE int tiles_from(int first) const {
     return tile_stride.divide(tiling.tiles.count() - first - 1) + 1;
@@ -57,13 +77,18 @@ struct TiledConv {
             at.image < tiling.tile.images ? tiling.patch_place(row) : 0};
   }
 
+  template <bool kHasBorders = true>
   ANYFER_HOST_DEVICE TileEntry tile_entry(int tile) const {
     const Pixel at = tiling.tile_origin(is_backwards ? tiling.tiles.count() - 1 - tile : tile);
     const Pixel size = tiling.tile.size(), end = epilogue.output.size;
     const auto last = [](int length, int left) { return (length < left ? length : left) - 1; };
     const Pixel corner{last(size.image, end.image - at.image), last(size.y, end.y - at.y), last(size.x, end.x - at.x)};
+    const auto is_border = [&](Pixel pixel) {
+      return borders.class_of(tiling.sliding.first_tap(pixel), input.size) > 0;
+    };
     return {{epilogue.output.offset(at), epilogue.residual.offset(at), Spot::pack(corner) | Spot::kGuards},
-            tiling.sliding.first_tap(at)};
+            tiling.sliding.first_tap(at),
+            kHasBorders && borders.classes > 1 && (is_border(at) || is_border(at + corner))};
   }
 };
 
@@ -97,7 +122,6 @@ struct MmaConv {
   Divisor phase_pixels;
   int patch_pixels = 0;
   int sources_at = 0, step_places_at = 0, partial_sums_at = 0;
-  bool has_vector_input = false;
   Divisor taps;
   uint16_t tap_distances[kMmaMaxHaloTaps] = {};
 
@@ -145,6 +169,9 @@ constexpr int kWgmmaHaloTaps = 9;
 constexpr int kWgmmaMaxStages = 12;
 constexpr int kSwizzleAlignment = 1024;
 ANYFER_HOST_DEVICE constexpr int wgmma_max_warpgroups(int columns) { return columns <= 128 ? 4 : 2; }
+ANYFER_HOST_DEVICE constexpr int wgmma_registers(int columns) {
+  return columns > 128 ? 168 : columns >= 64 ? 96 : (27 + columns * 9 / 8) / 8 * 8;
+}
 
 /// The upper half of a wgmma descriptor for pixels of 32, 64 or 128 bytes, swizzled over that width, with `row_bytes`
 /// from one eight of them to the next. The swizzle is a function of the address alone, so a matrix may start at any
@@ -158,8 +185,9 @@ constexpr uint32_t swizzled_layout(int pixel_bytes, int row_bytes) {
 struct WgmmaTail {
   const float* first_bias = nullptr;
   Activation first_activation;
-  const void* weights = nullptr;  ///< f16 [column tile][step][weight_place], whose depth is the first one's columns.
+  const void* weights = nullptr;  ///< [column tile][step][weight_place], whose depth is the first one's columns.
   int weights_at = 0, bytes = 0;  ///< They all stay in shared memory.
+  QuickForm first_form;
 };
 
 struct WgmmaConv {

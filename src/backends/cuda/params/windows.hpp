@@ -1,12 +1,12 @@
 #pragma once
 
-#include "backends/cuda/params/images.hpp"
+#include "backends/cuda/params/requantisation.hpp"
 
 namespace anyfer::cuda {
 
 constexpr int kWindowThreads = 128;
 
-/// A window over each channel by itself. A thread takes one channel, or one vector of f16 channels, of one pixel.
+/// A window over each channel by itself. A thread takes one channel, or eight of f16 or bytes, of one pixel.
 struct ChannelWindow {
   enum class Kind : uint8_t { depthwise, max, mean };
   Kind kind = Kind::depthwise;
@@ -17,6 +17,7 @@ struct ChannelWindow {
   Image input;
   Epilogue epilogue;
   const void* weights = nullptr;  ///< [tap][channel]: f16 for the vector kernels, else f32.
+  Requantisation integer;         ///< A pool of bytes has only `input`, which serves its output too.
 };
 
 constexpr int kPoolChainThreads = 512;
@@ -32,6 +33,7 @@ struct PoolChain {
   int reach = 0;         ///< Of a window, on each side.
   int channels = 0;      ///< Of each pool.
   int first_stored = 0;  ///< The output has the channels of the pools from this one on.
+  Rounding bytes;        ///< If the images are those. Shared memory has their steps as halves.
 };
 
 }  // namespace anyfer::cuda

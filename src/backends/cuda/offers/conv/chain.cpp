@@ -1,6 +1,7 @@
 // A convolution and the 1x1 convolution after it as one kernel. WgmmaTail says how.
 
 #include "backends/cuda/offers/conv/choices.hpp"
+#include "backends/cuda/offers/conv/integers.hpp"
 #include "backends/cuda/offers/conv/weights.hpp"
 #include "core/error.hpp"
 
@@ -9,15 +10,20 @@ namespace {
 
 Binder chain_binder(const Conv& first, const Conv& second, const ConvChoice& choice, WeightStore& store) {
   const int columns = choice.warp_columns;
-  const ConvWeights weights(store, first, packing_of(choice.conv.tiling, columns, columns));
-  const auto tail =
-      store.packed(second.weights, text("tail {}", columns), [&] { return pack_tail_weights(second, columns); });
-  const auto bias = store.plain(pack_bias(second, columns));
-  return [=, activation = first.activation](const Bindings& bindings) {
+  const ConvWeights weights(store, first, packing_of(choice.conv.tiling, columns, columns), choice.conv.borders);
+  const bool is_paired = choice.packing().is_paired;
+  const auto tail = store.packed(second.weights, text("tail {} {} {}", columns, is_paired, second.integer.has_value()),
+                                 [&] { return pack_tail_weights(second, columns, is_paired); });
+  const auto bias = store.plain(pack_table(second, choice.packing()));
+  const auto lookup = stored_lookup(store, second);
+  return [=, activation = first.activation,
+          form = quick_form_of(first, {.is_vectorised = true})](const Bindings& bindings) {
     WgmmaConv bound = wgmma_params(choice);
     weights.bind(bound.conv, bindings);
     bound.tail.first_bias = std::exchange(bound.conv.epilogue.bias, weights_in<float>(bias));
     bound.tail.first_activation = activation;
+    bound.tail.first_form = form;
+    bound.conv.integer.quick.lookup = weights_in<uint16_t>(lookup);
     bound.tail.weights = weights_in<void>(tail);
     encode_input_map(bound);
     return bytes_of(bound);
@@ -29,21 +35,33 @@ Binder chain_binder(const Conv& first, const Conv& second, const ConvChoice& cho
 RegionOffers offer_conv_chain(const Step& region, const Limits& limits) {
   const auto *first = region.parts[0].as<Conv>(), *second = region.parts[1].as<Conv>();
   if (region.parts.size() != 2 || !first || !second || first->groups != 1 || second->groups != 1 ||
-      !second->is_pixelwise() || region.precision != Precision::f16) {
+      !second->is_pixelwise() || (region.precision != Precision::f16 && !first->integer)) {
     return {};
   }
   if (!limits.has_wgmma()) return {{}, "only Hopper has a kernel for a chain of convolutions"};
   if (first->residual != Residual::none) return {{}, "it adds a residual"};
   if (region.output.shape() != region.parts[1].output.shape()) return {{}, "other steps read its result"};
+  if (first->integer.has_value() != second->integer.has_value()) return {{}, "only one of the two sums integers"};
+  if (second->integer && (second->integer->input.dtype != DType::u8 || has_two_parts(*second)))
+    return {{}, "the second has signed bytes, or weights beyond one"};
+  const QuickForm::Kind kind = quick_form_of(*first, {.is_vectorised = true}).kind;
+  if (first->integer && kind != QuickForm::Kind::linear && kind != QuickForm::Kind::silu)
+    return {{}, "the first rounds more than once, or has an activation other than ReLU and SiLU"};
 
   Conv outer = *first;
   outer.activation = second->activation;
   outer.residual = second->residual;
+  if (first->integer) {
+    outer.integer = second->integer;
+    outer.integer->input = first->integer->input;
+    outer.integer->weight_scales = first->integer->weight_scales;
+  }
   ConvChoices choices;
   add_chain_choices(choices, {outer, region.inputs, region.output, region.precision}, limits);
   if (choices.empty())
     return {{},
-            "that needs f16 in whole vectors, at most 128 channels between the two, and room for the second's weights "
+            "that needs f16 or bytes in whole vectors, at most 128 channels between the two, and room for the second's "
+            "weights "
             "in shared memory"};
   RegionOffers found;
   for (const ConvChoice& choice : shortlist_of(choices))

@@ -4,7 +4,6 @@
 #include <map>
 
 #include "backends/cuda/offers/conv/groups.hpp"
-#include "backends/cuda/offers/conv/weights.hpp"
 #include "core/error.hpp"
 
 namespace anyfer::cuda {
@@ -14,9 +13,14 @@ constexpr int kReservedSharedBytes = 1024;  // The driver's part of each block's
 constexpr int kMaxTurns = 64;               // Keeps the table of tiles small.
 
 std::string function_of(const ConvChoice& choice) {
-  if (!choice.is_wgmma) return text("conv_mma_{}x{}", choice.warp_rows, choice.warp_columns);
-  return text("{}_wgmma_{}{}", choice.tail_columns > 0 ? "chain" : "conv", choice.conv.tiling.taps > 1 ? "halo_" : "",
-              choice.warp_columns);
+  const char* element = choice.conv.integer.exists() ? "_i8" : "";
+  if (!choice.is_wgmma) return text("conv_mma_{}x{}{}", choice.warp_rows, choice.warp_columns, element);
+  return text("{}_wgmma_{}{}{}", choice.tail_columns > 0 ? "chain" : "conv", choice.conv.tiling.taps > 1 ? "halo_" : "",
+              choice.warp_columns, element);
+}
+
+std::string module_of(const ConvChoice& choice) {
+  return text("conv_{}{}", choice.is_wgmma ? "wgmma" : "mma", choice.conv.integer.exists() ? "_bytes" : "");
 }
 
 std::string details_of(const ConvChoice& choice) {
@@ -24,13 +28,12 @@ std::string details_of(const ConvChoice& choice) {
   const Pixel tile = tiling.tile.size();
   return text(" tile={}x{}x{}{} warps={}x{}x{} chunk={} stages={}{} blocks={}", tile.image, tile.y, tile.x,
               tiling.taps > 1 ? "+halo" : "", choice.row_warps, choice.column_warps, choice.depth_warps,
-              tiling.chunk_slices * kStepChannels, choice.ring.stages,
+              tiling.chunk_slices * choice.conv.step_channels(), choice.ring.stages,
               choice.ring.has_resident_weights ? "+resident" : "", choice.blocks());
 }
 
 Binder binder_of(const Step& step, const ConvChoice& choice, WeightStore& store) {
-  const ConvWeights weights(store, *step.as<Conv>(),
-                            packing_of(choice.conv.tiling, choice.tile_columns(), choice.warp_columns));
+  const ConvWeights weights(store, *step.as<Conv>(), choice.packing(), choice.conv.borders);
   if (choice.is_wgmma) {
     return [weights, choice](const Bindings& bindings) {
       WgmmaConv bound = wgmma_params(choice);
@@ -39,7 +42,7 @@ Binder binder_of(const Step& step, const ConvChoice& choice, WeightStore& store)
       return bytes_of(bound);
     };
   }
-  return [weights, params = mma_params(step, choice)](const Bindings& bindings) {
+  return [weights, params = mma_params(choice)](const Bindings& bindings) {
     MmaConv bound = params;
     weights.bind(bound.conv, bindings);
     return bytes_of(bound);
@@ -51,6 +54,10 @@ Binder binder_of(const Step& step, const ConvChoice& choice, WeightStore& store)
 void add_with_rings(ConvChoices& choices, ConvChoice base, const RingNeeds& needs, const Limits& limits) {
   TiledConv& conv = base.conv;
   const ConvTiling& tiling = conv.tiling;
+  if (conv.integer.exists()) {
+    conv.table_columns = base.tile_columns() + base.tail_columns;
+    conv.integer.channels = base.tail_columns > 0 ? base.tail_columns : conv.column_tiles.value * base.tile_columns();
+  }
   // Registers are split four ways, and a warp's must lie in one quarter.
   const int register_warps = kMultiprocessorRegisters / 4 / (needs.registers * kWarpThreads) * 4;
   const int most_blocks =
@@ -66,8 +73,8 @@ void add_with_rings(ConvChoices& choices, ConvChoice base, const RingNeeds& need
       const int64_t turns = std::min<int64_t>(ceil_div(tiles, wanted), kMaxTurns), stride = ceil_div(tiles, turns);
       const int64_t iterations = turns * tiling.iterations;
       const int64_t stage_bytes = needs.patch_bytes + (is_resident ? 0 : stage_weights);
-      const int64_t fixed_bytes =
-          needs.other_bytes + conv.rows * sizeof(Spot) + turns * sizeof(TileEntry) + (is_resident ? all_weights : 0);
+      const int64_t fixed_bytes = needs.other_bytes + conv.rows * sizeof(Spot) + turns * sizeof(TileEntry) +
+                                  conv.table_bytes() + (is_resident ? all_weights : 0);
       const int64_t share = limits.multiprocessor_shared_bytes / blocks - kReservedSharedBytes;
       const int64_t room = std::min<int64_t>(share, limits.shared_bytes) - fixed_bytes;
       const int stages = std::min({room / stage_bytes, iterations, int64_t{needs.max_stages}});
@@ -109,10 +116,9 @@ SharedLayout lay_out_ring(TiledConv& conv, Ring& ring, int step_bytes, int tail_
 ConvChoices conv_choices(const Step& step, const Limits& limits) {
   const auto* conv = step.as<Conv>();
   ConvChoices choices;
-  if (!conv || conv->is_depthwise() || conv->has_thin_input() || step.precision != Precision::f16 ||
-      step.inputs[0].dtype != DType::f16 || !limits.has_tensor_cores()) {
-    return choices;
-  }
+  if (!conv || conv->is_depthwise() || !limits.has_tensor_cores()) return choices;
+  const bool has_halves = step.precision == Precision::f16 && step.inputs[0].dtype == DType::f16;
+  if (conv->integer ? !offer_stem_conv(step, limits).empty() : conv->has_thin_input() || !has_halves) return choices;
   if (limits.has_wgmma()) add_wgmma_choices(choices, step, limits);
   add_mma_choices(choices, step, limits);
   return choices;
@@ -139,13 +145,13 @@ ConvChoices shortlist_of(const ConvChoices& choices) {
 
 Offer offer_of(const ConvChoice& choice, const Limits& limits, std::function<Binder(WeightStore&)> prepare) {
   const size_t conv_at = choice.is_wgmma ? offsetof(WgmmaConv, conv) : offsetof(MmaConv, conv);
-  return fitted_offer({choice.is_wgmma ? "conv_wgmma" : "conv_mma", function_of(choice), choice.blocks(),
-                       choice.threads(), choice.shared_bytes, conv_at + offsetof(TiledConv, is_backwards)},
+  return fitted_offer({module_of(choice), function_of(choice), choice.blocks(), choice.threads(), choice.shared_bytes,
+                       conv_at + offsetof(TiledConv, is_backwards)},
                       details_of(choice), cost_of(choice, limits), std::move(prepare));
 }
 
 Offers offer_tiled_convs(const Step& step, const Limits& limits) {
-  if (!step.as<Conv>() || step.precision != Precision::f16) return {};
+  if (!step.as<Conv>() || !(step.precision == Precision::f16 || step.as<Conv>()->integer)) return {};
   const auto widened = std::make_shared<const Step>(with_wide_groups(step));
   Offers offers;
   for (const ConvChoice& choice : shortlist_of(conv_choices(*widened, limits)))

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "backends/cuda/offers/conv/tiles.hpp"
-#include "backends/cuda/offers/offers.hpp"
+#include "backends/cuda/offers/conv/weights.hpp"
 
 namespace anyfer::cuda {
 
@@ -21,7 +21,13 @@ struct ConvChoice {
   int tile_columns() const { return warp_columns * column_warps; }
   int threads() const { return (row_warps * column_warps * depth_warps + int{is_wgmma}) * kWarpThreads; }
   int64_t blocks() const { return int64_t{conv.column_tiles.value} * conv.tile_stride.value; }
-  int tail_bytes() const { return tail_columns * warp_columns * static_cast<int>(sizeof(Half)); }
+  int tail_steps() const { return ceil_div(warp_columns, conv.step_channels()); }  ///< For each column tile.
+  int tail_bytes() const { return tail_columns * tail_steps() * kColumnStepBytes; }
+  Packing packing() const {
+    Packing packing = packing_of(conv.tiling, tile_columns(), warp_columns);
+    packing.is_paired = QuickForm::is_paired(conv.integer.quick.kind);
+    return packing;
+  }
   int step_bytes() const { return tile_columns() * kColumnStepBytes; }
 };
 
@@ -45,7 +51,7 @@ void add_mma_choices(ConvChoices& choices, const Step& step, const Limits& limit
 void add_wgmma_choices(ConvChoices& choices, const Step& step, const Limits& limits);
 /// `step` has the window and the input of a chain's first convolution, and the output and the epilogue of its second.
 void add_chain_choices(ConvChoices& choices, const Step& step, const Limits& limits);
-MmaConv mma_params(const Step& step, const ConvChoice& choice);
+MmaConv mma_params(const ConvChoice& choice);
 WgmmaConv wgmma_params(const ConvChoice& choice);
 /// Needs the input's address, and the driver.
 void encode_input_map(WgmmaConv& params);

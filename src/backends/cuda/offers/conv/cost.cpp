@@ -50,9 +50,36 @@ constexpr TiledCosts kMmaCosts{
     .first_load_share = 1.72, .refill_share = 2.23, .crowd_share = 0.842, .conflict = 0.227, .launch = 0.417,
     .block = 0.193, .warp = 0.0486, .early_weight = 6.2e-07, .exposed_weight = 4.2e-06, .memory_byte = 2.85e-07,
     .cache_byte = 1.11e-07};
+constexpr TiledCosts kByteWgmmaCosts{
+    .product = 0.00026, .operand = 0.000132, .pixel = 0.00113, .patch = 4.79e-08, .weight = 5.05e-06, .output = 9.4e-06,
+    .activation = 6.09e-07, .residual = 1.76e-05, .warp_tile = 0.00366, .warp_iteration = 0.00161, .step_wait = 0.00743,
+    .output_wait = 0.0024, .tile_wait = 0.615, .iteration_wait = 0.088, .load_wait = 0.83, .part_wait = 0.02,
+    .finishing_share = 4.1, .load_share = 0.00129, .product_share = 0.584, .first_load_share = 0.178,
+    .refill_share = 0.783, .crowd_share = 0.893, .conflict = 0.1, .launch = 0.364, .block = 0.157, .warp = 0.0336,
+    .early_weight = 1.95e-08, .exposed_weight = 4.01e-06, .memory_byte = 2.09e-07, .cache_byte = 5.04e-08};
+constexpr TiledCosts kByteChainCosts{
+    .product = 9.97e-05, .operand = 0.000182, .pixel = 0.00035, .patch = 2.31e-05, .weight = 7.02e-06,
+    .output = 4.78e-05, .activation = 7.66e-06, .residual = 3.92e-05, .warp_tile = 0.0462, .warp_iteration = 0.00262,
+    .step_wait = 0.00304, .output_wait = 0.00242, .tile_wait = 0.345, .iteration_wait = 0.105, .load_wait = 0.532,
+    .part_wait = 0.02, .finishing_share = 0.412, .load_share = 0.000805, .product_share = 1.04,
+    .first_load_share = 0.996, .refill_share = 1.43, .crowd_share = 0.954, .conflict = 0.1, .launch = 0.357,
+    .block = 0.261, .warp = 0.000189, .early_weight = 2.91e-08, .exposed_weight = 6e-06, .memory_byte = 1.95e-07,
+    .cache_byte = 1.01e-07};
+constexpr TiledCosts kByteMmaCosts{
+    .product = 0.000295, .operand = 0.000104, .pixel = 0.00075, .patch = 6.66e-06, .weight = 7.35e-07,
+    .output = 9.75e-06, .activation = 2.48e-06, .residual = 3.34e-05, .warp_tile = 0.0148, .warp_iteration = 0.000466,
+    .step_wait = 0.0659, .output_wait = 0.00367, .tile_wait = 0.00554, .iteration_wait = 1.54, .load_wait = 0.239,
+    .part_wait = 0.109, .finishing_share = 2.49, .load_share = 1.82, .product_share = 1.08, .first_load_share = 3.8,
+    .refill_share = 1.54, .crowd_share = 0.27, .conflict = 0.0109, .launch = 0.00568, .block = 0.148, .warp = 0.0636,
+    .early_weight = 1.16e-07, .exposed_weight = 4.63e-05, .memory_byte = 6.63e-08, .cache_byte = 5.63e-08};
 // clang-format on
 
 std::pair<std::string_view, const TiledCosts*> model_of(const ConvChoice& choice) {
+  if (choice.conv.integer.exists()) {
+    if (choice.tail_columns > 0) return {"kByteChainCosts", &kByteChainCosts};
+    if (choice.is_wgmma) return {"kByteWgmmaCosts", &kByteWgmmaCosts};
+    return {"kByteMmaCosts", &kByteMmaCosts};
+  }
   if (choice.tail_columns > 0) return {"kChainCosts", &kChainCosts};
   if (choice.is_wgmma) return {"kWgmmaCosts", &kWgmmaCosts};
   return {"kMmaCosts", &kMmaCosts};
@@ -78,7 +105,7 @@ TileTimes tile_times(const TiledCosts& cost, const ConvChoice& choice) {
                               ? rows / 64 * (64 + columns)
                               : choice.row_warps * choice.column_warps * (choice.warp_rows + choice.warp_columns);
   const bool conflicts = tiling.taps > 1 && tiling.tile.width.value % 8 != 0;
-  const double tail_tiles = choice.tail_columns / columns, tail_steps = 1.0 * choice.tail_columns / kStepChannels;
+  const double tail_tiles = choice.tail_columns / columns, tail_steps = tail_tiles * choice.tail_steps();
   const double products = (steps + tail_steps) * overlapped(rows * columns / 64 * cost.product,
                                                             operands * (1 + cost.conflict * conflicts) * cost.operand);
   const double pixels = tiling.phases * tiling.patch.count(),
@@ -124,8 +151,9 @@ double tiled_us(const TiledCosts& cost, const ConvChoice& choice, const Limits& 
                        neighbours * (cost.early_weight + cost.exposed_weight * is_exposed);
   const double work = first + (turns - 1) * later + early + neighbours * (cost.block + warps * cost.warp);
 
-  const double output_bytes = 2.0 * count_of(conv.epilogue.output.size) * conv.outputs * (1 + has_residual);
-  const double memory_bytes = 2.0 * count_of(conv.input.size) * conv.inputs + output_bytes;
+  const double output_bytes =
+      count_of(conv.epilogue.output.size) * conv.outputs * conv.element_bytes() * (1 + has_residual);
+  const double memory_bytes = count_of(conv.input.size) * conv.inputs * conv.element_bytes() + output_bytes;
   const double cache_bytes = 1.0 * tiling.tiles.count() * conv.column_tiles.value * (patch_bytes + streamed_bytes) +
                              choice.blocks() * (weight_bytes - streamed_bytes) + output_bytes;
   constexpr double kExposedSetUp = 0.8;  // The tables, where they cannot be filled during the kernel before.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cuda/offers/conv/integers.hpp"
 #include "backends/cuda/offers/conv/weights.hpp"
 #include "core/error.hpp"
 
@@ -16,6 +17,7 @@ struct DepthwiseTile {
 
 #define ANYFER_LIST_DEPTHWISE_TILE(...) {__VA_ARGS__},
 constexpr DepthwiseTile kDepthwiseTiles[] = {ANYFER_DEPTHWISE_TILES(ANYFER_LIST_DEPTHWISE_TILE)};
+constexpr DepthwiseTile kByteDepthwiseTiles[] = {ANYFER_BYTE_DEPTHWISE_TILES(ANYFER_LIST_DEPTHWISE_TILE)};
 
 // clang-format off
 ANYFER_COSTS(DepthwiseCosts,
@@ -43,11 +45,12 @@ double depthwise_us(const DepthwiseCosts& cost, const DepthwiseTile& tile, int p
 
 Tensor pack_pairs(const Conv& conv) {
   const int taps = static_cast<int>(conv.y.size * conv.x.size);
+  const Tensor weights = summed_weights(conv);
   Tensor packed({DType::f32, {round_up(conv.groups, 2 * kWarpThreads), taps}});
   for (int channel = 0; channel < conv.groups; ++channel) {
     for (int tap = 0; tap < taps; ++tap) {
       packed.values<float>()[2 * (TiledDepthwise::first_weight(channel / 2, taps) + tap * kWarpThreads) + channel % 2] =
-          conv.weights.values<float>()[channel * taps + tap];
+          weights.values<float>()[channel * taps + tap];
     }
   }
   return packed;
@@ -58,7 +61,8 @@ Offer depthwise_offer(const Step& step, const DepthwiseTile& tile, const Limits&
   TiledDepthwise params{.input = image_of(step.inputs[0]),
                         .epilogue = epilogue_of(step),
                         .start = sliding_of(conv.y, conv.x).start,
-                        .pairs = Divisor::of(conv.groups / 2)};
+                        .pairs = Divisor::of(conv.groups / 2),
+                        .integer = requantisation_of(conv)};
   const Pixel size = params.epilogue.output.size;
   params.tiles = Box::of(
       {size.image, static_cast<int>(ceil_div(size.y, tile.rows)), static_cast<int>(ceil_div(size.x, tile.columns))});
@@ -68,12 +72,16 @@ Offer depthwise_offer(const Step& step, const DepthwiseTile& tile, const Limits&
     return depthwise_us(cost, tile, pairs, blocks, bytes, limits);
   };
   const auto prepare = [params, &conv](WeightStore& store) {
-    return ConvWeights(store.packed(conv.weights, "pairs", [&] { return pack_pairs(conv); }), store.plain(conv.bias))
+    return ConvWeights(
+               store.packed(conv.weights, conv.integer ? "whole pairs" : "pairs", [&] { return pack_pairs(conv); }),
+               store.plain(depthwise_bias(conv)))
         .binder_for(params);
   };
-  return fitted_offer({"depthwise", text("depthwise_{}s{}_{}x{}", tile.size, tile.stride, tile.rows, tile.columns),
-                       blocks, kDepthwiseThreads, 0, offsetof(TiledDepthwise, is_backwards)},
-                      "", CostFormula::of("kDepthwiseCosts", kDepthwiseCosts, formula), prepare);
+  return fitted_offer(
+      {"depthwise",
+       text("depthwise_{}s{}_{}x{}{}", tile.size, tile.stride, tile.rows, tile.columns, conv.integer ? "_i8" : ""),
+       blocks, kDepthwiseThreads, 0, offsetof(TiledDepthwise, is_backwards)},
+      "", CostFormula::of("kDepthwiseCosts", kDepthwiseCosts, formula), prepare);
 }
 
 }  // namespace
@@ -81,12 +89,14 @@ Offer depthwise_offer(const Step& step, const DepthwiseTile& tile, const Limits&
 Offers offer_tiled_depthwise(const Step& step, const Limits& limits) {
   const auto* conv = step.as<Conv>();
   const auto has_pairs = [](const Operand& image) {
-    return image.dtype == DType::f16 && has_runs(image.view, 1, 2) && std::ranges::min(image.view.strides) >= 0;
+    return (image.dtype == DType::f16 || is_byte(image.dtype)) && has_runs(image.view, 1, 2) &&
+           std::ranges::min(image.view.strides) >= 0;
   };
   if (!conv || !conv->is_depthwise() || !has_pairs(step.output) || !std::ranges::all_of(step.inputs, has_pairs))
     return {};
   Offers offers;
-  for (const DepthwiseTile& tile : kDepthwiseTiles) {
+  for (const DepthwiseTile& tile :
+       conv->integer ? std::span<const DepthwiseTile>(kByteDepthwiseTiles) : kDepthwiseTiles) {
     const auto suits = [&](const Window& window) {
       return window.size == tile.size && window.stride == tile.stride && window.dilation == 1;
     };

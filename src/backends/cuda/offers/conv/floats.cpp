@@ -49,8 +49,8 @@ double float_us(const FloatCosts& cost, const FloatConv& params, const FloatTile
   return cost.launch + overlapped(waves * alone + busy * cost.busy_share, busy, bytes * cost.byte);
 }
 
-bool has_float_quads(const Operand& image, int64_t group_channels) {
-  return image.dtype == DType::f32 && has_runs(image.view, 1, kQuad) && group_channels % kQuad == 0 &&
+bool has_quads(const Operand& image, int64_t group_channels) {
+  return has_runs(image.view, 1, kQuad) && group_channels % kQuad == 0 &&
          std::ranges::all_of(image.view.strides, [](int64_t stride) { return stride >= 0; });
 }
 
@@ -98,9 +98,9 @@ FloatConv float_params(const Step& step, int columns, int sharing) {
                    .steps = static_cast<int>(ceil_div(ceil_div(inputs, kQuad) * conv.y.size * conv.x.size, kStepQuads)),
                    .inputs = static_cast<int>(inputs),
                    .outputs = static_cast<int>(outputs),
-                   .has_input_quads = has_float_quads(step.inputs[0], inputs),
-                   .has_output_quads = has_float_quads(step.output, outputs) &&
-                                       (step.inputs.size() == 1 || has_float_quads(step.inputs[1], outputs))};
+                   .has_input_quads = has_quads(step.inputs[0], inputs),
+                   .has_output_quads = has_quads(step.output, outputs) &&
+                                       (step.inputs.size() == 1 || has_quads(step.inputs[1], outputs))};
   params.pixels = Box::of(params.epilogue.output.size);
   return params;
 }
@@ -125,7 +125,7 @@ Tensor pack_float_weights(const Conv& conv, int columns) {
 
 Offers offer_float_convs(const Step& step, const Limits& limits) {
   const auto* conv = step.as<Conv>();
-  if (!conv || conv->is_depthwise()) return {};
+  if (!conv || conv->integer || conv->is_depthwise()) return {};
   struct Choice {
     double estimated_us;
     const FloatTile* tile;

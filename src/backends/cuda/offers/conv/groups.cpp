@@ -13,12 +13,13 @@ Step with_wide_groups(Step step) {
   const auto is_whole = [&](int64_t count) {
     return conv->groups % count == 0 && count * inputs % kVectorHalves == 0 && count * outputs % kVectorHalves == 0;
   };
-  constexpr int64_t kWideEnough = 16, kWidest = 128;
+  constexpr int64_t kWidest = 128;
+  const int64_t wide_enough = conv->integer ? 32 : 16;
   int64_t count = 1;
   for (int64_t tried = 1; tried <= conv->groups && tried * inputs <= kWidest; ++tried) {
     if (!is_whole(tried)) continue;
     count = tried;
-    if (tried * inputs >= kWideEnough) break;
+    if (tried * inputs >= wide_enough) break;
   }
   if (count == 1) return step;
   const int64_t filter = inputs * conv->y.size * conv->x.size;

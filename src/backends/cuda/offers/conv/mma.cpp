@@ -2,7 +2,7 @@
 #include <map>
 
 #include "backends/cuda/offers/conv/choices.hpp"
-#include "backends/cuda/offers/operands.hpp"
+#include "backends/cuda/offers/conv/integers.hpp"
 
 namespace anyfer::cuda {
 namespace {
@@ -78,7 +78,9 @@ std::vector<ConvChoice> arrangements(const TiledConv& conv, int64_t groups, cons
 
 void add_mma_choices(ConvChoices& choices, const Step& step, const Limits& limits) {
   const TiledConv conv = untiled_conv(step);
-  const std::vector<ConvChoice> shared_out = arrangements(conv, step.as<Conv>()->groups, limits);
+  std::vector<ConvChoice> shared_out = arrangements(conv, step.as<Conv>()->groups, limits);
+  std::erase_if(shared_out,
+                [&](const ConvChoice& it) { return !suits_pairs(step, conv.integer.quick, it.warp_columns); });
   for (Patching patching : {Patching::tap_by_tap, Patching::halo}) {
     const int taps = conv.tiling.sliding.window.count();
     if (patching == Patching::halo && (taps == 1 || taps > kMmaMaxHaloTaps)) continue;
@@ -93,7 +95,7 @@ void add_mma_choices(ConvChoices& choices, const Step& step, const Limits& limit
   }
 }
 
-MmaConv mma_params(const Step& step, const ConvChoice& choice) {
+MmaConv mma_params(const ConvChoice& choice) {
   const ConvTiling& tiling = choice.conv.tiling;
   MmaConv params{.conv = choice.conv,
                  .ring = choice.ring,
@@ -105,7 +107,6 @@ MmaConv mma_params(const Step& step, const ConvChoice& choice) {
                  .pixel_bytes = padded_pixel_bytes(tiling),
                  .phase_pixels = Divisor::of(tiling.patch.count()),
                  .patch_pixels = patch_pixels(tiling),
-                 .has_vector_input = has_channel_vectors(step.inputs[0]) && choice.conv.inputs % kVectorHalves == 0,
                  .taps = Divisor::of(tiling.taps)};
   params.pixels_at_once = params.pixel_vectors.divide(choice.threads());
   for (int tap = 0; tap < tiling.taps; ++tap)

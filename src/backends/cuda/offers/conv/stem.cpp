@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cuda/offers/conv/integers.hpp"
 #include "backends/cuda/offers/conv/weights.hpp"
 #include "backends/cuda/offers/offers.hpp"
 #include "backends/cuda/offers/operands.hpp"
@@ -11,17 +12,26 @@ namespace anyfer::cuda {
 
 StemChoice stem_choice(const Step& step, int tile_height) {
   const Conv& conv = *step.as<Conv>();
+  const int step_taps = conv.integer ? kStemByteStepTaps : kStemStepTaps;
+  const int part_taps = static_cast<int>(round_up(conv.y.size * conv.x.size, step_taps));
   StemConv params{.sliding = sliding_of(conv.y, conv.x),
                   .input = image_of(step.inputs[0]),
                   .epilogue = epilogue_of(step),
                   .inputs = static_cast<int>(conv.input_channels()),
                   .outputs = static_cast<int>(conv.output_channels()),
-                  .steps = static_cast<int>(ceil_div(conv.y.size * conv.x.size, kStemStepTaps)),
+                  .steps = part_taps / step_taps * (has_two_parts(conv) ? 2 : 1),
                   .column_tiles = Divisor::of(ceil_div(conv.output_channels(), 64)),
                   .tile_height = tile_height,
                   .margin = static_cast<int>(round_up(conv.x.pad_begin, kStemRun) - conv.x.pad_begin),
-                  .has_aligned_planes = has_runs(step.inputs[0].view, 3, kStemRun)};
+                  .has_aligned_planes = is_float(step.inputs[0].dtype) && has_runs(step.inputs[0].view, 3, kStemRun),
+                  .part_taps = part_taps,
+                  .integer = requantisation_of(conv)};
   const int columns = round_up(ceil_div(params.outputs, params.column_tiles.value), 16);
+  params.integer.quick = quick_form_of(conv, params.epilogue);
+  if (params.integer.quick.kind == QuickForm::Kind::looked_up_halves ||
+      !suits_pairs(step, params.integer.quick, columns))
+    params.integer.quick = {};
+  params.integer.channels = round_up(params.outputs, columns);
   const Pixel size = params.epilogue.output.size;
   params.tiles = Box::of(
       {size.image, static_cast<int>(ceil_div(size.y, tile_height)), static_cast<int>(ceil_div(size.x, kStemWidth))});
@@ -31,20 +41,21 @@ StemChoice stem_choice(const Step& step, int tile_height) {
       ceil_div(params.margin + (kStemWidth - 1) * conv.x.stride + conv.x.extent(), kStemRun), kBeyondSharedMemory);
   const int64_t runs = row_runs * std::min((tile_height - 1) * conv.y.stride + conv.y.extent(), kBeyondSharedMemory);
   const int64_t weight_bytes = int64_t{params.steps} * columns * kColumnStepBytes;
-  const int64_t patch_at = weight_bytes + params.steps * sizeof(int[kStemStepTaps]);
+  const int64_t patch_at = weight_bytes + sizeof(int) * params.steps * step_taps;
   params.row_runs = Divisor::of(row_runs);
   params.runs = runs;
   params.tap_places_at = weight_bytes;
   params.patch_at = patch_at;
-  return {params, columns, patch_at + runs * int64_t{sizeof(Half[kStemRun][kStemChannels])}};
+  return {params, columns, patch_at + runs * kStemRun * kStemChannels * (conv.integer ? 1 : 2)};
 }
 
 Offers offer_stem_conv(const Step& step, const Limits& limits) {
   const auto* conv = step.as<Conv>();
   if (!conv || !conv->has_thin_input() || conv->groups != 1 || conv->residual != Residual::none ||
-      step.precision != Precision::f16 || !has_channel_vectors(step.output) || !limits.has_tensor_cores()) {
+      !has_channel_runs(step.output) || !limits.has_tensor_cores()) {
     return {};
   }
+  if (!conv->integer && step.precision != Precision::f16) return {};
   Offers offers;
   for (int height : {4, 8, 16}) {
     const StemChoice choice = stem_choice(step, height);
@@ -54,14 +65,24 @@ Offers offer_stem_conv(const Step& step, const Limits& limits) {
     // which a small window has too little work to hide.
     const double hidden = height > 8 && choice.params.steps < 4 ? 0.8 : 1;
     const double efficiency = hidden * std::min(1.0, blocks / (3.0 * limits.multiprocessors)) * height / (height + 2);
-    const Packing packing{Packing::Steps::stem, choice.columns, choice.columns};
-    offers.push_back({{"conv_stem", text("conv_stem_{}", choice.columns), blocks, kStemThreads,
-                       static_cast<int>(choice.shared_bytes)},
+    const Packing packing{Packing::Steps::stem, choice.columns, choice.columns,
+                          QuickForm::is_paired(choice.params.integer.quick.kind)};
+    offers.push_back({{"conv_stem", text("conv_stem_{}{}", choice.columns, conv->integer ? "_i8" : ""), blocks,
+                       kStemThreads, static_cast<int>(choice.shared_bytes)},
                       text(" tile={}x{}", height, kStemWidth),
                       std::min(streaming_us(step, efficiency), streaming_us(step, 0.2)),
                       with_conv_weights(*conv, packing, choice.params)});
   }
   return offers;
+}
+
+RegionOffers offer_quantising_stem(const Step& region, const Limits& limits) {
+  const Step& last = region.parts.back();
+  const auto* first = region.parts[0].as<Quantise>();
+  if (region.parts.size() != 2 || !first || !last.as<Conv>() || last.as<Conv>()->integer->input != first->to ||
+      region.output.shape() != last.output.shape())
+    return {};
+  return {offer_stem_conv({last.op, region.inputs, region.output, region.precision}, limits)};
 }
 
 }  // namespace anyfer::cuda

@@ -1,7 +1,9 @@
 #include "backends/cuda/offers/conv/tiles.hpp"
 
 #include <algorithm>
+#include <utility>
 
+#include "backends/cuda/offers/conv/integers.hpp"
 #include "backends/cuda/offers/operands.hpp"
 
 namespace anyfer::cuda {
@@ -32,6 +34,18 @@ int64_t halo_length(int64_t outputs, int64_t stride, int64_t taps, int64_t dilat
   return (outputs - 1) * stride + (taps - 1) * dilation + 1;
 }
 
+/// See TiledConv::input_run. Copies do not flip signed bytes, and pad with zeros, which takes a table of Borders.
+int input_run_of(const Conv& conv, const Operand& input) {
+  constexpr int64_t kMostBorderSums = 1 << 20;
+  const int64_t channels = conv.weights.shape()[1];
+  if (!conv.integer) return has_channel_vectors(input) && channels % kVectorHalves == 0 ? kVectorBytes : 0;
+  if (input.dtype != DType::u8 || border_classes(conv) > kMostBorderSums / conv.output_channels()) return 0;
+  for (const int run : {kVectorBytes, kVectorBytes / 2}) {
+    if (has_runs(input.view, 1, run) && channels % run == 0) return run;
+  }
+  return 0;
+}
+
 }  // namespace
 
 TiledConv untiled_conv(const Step& step) {
@@ -39,11 +53,16 @@ TiledConv untiled_conv(const Step& step) {
   TiledConv conv{.input = image_of(step.inputs[0]),
                  .epilogue = epilogue_of(step),
                  .inputs = static_cast<int>(op.input_channels() / op.groups),
-                 .outputs = static_cast<int>(op.output_channels() / op.groups)};
+                 .outputs = static_cast<int>(op.output_channels() / op.groups),
+                 .input_run = input_run_of(op, step.inputs[0]),
+                 .integer = requantisation_of(op)};
+  if (op.integer && conv.input_run > 0) conv.borders = borders_of(op);
   conv.epilogue.is_vectorised &= conv.outputs % kVectorHalves == 0;
+  conv.integer.quick = quick_form_of(op, conv.epilogue);
   conv.tiling.sliding = sliding_of(op.y, op.x);
-  conv.tiling.slices = ceil_div(conv.inputs, kStepChannels);
+  conv.tiling.slices = ceil_div(conv.inputs, conv.step_channels());
   conv.tiling.steps = conv.tiling.slices * conv.tiling.sliding.window.count();
+  if (has_two_parts(op)) conv.tiling.second_part_at = std::exchange(conv.tiling.steps, 2 * conv.tiling.steps);
   if (reads_one_inner_pixel(op)) {
     Image &output = conv.epilogue.output, &residual = conv.epilogue.residual;
     const auto step_by = [](int stride, int step, int length) { return length > 1 ? stride * step : 0; };
@@ -82,7 +101,7 @@ ConvTiling tiling_with(const TiledConv& conv, Pixel tile, Patching patching) {
 
 void set_chunk(ConvTiling& tiling, int chunk_slices) {
   tiling.chunk_slices = chunk_slices;
-  tiling.iterations = tiling.sliding.window.count() / tiling.taps * ceil_div(tiling.slices, chunk_slices);
+  tiling.iterations = tiling.steps / (tiling.slices * tiling.taps) * ceil_div(tiling.slices, chunk_slices);
 }
 
 std::optional<ConvTiling> best_tiling(const TiledConv& conv, int rows, Patching patching,
@@ -113,6 +132,7 @@ std::optional<ConvTiling> best_tiling(const TiledConv& conv, int rows, Patching 
 void SharedLayout::add_tables(TiledConv& conv) {
   conv.rows_at = add(conv.rows * sizeof(Spot));
   conv.tiles_at = add(conv.tiles_from(0) * sizeof(TileEntry));
+  conv.scales_at = add(conv.table_bytes());
 }
 
 }  // namespace anyfer::cuda

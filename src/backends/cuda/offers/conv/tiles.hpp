@@ -29,7 +29,7 @@ class SharedLayout {
     end_ = start + bytes;
     return static_cast<int>(start);
   }
-  /// Adds the tables of rows and tiles.
+  /// Adds the tables of rows, tiles and scales.
   void add_tables(TiledConv& conv);
   int64_t bytes() const { return end_; }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cuda/offers/conv/integers.hpp"
 #include "backends/cuda/params/direct_conv.hpp"
 #include "backends/cuda/params/stem.hpp"
 #include "core/error.hpp"
@@ -9,19 +10,20 @@
 namespace anyfer::cuda {
 namespace {
 
-int step_depth(Packing::Steps order) { return order == Packing::Steps::direct ? kDirectChannels : kStepChannels; }
-
 /// For each depth of each step, its place in a filter of [input][tap], or -1 for a zero.
-std::vector<int> depth_sources(int inputs, int taps, Packing::Steps order) {
-  const int channels = step_depth(order), slices = ceil_div(inputs, channels);
-  const int steps = order == Packing::Steps::stem ? ceil_div(taps, kStemStepTaps) : slices * taps;
+std::vector<int> depth_sources(int inputs, int taps, Packing::Steps order, int channels) {
+  const int slices = ceil_div(inputs, channels);
+  const int step_taps = channels / kStemChannels;
+  const int steps = order == Packing::Steps::stem ? ceil_div(taps, step_taps) : slices * taps;
   std::vector<int> sources;
   for (int step = 0; step < steps; ++step) {
     for (int depth = 0; depth < channels; ++depth) {
       int tap = step / slices, input = step % slices * channels + depth;
       if (order == Packing::Steps::by_slice) tap = step % taps, input = step / taps * channels + depth;
-      if (order == Packing::Steps::stem) {
-        tap = step * kStemStepTaps + stem_tap_of_depth(depth), input = stem_channel_of_depth(depth);
+      if (order == Packing::Steps::stem && step_taps == kStemByteStepTaps) {
+        tap = step * step_taps + depth / kStemChannels, input = depth % kStemChannels;
+      } else if (order == Packing::Steps::stem) {
+        tap = step * step_taps + stem_tap_of_depth(depth), input = stem_channel_of_depth(depth);
       }
       sources.push_back(tap < taps && input < inputs ? input * taps + tap : -1);
     }
@@ -29,31 +31,32 @@ std::vector<int> depth_sources(int inputs, int taps, Packing::Steps order) {
   return sources;
 }
 
-}  // namespace
-
-Packing packing_of(const ConvTiling& tiling, int tile_columns, int warp_columns) {
-  return {tiling.taps == 1 ? Packing::Steps::by_tap : Packing::Steps::by_slice, tile_columns, warp_columns};
-}
-
-Tensor pack_weights(const Conv& conv, const Packing& packing) {
-  const int64_t inputs = conv.weights.shape()[1], taps = conv.y.size * conv.x.size;
+/// `parts` are [part][output][input][tap], with the bits of an Element.
+template <class Element>
+Tensor pack_parts(const Conv& conv, const Packing& packing, const Tensor& parts) {
+  constexpr int kInHalf = sizeof(Half) / sizeof(Element);
+  const int64_t inputs = conv.weights.shape()[1], taps = conv.y.size * conv.x.size, count = conv.weights.count();
   const int64_t outputs = conv.output_channels() / conv.groups, tiles = ceil_div(outputs, packing.tile_columns);
-  const std::vector<int> sources = depth_sources(inputs, taps, packing.steps);
-  const int depths = step_depth(packing.steps);
+  const int depths = packing.steps == Packing::Steps::direct ? kDirectChannels : kStepChannels * kInHalf;
+  const std::vector<int> sources = depth_sources(inputs, taps, packing.steps, depths);
   const int64_t steps = std::ssize(sources) / depths, step_size = packing.tile_columns * depths;
-  const Tensor halves = conv.weights.converted(DType::f16);
-  Tensor packed({DType::f16, {conv.groups * tiles, steps, step_size}});
-  for (int64_t tile = 0; tile < conv.groups * tiles; ++tile) {
+  const int64_t part_count = parts.count() / count;
+  Tensor packed({parts.dtype(), {conv.groups * tiles, part_count * steps, step_size}});
+  for (int64_t block = 0; block < conv.groups * tiles * part_count; ++block) {
+    const int64_t tile = block / part_count;
+    const Element* part = parts.values<Element>().data() + block % part_count * count;
+    Element* to = packed.values<Element>().data() + block * steps * step_size;
     for (int column = 0; column < packing.tile_columns; ++column) {
       const int in_warp = column % packing.warp_columns;
-      const int64_t output =
-          tile % tiles * packing.tile_columns + column - in_warp + channel_of_column(packing.warp_columns, in_warp);
+      const int place_in_warp = channel_of_column(packing.warp_columns, in_warp);
+      const int64_t output = tile % tiles * packing.tile_columns + column - in_warp +
+                             (packing.is_paired ? paired_channel(packing.warp_columns, place_in_warp) : place_in_warp);
       if (output >= outputs) continue;
-      const uint16_t* filter = halves.values<uint16_t>().data() + (tile / tiles * outputs + output) * inputs * taps;
-      uint16_t* to = packed.values<uint16_t>().data() + tile * steps * step_size;
+      const Element* filter = part + (tile / tiles * outputs + output) * inputs * taps;
       for (int depth = 0; depth < depths; ++depth) {
-        const int place =
-            packing.steps == Packing::Steps::direct ? column * depths + depth : weight_place(column, depth);
+        const int place = packing.steps == Packing::Steps::direct
+                              ? column * depths + depth
+                              : weight_place(column, depth / kInHalf) * kInHalf + depth % kInHalf;
         for (int64_t step = 0; step < steps; ++step) {
           if (const int source = sources[step * depths + depth]; source >= 0)
             to[step * step_size + place] = filter[source];
@@ -64,17 +67,30 @@ Tensor pack_weights(const Conv& conv, const Packing& packing) {
   return packed;
 }
 
-Tensor pack_tail_weights(const Conv& conv, int columns) {
-  const int64_t inputs = conv.input_channels();
-  Conv permuted{Tensor({DType::f32, {conv.output_channels(), columns, 1, 1}})};
+}  // namespace
+
+Packing packing_of(const ConvTiling& tiling, int tile_columns, int warp_columns) {
+  return {tiling.taps == 1 ? Packing::Steps::by_tap : Packing::Steps::by_slice, tile_columns, warp_columns};
+}
+
+Tensor pack_weights(const Conv& conv, const Packing& packing) {
+  if (conv.integer) return pack_parts<int8_t>(conv, packing, byte_parts(conv));
+  return pack_parts<uint16_t>(conv, packing, conv.weights.converted(DType::f16));
+}
+
+Tensor pack_tail_weights(const Conv& conv, int columns, bool is_paired) {
+  const int64_t inputs = conv.input_channels(), depths = conv.integer ? round_up(columns, kColumnStepBytes) : columns;
+  Conv permuted = conv;
+  permuted.weights = Tensor({DType::f32, {conv.output_channels(), depths, 1, 1}});
   for (int64_t output = 0; output < conv.output_channels(); ++output) {
-    for (int column = 0; column < columns; ++column) {
-      if (const int input = channel_of_column(columns, column); input < inputs)
-        permuted.weights.values<float>()[output * columns + column] =
+    for (int depth = 0; depth < depths; ++depth) {
+      const int input = conv.integer ? channel_of_byte_depth(columns, depth) : channel_of_column(columns, depth);
+      if (input >= 0 && input < inputs)
+        permuted.weights.values<float>()[output * depths + depth] =
             conv.weights.values<float>()[output * inputs + input];
     }
   }
-  return pack_weights(permuted, {Packing::Steps::by_tap, columns, columns});
+  return pack_weights(permuted, {Packing::Steps::by_tap, columns, columns, is_paired});
 }
 
 Tensor pack_bias(const Conv& conv, int tile_columns) {
@@ -84,11 +100,27 @@ Tensor pack_bias(const Conv& conv, int tile_columns) {
   return packed;
 }
 
-ConvWeights::ConvWeights(WeightStore& store, const Conv& conv, const Packing& packing)
-    : weights_(store.packed(conv.weights,
-                            text("tiled {} {} {} {}", conv.groups, static_cast<int>(packing.steps),
-                                 packing.tile_columns, packing.warp_columns),
-                            [&] { return pack_weights(conv, packing); })),
-      bias_(store.plain(pack_bias(conv, packing.tile_columns))) {}
+Tensor pack_table(const Conv& conv, const Packing& packing, const Borders& borders) {
+  if (!conv.integer) return pack_bias(conv, packing.tile_columns);
+  return requantisation_table(conv, packing.tile_columns, packing.is_paired ? packing.warp_columns : 0, true, borders);
+}
+
+Tensor depthwise_bias(const Conv& conv) {
+  return conv.integer ? requantisation_table(conv, 1, 0, false, {}) : conv.bias;
+}
+
+std::shared_ptr<Buffer> stored_lookup(WeightStore& store, const Conv& conv) {
+  const Tensor lookup = quick_lookup(conv);
+  return lookup.count() > 0 ? store.plain(lookup) : nullptr;
+}
+
+ConvWeights::ConvWeights(WeightStore& store, const Conv& conv, const Packing& packing, const Borders& borders)
+    : weights_(
+          store.packed(conv.weights,
+                       text("tiled {} {} {} {} {} {}", conv.groups, static_cast<int>(packing.steps),
+                            packing.tile_columns, packing.warp_columns, conv.integer.has_value(), packing.is_paired),
+                       [&] { return pack_weights(conv, packing); })),
+      bias_(store.plain(pack_table(conv, packing, borders))),
+      lookup_(stored_lookup(store, conv)) {}
 
 }  // namespace anyfer::cuda

@@ -2,7 +2,7 @@
 
 #include "backends/cuda/driver.hpp"
 #include "backends/cuda/offers/conv/choices.hpp"
-#include "backends/cuda/offers/operands.hpp"
+#include "backends/cuda/offers/conv/integers.hpp"
 
 namespace anyfer::cuda {
 namespace {
@@ -57,8 +57,7 @@ void add_wgmma_chunks(ConvChoices& choices, ConvChoice choice, int registers, co
 /// The step with each tiling that is worth trying. There are none unless its operands suit the kernel.
 std::vector<TiledConv> tilings_for_wgmma(const Step& step) {
   const TiledConv untiled = untiled_conv(step);
-  if (untiled.inputs % kVectorHalves != 0 || !has_channel_vectors(step.inputs[0]) || !untiled.epilogue.is_vectorised ||
-      repeats_pixels(untiled.input)) {
+  if (untiled.input_run != kVectorBytes || !untiled.epilogue.is_vectorised || repeats_pixels(untiled.input)) {
     return {};
   }
   std::vector<TiledConv> found;
@@ -83,11 +82,11 @@ void add_wgmma_choices(ConvChoices& choices, const Step& step, const Limits& lim
   for (const TiledConv& conv : tilings_for_wgmma(step)) {
     for (int columns : kColumnCounts) {
       if (wastes_columns(conv.outputs, columns) || conv.rows / kWarpgroupRows > wgmma_max_warpgroups(columns)) continue;
+      if (!suits_pairs(step, conv.integer.quick, columns)) continue;
       ConvChoice choice{.is_wgmma = true, .warp_columns = columns, .row_warps = conv.rows / 16, .conv = conv};
       choice.conv.group_column_tiles = Divisor::of(ceil_div(conv.outputs, columns));
       choice.conv.column_tiles = Divisor::of(step.as<Conv>()->groups * choice.conv.group_column_tiles.value);
-      add_wgmma_chunks(choices, choice, columns > 128 ? 168 : std::min<int>(96, round_up(20 + columns * 9 / 8, 8)),
-                       limits);
+      add_wgmma_chunks(choices, choice, wgmma_registers(columns), limits);
     }
   }
 }
@@ -98,6 +97,7 @@ void add_chain_choices(ConvChoices& choices, const Step& step, const Limits& lim
   if (kernel == std::end(kChainKernels)) return;
   const auto [columns, registers] = *kernel;
   for (TiledConv conv : tilings_for_wgmma(step)) {
+    if (!suits_pairs(step, conv.integer.quick, columns)) return;
     conv.outputs = static_cast<int>(step.output.shape()[1]);
     add_wgmma_chunks(choices,
                      {.is_wgmma = true,
@@ -135,22 +135,26 @@ void encode_input_map(WgmmaConv& params) {
   const ConvTiling& tiling = params.conv.tiling;
   const Pixel spacing = tiling.patch_spacing, box = tiling.patch.size() * spacing;
   const auto u32 = [](int value) { return static_cast<cuuint32_t>(value); };
-  const auto bytes = [](int stride) { return std::max<cuuint64_t>(stride * sizeof(Half), kVectorBytes); };
+  const auto bytes = [&](int64_t stride) {
+    return std::max<cuuint64_t>(stride * params.conv.element_bytes(), kVectorBytes);
+  };
   // A group's last slice may reach into the next group, whose channels then meet weights of zero.
   const int channels = params.conv.first_input(params.conv.column_tiles.value);
   const cuuint64_t sizes[] = {u32(channels), u32(input.size.x), u32(input.size.y), u32(input.size.image)};
   const cuuint64_t strides[] = {bytes(input.strides.x), bytes(input.strides.y), bytes(input.strides.image)};
-  const cuuint32_t boxes[] = {u32(tiling.chunk_slices * kStepChannels), u32(box.x), u32(box.y), u32(box.image)};
+  const cuuint32_t boxes[] = {u32(tiling.chunk_slices * params.conv.step_channels()), u32(box.x), u32(box.y),
+                              u32(box.image)};
   const cuuint32_t spacings[] = {1, u32(spacing.x), u32(spacing.y), 1};
   const CUtensorMapSwizzle swizzle = tiling.chunk_slices == 4   ? CU_TENSOR_MAP_SWIZZLE_128B
                                      : tiling.chunk_slices == 2 ? CU_TENSOR_MAP_SWIZZLE_64B
                                                                 : CU_TENSOR_MAP_SWIZZLE_32B;
+  const CUtensorMapDataType type =
+      params.conv.integer.exists() ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
   static_assert(sizeof params.input_map == sizeof(CUtensorMap));
-  check(
-      driver().cuTensorMapEncodeTiled(reinterpret_cast<CUtensorMap*>(params.input_map), CU_TENSOR_MAP_DATA_TYPE_FLOAT16,
-                                      4, input.data, sizes, strides, boxes, spacings, CU_TENSOR_MAP_INTERLEAVE_NONE,
-                                      swizzle, CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
-      "describe an image to the copy engine");
+  check(driver().cuTensorMapEncodeTiled(reinterpret_cast<CUtensorMap*>(params.input_map), type, 4, input.data, sizes,
+                                        strides, boxes, spacings, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+                                        CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+        "describe an image to the copy engine");
 }
 
 }  // namespace anyfer::cuda

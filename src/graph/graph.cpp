@@ -128,21 +128,22 @@ void name_new_nodes(const Value& root, const std::string& layer) {
 
 std::vector<Value> sorted_values(const Graph& graph) {
   std::vector<Value> sorted;
-  std::pmr::monotonic_buffer_resource memory;
-  std::pmr::unordered_set<const Node*> seen(&memory);
-  std::vector<std::pair<Value, size_t>> path;  // Each value with the number of its inputs that were entered.
+  constexpr size_t kUsualNodes = 1024;
+  std::pmr::monotonic_buffer_resource memory(32 * kUsualNodes);
+  std::pmr::unordered_set<const Node*> seen(kUsualNodes, &memory);
+  std::vector<std::pair<const Value*, size_t>> path;  // Each value with the number of its inputs that were entered.
   const auto enter = [&](const Value& value) {
-    if (seen.insert(value.node()).second) path.emplace_back(value, 0);
+    if (seen.insert(value.node()).second) path.emplace_back(&value, 0);
   };
   for (const auto* roots : {&graph.inputs, &graph.outputs}) {
     for (const NamedValue& root : *roots) {
       enter(root.value);
       while (!path.empty()) {
         auto& [value, entered] = path.back();
-        if (entered < value->inputs.size()) {
-          enter(value->inputs[entered++]);
+        if (entered < (*value)->inputs.size()) {
+          enter((*value)->inputs[entered++]);
         } else {
-          sorted.push_back(std::move(value));
+          sorted.push_back(*value);
           path.pop_back();
         }
       }

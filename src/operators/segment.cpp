@@ -51,7 +51,7 @@ void drop_unread_inputs(Graph& graph) {
 }  // namespace
 
 Segment::Segment(const Network& network, const std::vector<Shape>& input_shapes)
-    : network_(std::make_shared<const Network>(network)) {
+    : network_(std::shared_ptr<void>(), &network) {
   check_operators(network);
   if (input_shapes.size() != network.inputs.size()) {
     fail("the model has {} inputs, but {} shapes were given", network.inputs.size(), input_shapes.size());

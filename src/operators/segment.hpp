@@ -16,7 +16,7 @@ using TensorsByName = std::map<std::string, Tensor>;
 /// outputs of the earlier ones and the host's results.
 class Segment {
  public:
-  /// The first segment. Its graph has the network's inputs.
+  /// The first segment. Its graph has the network's inputs. The network must outlive it and its successors.
   Segment(const Network& network, const std::vector<Shape>& input_shapes);
   /// The first of a loop's body, whose ports have only names. Its outputs have the types that they turn out to have.
   Segment(Subgraph body, InputTypes input_types);

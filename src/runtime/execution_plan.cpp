@@ -64,6 +64,13 @@ ExecutionPlan::ExecutionPlan(const Graph& graph, std::shared_ptr<WeightStore> we
     buffers_.insert(constants_.emplace_back(weights_->plain(constant)));
     constant.forget_elements();
   }
+  std::ranges::transform(buffers_, std::back_inserter(buffer_list_), [](const auto& buffer) { return buffer.get(); });
+}
+
+size_t ExecutionPlan::weight_bytes(CountedBuffers& counted) const {
+  size_t bytes = 0;
+  for (const Buffer* buffer : buffer_list_) bytes += counted.insert(buffer).second ? buffer->size() : 0;
+  return bytes;
 }
 
 size_t ExecutionPlan::own_bytes() const {

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <unordered_set>
 
 #include "backends/weight_store.hpp"
 #include "graph/graph.hpp"
@@ -13,6 +14,9 @@ namespace anyfer {
 /// Picks one of the step's candidates. A region's first stands for its parts as steps of their own, and cannot be
 /// prepared.
 using KernelChooser = std::function<size_t(const Step& step, const std::vector<Candidate>& candidates)>;
+
+/// The weights that a sum over several plans has met so far.
+using CountedBuffers = std::unordered_set<const Buffer*>;
 
 size_t choose_cheapest(const Step& step, const std::vector<Candidate>& candidates);
 
@@ -39,6 +43,8 @@ class ExecutionPlan {
   WeightStore& weights() const { return *weights_; }
   /// Those of the store that it holds: its packed weights and its constants.
   const WeightStore::Ledger& buffers() const { return buffers_; }
+  /// The size of those that are not in `counted`, to which it adds them.
+  size_t weight_bytes(CountedBuffers& counted) const;
   /// About how much of the host's memory its steps and kernels take, without those.
   size_t own_bytes() const;
   const Kernel& kernel(size_t step) const { return *choices_[step].kernel; }
@@ -78,6 +84,7 @@ class ExecutionPlan {
   std::vector<Port> inputs_, outputs_;
   Schedule schedule_;
   WeightStore::Ledger buffers_;
+  std::vector<const Buffer*> buffer_list_;  ///< The same, for the plan cache, which goes through them for every new plan.
   std::vector<size_t> steps_with_wide_weights_;
   std::vector<std::shared_ptr<Buffer>> constants_;
   std::vector<Choice> choices_;  ///< For each step.

@@ -9,7 +9,7 @@
 namespace anyfer {
 
 std::vector<std::vector<Candidate>> list_candidates(Device& device, std::span<const Step> steps, bool only_cheapest) {
-  constexpr int64_t kMostThreads = 4, kConvsForAThread = 12;
+  constexpr int64_t kMostThreads = 6, kConvsForAThread = 10;
   std::vector<std::vector<Candidate>> found(steps.size());
   std::atomic<size_t> next = 0;
   const auto work = [&] {

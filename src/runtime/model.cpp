@@ -129,7 +129,7 @@ Model::Model(std::string name, Network network) : path_(std::move(name)), engine
   in_context(path_, [&] { check_operators(engine_.network); });
 }
 
-size_t Model::quantised_layers() const {
+size_t Model::count_quantised_layers() const {
   return std::ranges::count_if(network().layers, [](const Layer& layer) {
     return std::ranges::any_of(std::array{"*uantize*", "*QLinear*", "*Integer*"},
                                [&](const char* pattern) { return name_matches(pattern, layer.type); });

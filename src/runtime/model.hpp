@@ -47,7 +47,7 @@ class Model {
   std::vector<std::string> files() const { return {files_.begin(), files_.end()}; }
   const Network& network() const { return engine_.network; }
   /// How many of its layers convert to or from quantised values, or compute on them.
-  size_t quantised_layers() const;
+  size_t quantised_layers() const { return quantised_layers_; }
 
   /// The shape that each input gets. Dimensions that the options leave open are kUnknownDim.
   std::vector<Shape> input_shapes(const PlanOptions& options) const;
@@ -88,6 +88,7 @@ class Model {
     bool operator==(const PlanKey&) const = default;
   };
 
+  size_t count_quantised_layers() const;
   const std::vector<std::string>& f32_layers(const PlanOptions& options) const;
   std::optional<Precision> precision_on(const Device& device, const PlanOptions& options) const;
   std::vector<std::string> widened_layers(const Device& device, const PlanOptions& options) const;
@@ -99,6 +100,7 @@ class Model {
   std::string path_;
   std::set<std::string> files_;
   Engine engine_;
+  size_t quantised_layers_ = count_quantised_layers();
   std::function<void(const std::string&)> notify_;
   mutable std::mutex mutex_;  // Guards the engine's timings and what follows, but is not held while a plan is made.
   std::set<std::string> widened_layers_, said_topics_;

@@ -237,11 +237,10 @@ void Runner::forget_other_paths() {
 }
 
 void Runner::bound_memory() {
-  WeightStore::Ledger weights;
-  for (const SegmentStage* stage : path_)
-    weights.insert(stage->execution().plan().buffers().begin(), stage->execution().plan().buffers().end());
+  CountedBuffers weights;
+  for (const SegmentStage* stage : path_) stage->execution().plan().weight_bytes(weights);
   const auto count = [&] {
-    WeightStore::Ledger counted = weights;
+    CountedBuffers counted = weights;
     return first_->program->bytes(counted) + first_->bytes() + later_stages_->bytes(counted);
   };
   const size_t allowance = device_->info().id == "cpu" ? kMaxKeptHostBytes : kMaxKeptDeviceBytes;

@@ -4,11 +4,11 @@
 
 namespace anyfer {
 
-size_t SegmentProgram::bytes(WeightStore::Ledger& counted) const {
+size_t SegmentProgram::bytes(CountedBuffers& counted) const {
   constexpr size_t kDriverBytes = size_t{1} << 20;  // What a stream and a recording may take in a GPU's driver.
   const ExecutionPlan& plan = execution.plan();
   size_t sum = plan.own_bytes() + execution.held_bytes() + (plan.device().info().id == "cpu" ? 0 : kDriverBytes);
-  for (const auto& buffer : plan.buffers()) sum += counted.insert(buffer).second ? buffer->size() : 0;
+  sum += plan.weight_bytes(counted);
   for (const auto& buffer : uploads) sum += buffer->size();
   return sum;
 }

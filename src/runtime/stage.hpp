@@ -20,7 +20,7 @@ struct SegmentProgram {
       : graph(std::move(graph)), execution(std::move(plan), std::move(arenas), ports) {}
 
   /// Of its weights, it counts those that are not in `counted` yet.
-  size_t bytes(WeightStore::Ledger& counted) const;
+  size_t bytes(CountedBuffers& counted) const;
 
   Graph graph;  ///< Empty if the model is not segmented.
   /// For the results of the host's steps just before it, and then its tables.

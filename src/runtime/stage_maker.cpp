@@ -94,7 +94,7 @@ std::unique_ptr<SegmentStage> StageMaker::make_after(const SegmentStage& previou
   return stage;
 }
 
-size_t StageMaker::bytes(WeightStore::Ledger& counted) const {
+size_t StageMaker::bytes(CountedBuffers& counted) const {
   size_t sum = 0;
   for (const auto& [key, program] : programs_) sum += key.size() + program->bytes(counted);
   return sum;

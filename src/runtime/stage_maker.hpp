@@ -16,7 +16,7 @@ class StageMaker {
                                            const Planner& planner);
 
   /// Of all its programs. Of their weights, it counts those that are not in `counted` yet.
-  size_t bytes(WeightStore::Ledger& counted) const;
+  size_t bytes(CountedBuffers& counted) const;
   /// Drops the programs that no stage has.
   void forget_unused();
 

@@ -117,12 +117,9 @@ std::vector<Share> Plan::shares() const {
   return shares;
 }
 
-size_t Plan::held_bytes(WeightStore::Ledger& counted) const {
+size_t Plan::held_bytes(CountedBuffers& counted) const {
   size_t bytes = 0;
-  for (const std::shared_ptr<const ExecutionPlan>& each : plans_) {
-    bytes += each->own_bytes();
-    for (const auto& buffer : each->buffers()) bytes += counted.insert(buffer).second ? buffer->size() : 0;
-  }
+  for (const std::shared_ptr<const ExecutionPlan>& each : plans_) bytes += each->own_bytes() + each->weight_bytes(counted);
   for (Executor* executor : pool_->executors()) bytes += for_tensors(executor).held_bytes();
   const std::scoped_lock lock(mutex_);
   for (const TensorExecutor* executor : kept_executors_) bytes += executor->held_bytes();

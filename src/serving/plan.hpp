@@ -48,7 +48,7 @@ class Plan {
 
   /// The memory of its steps, and of the executors that it shares or keeps. Of its weights, it counts those that are
   /// not in `counted` yet, and adds them. Any thread may ask at any time.
-  size_t held_bytes(WeightStore::Ledger& counted) const;
+  size_t held_bytes(CountedBuffers& counted) const;
 
   /// From now on, the executor of a request that is destroyed waits for the next request, with its memory and its
   /// recordings.

@@ -29,7 +29,7 @@ void PlanCache::evict_into(std::list<Entry>& evicted) {
   // The newest plan has not run yet, so the one before it holds the packed weights of any later segments.
   constexpr size_t kLeastPlans = 2;
   const auto is_cpu = [](const std::shared_ptr<Device>& device) { return device->info().id == "cpu"; };
-  WeightStore::Ledger counted;
+  CountedBuffers counted;
   size_t count = 0, on_cpu = 0, elsewhere = 0;
   for (auto entry = entries_.begin(); entry != entries_.end();) {
     const auto own = entry++;

@@ -238,7 +238,7 @@ TEST(PlanCaches, PlansForOpenShapesTakeTurnsInOneBlockOfMemory) {
         EXPECT_EQ(Tensor::from_bytes(x->type, request.output(0)->on_host()).to_floats(),
                   std::vector(length, 2 * value));
       }
-      WeightStore::Ledger counted;
+      CountedBuffers counted;
       EXPECT_LT(plan->held_bytes(counted), device->info().id == "cpu" ? 1 << 16 : 2 << 20);
     }
   }

@@ -32,7 +32,7 @@ Value as_declared(const Value& value, const Port& port) {
 }
 
 /// Adds all that the layer reads, in its branches too.
-void add_reads(const Layer& layer, std::set<std::string>& names) {
+void add_reads(const Layer& layer, std::unordered_set<std::string_view>& names) {
   names.insert(layer.inputs.begin(), layer.inputs.end());
   for (const auto& [name, attribute] : layer.attributes) {
     const auto* branch = std::get_if<std::shared_ptr<const Network>>(&attribute);
@@ -116,13 +116,15 @@ void Segment::finish(const Scope& scope) {
 }
 
 void Segment::hand_over(const Scope& scope) {
-  std::set<std::string> read_later, fetched = remainder_.deciding;
+  std::set<std::string> fetched = remainder_.deciding;
+  std::unordered_set<std::string_view> read_later(2 * remainder_.layers.size());
   for (const Layer* layer : remainder_.layers) add_reads(*layer, read_later);
   for (const Port& output : network_->outputs) read_later.insert(output.name);
   for (const HostStep& step : host_steps()) fetched.insert(step.inputs.begin(), step.inputs.end());
 
   std::set<std::string> on_device = fetched;
-  for (const std::string& name : read_later) {
+  for (const std::string_view read : read_later) {
+    const std::string name(read);
     const Value value = scope.find(name);
     if (value) carried_[name] = value;
     if (value && !value.constant()) on_device.insert(name);

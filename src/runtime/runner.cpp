@@ -33,9 +33,10 @@ bool has_open_sizes(const Network& network, int first) {
 }  // namespace
 
 // NOLINTNEXTLINE(modernize-pass-by-value): every caller keeps its options.
-Runner::Runner(Model& model, const std::shared_ptr<Device>& device, const PlanOptions& options, bool takes_turns)
+Runner::Runner(Model& model, const std::shared_ptr<Device>& device, const PlanOptions& options, bool takes_turns, SegmentPlan first)
     : model_(model), device_(device), options_(options) {
-  prepare_first_stage(takes_turns);
+  if (first.plan) planner_ = model_.planner(device_, options_);
+  prepare_first_stage(first.plan ? std::move(first) : plan_first_segment(), takes_turns);
 }
 
 Runner::Runner(Runner& outer, std::shared_ptr<const Network> body, std::vector<TensorType> input_types)
@@ -45,7 +46,7 @@ Runner::Runner(Runner& outer, std::shared_ptr<const Network> body, std::vector<T
       outer_(&outer),
       body_(std::move(body)),
       body_inputs_(std::move(input_types)) {
-  prepare_first_stage(false);
+  prepare_first_stage(plan_first_segment(), false);
 }
 
 SegmentPlan Runner::plan_first_segment() {
@@ -59,8 +60,8 @@ SegmentPlan Runner::plan_first_segment() {
   return first;
 }
 
-void Runner::prepare_first_stage(bool takes_turns) {
-  auto [plan, segment] = plan_first_segment();
+void Runner::prepare_first_stage(SegmentPlan first, bool takes_turns) {
+  auto& [plan, segment] = first;
   // Such a model may have a plan for every call.
   const bool lends_ports = takes_turns && !segment && has_open_sizes(model_.network(), 0);
   if (segment || lends_ports || (device_->info().id == "cpu" && has_open_sizes(model_.network(), 1)))

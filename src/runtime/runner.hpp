@@ -20,9 +20,10 @@ class StageMaker;
 class Runner {
  public:
   /// The model must outlive it. One that `takes_turns` is among many for different shapes. It keeps even its inputs and
-  /// outputs in memory that they share, from reserve_memory() until must_repeat().
+  /// outputs in memory that they share, from reserve_memory() until must_repeat(). `first` may be what the model has
+  /// just planned for the same options, which no other runner has.
   Runner(Model& model, const std::shared_ptr<Device>& device, const PlanOptions& options = {},
-         bool takes_turns = false);
+         bool takes_turns = false, SegmentPlan first = {});
   Runner(const Runner&) = delete;
   Runner& operator=(const Runner&) = delete;
   ~Runner();
@@ -82,7 +83,7 @@ class Runner {
  private:
   /// For the body of a loop in `outer`.
   Runner(Runner& outer, std::shared_ptr<const Network> body, std::vector<TensorType> input_types);
-  void prepare_first_stage(bool takes_turns);
+  void prepare_first_stage(SegmentPlan first, bool takes_turns);
   SegmentPlan plan_first_segment();
   std::vector<Tensor> run_body(SegmentStage& stage, const std::shared_ptr<const Network>& network, InputTensors inputs);
 

@@ -1,6 +1,7 @@
 #include "serving/plan.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/error.hpp"
 #include "core/stopwatch.hpp"
@@ -34,9 +35,10 @@ Plan::Plan(std::shared_ptr<Model> model, DeviceGroup group, PlanOptions options,
     const SegmentPlan first = model_->plan_first_segment(group_.devices[device], options_);
     plans_.push_back(first.plan);
     is_segmented_ = first.segment != nullptr;
+    if (is_segmented_ && !shares_executors_) unused_first_ = first;
     targets.push_back(target_for(device, serving));
   }
-  if (is_segmented_) options_.tune.reset();  // Each executor plans such a model anew, and finds the timings there.
+  if (is_segmented_) options_.tune.reset();  // Each further executor plans such a model anew, and finds the timings there.
   if (shares_executors_ && samples_.empty()) samples_ = random_inputs(plan());
   pool_.emplace(
       std::move(targets),
@@ -89,13 +91,16 @@ std::optional<double> Plan::time_a_round(std::span<Executor* const> executors) c
 }
 
 std::unique_ptr<TensorExecutor> Plan::take_own_executor() {
-  if (const std::scoped_lock lock(mutex_); !idle_executors_.empty()) {
+  SegmentPlan first;
+  if (const std::scoped_lock lock(mutex_); idle_executors_.empty()) {
+    first = std::exchange(unused_first_, {});
+  } else {
     std::unique_ptr<TensorExecutor> executor = std::move(idle_executors_.back());
     idle_executors_.pop_back();
     return executor;
   }
   auto executor = std::make_unique<TensorExecutor>(
-      *model_, group_.devices[0], options_, keeps_executors_ ? TensorExecutor::Use::cached : TensorExecutor::Use::own);
+      *model_, group_.devices[0], options_, keeps_executors_ ? TensorExecutor::Use::cached : TensorExecutor::Use::own, std::move(first));
   const std::scoped_lock lock(mutex_);
   if (keeps_executors_) kept_executors_.push_back(executor.get());
   return executor;

@@ -72,8 +72,9 @@ class Plan {
   bool is_segmented_ = false;
 
   std::atomic<bool> keeps_executors_ = false;
-  mutable std::mutex mutex_;                           // Guards the next two members.
+  mutable std::mutex mutex_;                           // Guards the next three members.
   std::vector<const TensorExecutor*> kept_executors_;  ///< Whether idle or not.
+  SegmentPlan unused_first_;  ///< Of a segmented model, until the first executor takes it.
   std::vector<std::unique_ptr<TensorExecutor>> idle_executors_;
 
   std::atomic<uint64_t> unqueued_runs_ = 0;

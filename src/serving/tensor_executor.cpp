@@ -13,9 +13,9 @@ TensorJob& tensors_of(Job* job) { return *static_cast<TensorJob*>(job); }
 
 }  // namespace
 
-TensorExecutor::TensorExecutor(Model& model, const std::shared_ptr<Device>& device, const PlanOptions& options, Use use)
+TensorExecutor::TensorExecutor(Model& model, const std::shared_ptr<Device>& device, const PlanOptions& options, Use use, SegmentPlan first)
     : device_(device.get()),
-      runner_(model, device, options, use == Use::cached),
+      runner_(model, device, options, use == Use::cached, std::move(first)),
       works_in_place_(use != Use::shared && !runner_.is_segmented()) {
   inputs_.resize(runner_.plan().inputs().size());
   outputs_.resize(model.network().outputs.size());

@@ -84,7 +84,8 @@ class ExecutionPlan {
   std::vector<Port> inputs_, outputs_;
   Schedule schedule_;
   WeightStore::Ledger buffers_;
-  std::vector<const Buffer*> buffer_list_;  ///< The same, for the plan cache, which goes through them for every new plan.
+  std::vector<const Buffer*>
+      buffer_list_;  ///< The same, for the plan cache, which goes through them for every new plan.
   std::vector<size_t> steps_with_wide_weights_;
   std::vector<std::shared_ptr<Buffer>> constants_;
   std::vector<Choice> choices_;  ///< For each step.

@@ -33,7 +33,8 @@ bool has_open_sizes(const Network& network, int first) {
 }  // namespace
 
 // NOLINTNEXTLINE(modernize-pass-by-value): every caller keeps its options.
-Runner::Runner(Model& model, const std::shared_ptr<Device>& device, const PlanOptions& options, bool takes_turns, SegmentPlan first)
+Runner::Runner(Model& model, const std::shared_ptr<Device>& device, const PlanOptions& options, bool takes_turns,
+               SegmentPlan first)
     : model_(model), device_(device), options_(options) {
   if (first.plan) planner_ = model_.planner(device_, options_);
   prepare_first_stage(first.plan ? std::move(first) : plan_first_segment(), takes_turns);

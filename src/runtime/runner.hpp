@@ -22,8 +22,8 @@ class Runner {
   /// The model must outlive it. One that `takes_turns` is among many for different shapes. It keeps even its inputs and
   /// outputs in memory that they share, from reserve_memory() until must_repeat(). `first` may be what the model has
   /// just planned for the same options, which no other runner has.
-  Runner(Model& model, const std::shared_ptr<Device>& device, const PlanOptions& options = {},
-         bool takes_turns = false, SegmentPlan first = {});
+  Runner(Model& model, const std::shared_ptr<Device>& device, const PlanOptions& options = {}, bool takes_turns = false,
+         SegmentPlan first = {});
   Runner(const Runner&) = delete;
   Runner& operator=(const Runner&) = delete;
   ~Runner();

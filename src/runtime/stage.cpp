@@ -29,8 +29,8 @@ const StoredTensor& SegmentStage::find(const std::string& name) const {
 
 void SegmentStage::load(const TensorsByName& known, Stream& stream) const {
   auto upload = program->uploads.begin();
-  for (const std::string& name : host_results) {
-    const Tensor padded = padded_to(known.at(name), find(name).type.shape);
+  for (const auto& [name, type] : host_results) {
+    const Tensor padded = padded_to(known.at(name), type.shape);
     stream.upload({(upload++)->get()}, padded.bytes());
   }
   if (program->user == this) return;
@@ -38,7 +38,7 @@ void SegmentStage::load(const TensorsByName& known, Stream& stream) const {
   const std::vector<Port>& inputs = execution().plan().inputs();
   const size_t first_table = inputs.size() - tables.size();
   for (size_t i = 0; i < first_table; ++i) {
-    const auto result = std::ranges::find(host_results, inputs[i].name);
+    const auto result = std::ranges::find(host_results, inputs[i].name, &Port::name);
     execution().bind_input(i, result == host_results.end()
                                   ? previous->find(inputs[i].name).address
                                   : Address{program->uploads[result - host_results.begin()].get()});

@@ -60,7 +60,7 @@ struct SegmentStage {
   std::shared_ptr<const Segment> segment;
   std::shared_ptr<SegmentProgram> program;
   const SegmentStage* previous;
-  std::vector<std::string> host_results;  ///< Those of the steps just before it that are not empty.
+  std::vector<Port> host_results;  ///< Those of the steps just before it that are not empty, as they are padded.
   std::vector<Tensor> tables;
   std::set<int64_t> counts;                     ///< See CountPadding.
   std::map<std::string, StoredTensor> tensors;  ///< Those that it adds.

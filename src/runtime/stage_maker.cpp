@@ -79,7 +79,7 @@ std::unique_ptr<SegmentStage> StageMaker::make_after(const SegmentStage& previou
 
   auto stage = std::make_unique<SegmentStage>(segment, found->second, &previous);
   for (size_t i = 0; i < results.size(); ++i) {
-    stage->host_results.push_back(results[i].name);
+    stage->host_results.push_back(results[i]);
     stage->tensors[results[i].name] = {{stage->program->uploads[i].get()}, results[i].type};
   }
   const std::vector<Port>& outputs = stage->execution().plan().outputs();

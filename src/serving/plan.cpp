@@ -38,7 +38,8 @@ Plan::Plan(std::shared_ptr<Model> model, DeviceGroup group, PlanOptions options,
     if (is_segmented_ && !shares_executors_) unused_first_ = first;
     targets.push_back(target_for(device, serving));
   }
-  if (is_segmented_) options_.tune.reset();  // Each further executor plans such a model anew, and finds the timings there.
+  if (is_segmented_)
+    options_.tune.reset();  // Each further executor plans such a model anew, and finds the timings there.
   if (shares_executors_ && samples_.empty()) samples_ = random_inputs(plan());
   pool_.emplace(
       std::move(targets),
@@ -100,7 +101,8 @@ std::unique_ptr<TensorExecutor> Plan::take_own_executor() {
     return executor;
   }
   auto executor = std::make_unique<TensorExecutor>(
-      *model_, group_.devices[0], options_, keeps_executors_ ? TensorExecutor::Use::cached : TensorExecutor::Use::own, std::move(first));
+      *model_, group_.devices[0], options_, keeps_executors_ ? TensorExecutor::Use::cached : TensorExecutor::Use::own,
+      std::move(first));
   const std::scoped_lock lock(mutex_);
   if (keeps_executors_) kept_executors_.push_back(executor.get());
   return executor;
@@ -124,7 +126,8 @@ std::vector<Share> Plan::shares() const {
 
 size_t Plan::held_bytes(CountedBuffers& counted) const {
   size_t bytes = 0;
-  for (const std::shared_ptr<const ExecutionPlan>& each : plans_) bytes += each->own_bytes() + each->weight_bytes(counted);
+  for (const std::shared_ptr<const ExecutionPlan>& each : plans_)
+    bytes += each->own_bytes() + each->weight_bytes(counted);
   for (Executor* executor : pool_->executors()) bytes += for_tensors(executor).held_bytes();
   const std::scoped_lock lock(mutex_);
   for (const TensorExecutor* executor : kept_executors_) bytes += executor->held_bytes();

@@ -74,7 +74,7 @@ class Plan {
   std::atomic<bool> keeps_executors_ = false;
   mutable std::mutex mutex_;                           // Guards the next three members.
   std::vector<const TensorExecutor*> kept_executors_;  ///< Whether idle or not.
-  SegmentPlan unused_first_;  ///< Of a segmented model, until the first executor takes it.
+  SegmentPlan unused_first_;                           ///< Of a segmented model, until the first executor takes it.
   std::vector<std::unique_ptr<TensorExecutor>> idle_executors_;
 
   std::atomic<uint64_t> unqueued_runs_ = 0;

@@ -13,7 +13,8 @@ TensorJob& tensors_of(Job* job) { return *static_cast<TensorJob*>(job); }
 
 }  // namespace
 
-TensorExecutor::TensorExecutor(Model& model, const std::shared_ptr<Device>& device, const PlanOptions& options, Use use, SegmentPlan first)
+TensorExecutor::TensorExecutor(Model& model, const std::shared_ptr<Device>& device, const PlanOptions& options, Use use,
+                               SegmentPlan first)
     : device_(device.get()),
       runner_(model, device, options, use == Use::cached, std::move(first)),
       works_in_place_(use != Use::shared && !runner_.is_segmented()) {

@@ -29,7 +29,8 @@ class TensorExecutor final : public Executor {
   enum class Use : uint8_t { own, cached, shared };
 
   /// `first` is as for a Runner.
-  TensorExecutor(Model& model, const std::shared_ptr<Device>& device, const PlanOptions& options, Use use, SegmentPlan first = {});
+  TensorExecutor(Model& model, const std::shared_ptr<Device>& device, const PlanOptions& options, Use use,
+                 SegmentPlan first = {});
 
   /// Job i has the i-th slice of each port. Returns when all outputs are in their tensors.
   void run(std::span<Job* const> jobs) override;

@@ -135,7 +135,8 @@ TEST_F(OrdinaryFiles, AJpegMayLackItsEndMarkerButNothingElse) {
 
 TEST_F(OrdinaryFiles, ADarkOneScoresTheSameBesideABrightOneInADynamicallyQuantisedModel) {
   SKIP_WITHOUT_CORPUS();
-  const Outcome outcome = run_anyfer({"detect", "-m", shared_case("dynq.onnx"), "--batch", "2", shared_case("dark.png"), shared_case("t.jpg")});
+  const Outcome outcome =
+      run({"detect", "-m", shared_case("dynq.onnx"), "--batch", "2", shared_case("dark.png"), shared_case("t.jpg")});
   EXPECT_THAT(outcome.out, ::testing::AllOf(HasSubstr("a 0.877"), HasSubstr("a 1.000"))) << outcome.err;
 }
 

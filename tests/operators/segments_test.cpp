@@ -86,6 +86,17 @@ TEST(Segments, AConvolutionsImageKeepsItsMeaningThroughSeveral) {
   }
 }
 
+TEST(Segments, APaddedResultOfTheHostIsAnOutputWithoutGaps) {
+  Model model =
+      model_of({{floats("x", {2, 2})}, {{"y", {DType::i64, {2, kUnknownDim}}}}, {}, {layer("NonZero", {"x"}, {"y"})}});
+  for (const auto& device : usable_devices()) {
+    Runner runner(model, device);
+    EXPECT_THAT(run(runner, {1, 1, 1, 1}), ElementsAre(0, 0, 1, 1, 0, 1, 0, 1));
+    EXPECT_THAT(run(runner, {0, 1, 1, 0}), ElementsAre(0, 1, 1, 0));
+    EXPECT_THAT(run(runner, {1, 0, 1, 1}), ElementsAre(0, 1, 1, 0, 0, 1));
+  }
+}
+
 TEST(Segments, OnlyTheCuttingLayerRunsOnTheHost) {
   Model model = model_of(filter({1, 4}));
   for (const auto& device : usable_devices()) {

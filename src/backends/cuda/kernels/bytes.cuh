@@ -156,8 +156,8 @@ ANYFER_INLINE void requantise(float (&numbers)[kCount], const Activation& activa
 }
 
 /// The whole epilogue for one sum that has its scale and bias, for any type and alignment.
-__device__ __noinline__ inline void requantise_element(const Epilogue& epilogue, const Requantisation& integer,
-                                                       int output_offset, int residual_offset, float sum) {
+ANYFER_RARE void requantise_element(const Epilogue& epilogue, const Requantisation& integer, int output_offset,
+                                    int residual_offset, float sum) {
   float numbers[] = {sum};
   requantise<true>(numbers, epilogue.activation, integer, epilogue.residual_kind, [&] {
     const Image& residual = epilogue.residual;

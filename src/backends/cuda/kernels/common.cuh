@@ -4,14 +4,16 @@
 
 #include "backends/cuda/params/loops.hpp"
 
-// Kernels take their one parameter in place, so that indexing it at run time does not copy it to local memory.
+// Kernels take their one parameter in place. Pascal cannot, and each thread would copy it all to pass a part to a call.
+#define ANYFER_INLINE __device__ __forceinline__
 #if __CUDA_ARCH__ >= 700
 #define ANYFER_PARAMS const __grid_constant__
+#define ANYFER_RARE __device__ __noinline__ inline
 #else
 #define ANYFER_PARAMS const
+#define ANYFER_RARE ANYFER_INLINE
 #endif
 #define ANYFER_KERNEL(...) extern "C" __global__ void __launch_bounds__(__VA_ARGS__)
-#define ANYFER_INLINE __device__ __forceinline__
 
 namespace anyfer::cuda {
 

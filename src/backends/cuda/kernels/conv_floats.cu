@@ -3,7 +3,7 @@
 
 #include <bit>
 
-#include "backends/cuda/kernels/epilogue.cuh"
+#include "backends/cuda/kernels/bytes.cuh"
 #include "backends/cuda/params/float_conv.hpp"
 
 namespace anyfer::cuda {
@@ -17,7 +17,7 @@ struct Quads {
   float4 rows[kRows / 8], columns[kColumns / 8];
 };
 
-template <int kRows, int kColumns>
+template <int kRows, int kColumns, bool kIsInteger>
 class QuadLoader {
  public:
   ANYFER_INLINE QuadLoader(const FloatConv& params, int first_row, int group, int weight_tile)
@@ -47,6 +47,23 @@ class QuadLoader {
       const int in_row = static_cast<unsigned>(xs_[i] + source.tap.x) < width ? source.count : 0;
       return static_cast<unsigned>(ys_[i] + source.tap.y) < height ? in_row : 0;
     };
+    if constexpr (kIsInteger) {
+      const auto* data = static_cast<const uint8_t*>(input.data);
+      const uint32_t zeros = zero_points(params_.integer.input);
+#pragma unroll
+      for (int i = 0; i < kRows / 8; ++i) {
+        const uint8_t* from = data + static_cast<int>(offsets_[i] + within);
+        uint32_t word = Bytes<kQuad>::load_if(params_.has_input_quads && count_of(i) > 0, from, zeros).words[0];
+        if (!params_.has_input_quads) {
+#pragma unroll
+          for (int k = 0; k < kQuad; ++k) {
+            if (k < count_of(i)) word = __byte_perm(word, from[k * input.channel_stride], 0x3210 + ((4 - k) << 4 * k));
+          }
+        }
+        quads.rows[i].x = __uint_as_float(word);
+      }
+      return;
+    }
     if (params_.has_input_quads && input.dtype == DType::f16) {
 #pragma unroll
       for (int i = 0; i < kRows / 8; ++i) {
@@ -79,13 +96,17 @@ class QuadLoader {
                               : load_elements(static_cast<const __half*>(input.data));
   }
 
-  /// Quads of halves stay as they were loaded until their turn, so that nothing waits for them.
+  /// Quads of halves or bytes stay as they were loaded until their turn, so that nothing waits for them.
   ANYFER_INLINE Quads<kRows, kColumns> widened(Quads<kRows, kColumns> quads) const {
-    if (!params_.has_input_quads || params_.input.dtype != DType::f16) return quads;
+    if (!kIsInteger && (!params_.has_input_quads || params_.input.dtype != DType::f16)) return quads;
+    const Rounding& from = params_.integer.input;
 #pragma unroll
     for (int i = 0; i < kRows / 8; ++i) {
+      const Bytes<kQuad> bytes{{__float_as_uint(quads.rows[i].x)}};
       const Halves<kQuad> halves{{__float_as_uint(quads.rows[i].x), __float_as_uint(quads.rows[i].y)}};
-      quads.rows[i] = {halves[0], halves[1], halves[2], halves[3]};
+      quads.rows[i] =
+          kIsInteger ? float4{bytes.steps(0, from), bytes.steps(1, from), bytes.steps(2, from), bytes.steps(3, from)}
+                     : float4{halves[0], halves[1], halves[2], halves[3]};
     }
     return quads;
   }
@@ -213,6 +234,16 @@ class TensorSums {
 };
 #endif
 
+ANYFER_INLINE void store_quad(const Image& output, int offset, const float (&values)[kQuad]) {
+  if (output.dtype == DType::f32) {
+    *reinterpret_cast<float4*>(static_cast<float*>(output.data) + offset) = {values[0], values[1], values[2],
+                                                                             values[3]};
+  } else {
+    Halves<kQuad>::of(values).store(output.data, offset);
+    check_range(output.overflow, values);
+  }
+}
+
 /// The epilogue for the first `count` of four neighbouring channels, whose sums have their bias.
 ANYFER_INLINE void finish_quad(const FloatConv& params, Pixel at, int channel, int count, float4 sums) {
   const Epilogue& epilogue = params.epilogue;
@@ -234,18 +265,33 @@ ANYFER_INLINE void finish_quad(const FloatConv& params, Pixel at, int channel, i
   const bool adds_first = epilogue.residual_kind == Residual::before_activation;
   for (int k = 0; k < kQuad; ++k)
     values[k] = epilogue.activation(adds_first ? values[k] + extras[k] : values[k]) + (adds_first ? 0 : extras[k]);
-  const Image& output = epilogue.output;
-  const int offset = output.offset(at) + channel;
-  if (output.dtype == DType::f32) {
-    *reinterpret_cast<float4*>(static_cast<float*>(output.data) + offset) = {values[0], values[1], values[2],
-                                                                             values[3]};
-  } else {
-    Halves<kQuad>::of(values).store(output.data, offset);
-    check_range(output.overflow, values);
-  }
+  store_quad(epilogue.output, epilogue.output.offset(at) + channel, values);
 }
 
-template <int kRows, int kColumns, template <int, int> class Sums>
+/// The same for an integer convolution, whose sums also have their scale.
+ANYFER_INLINE void requantise_quad(const FloatConv& params, Pixel at, int channel, int count, float (&sums)[kQuad]) {
+  const Epilogue& epilogue = params.epilogue;
+  const Requantisation& integer = params.integer;
+  const int output = epilogue.output.offset(at) + channel, residual = epilogue.residual.offset(at) + channel;
+  if (!params.has_output_quads) {
+    for (int k = 0; k < kQuad; ++k) {
+      if (k < count) requantise_element(epilogue, integer, output + k, residual + k, sums[k]);
+    }
+    return;
+  }
+  requantise<true>(sums, epilogue.activation, integer, epilogue.residual_kind, [&] {
+    const Image& image = epilogue.residual;
+    const auto bytes =
+        Bytes<kQuad>::load_if(integer.residual.exists(), static_cast<const uint8_t*>(image.data) + residual);
+    for (int k = 0; k < kQuad; ++k)
+      sums[k] += integer.residual.exists() ? number_in(bytes, k, integer.residual)
+                                           : load_float(image.data, image.dtype, residual + k);
+  });
+  if (!integer.output.exists()) return store_quad(epilogue.output, output, sums);
+  Bytes<kQuad>::of(sums, integer.output).store_if(true, static_cast<uint8_t*>(epilogue.output.data) + output);
+}
+
+template <int kRows, int kColumns, template <int, int> class Sums, bool kIsInteger>
 ANYFER_INLINE void convolve(const FloatConv& params) {
   constexpr int kWarpFloats = float_warp_floats(kRows, kColumns), kRowQuads = kColumns / kQuad;
   const int sharing = params.sharing.value, warp = warp_number();
@@ -255,9 +301,10 @@ ANYFER_INLINE void convolve(const FloatConv& params) {
   const int first_row = (block * params.sharing.divide(blockDim.x / kWarpThreads) + row_warp) * kRows;
   float* memory = shared<float>() + warp * kWarpFloats;
 
-  const QuadLoader<kRows, kColumns> loader(params, first_row, group, weight_tile);
+  const QuadLoader<kRows, kColumns, kIsInteger> loader(params, first_row, group, weight_tile);
   const int column = own_lane() % kRowQuads * kQuad;  // Of the quads that this thread stores.
-  const float4 bias = __ldg(reinterpret_cast<const float4*>(params.epilogue.bias + weight_tile * kColumns + column));
+  const float* table = params.epilogue.bias + weight_tile * kColumns + column;
+  const float4 bias = __ldg(reinterpret_cast<const float4*>(table));
   Quads<kRows, kColumns> next;
   loader.load_columns(next, part);
   wait_for_inputs();
@@ -283,27 +330,41 @@ ANYFER_INLINE void convolve(const FloatConv& params) {
        row += sharing * (kWarpThreads / kRowQuads)) {
     const Pixel at = params.pixels.pixel(first_row + row);
     if (at.image >= params.pixels.images || in_group >= params.outputs) return;
-    float4 total = bias;
+    float4 total = kIsInteger ? float4{} : bias;
 #pragma unroll 4
     for (int other = 0; other < sharing; ++other) {
       const float4 term = *reinterpret_cast<const float4*>(first_part + other * kWarpFloats + row * (kColumns + kQuad));
       total = {total.x + term.x, total.y + term.y, total.z + term.z, total.w + term.w};
     }
-    finish_quad(params, at, group * params.outputs + in_group, params.outputs - in_group, total);
+    const int channel = group * params.outputs + in_group;
+    if constexpr (kIsInteger) {
+      const float4 scale = __ldg(reinterpret_cast<const float4*>(table + params.integer.channels));
+      float scaled[] = {fmaf(total.x, scale.x, bias.x), fmaf(total.y, scale.y, bias.y), fmaf(total.z, scale.z, bias.z),
+                        fmaf(total.w, scale.w, bias.w)};
+      requantise_quad(params, at, channel, params.outputs - in_group, scaled);
+    } else {
+      finish_quad(params, at, channel, params.outputs - in_group, total);
+    }
   }
 }
 
 }  // namespace
 
-#define ANYFER_DEFINE(name, Sums, rows, columns, registers)                                                  \
-  extern "C" __global__ void __maxnreg__(registers) name##rows##x##columns(ANYFER_PARAMS FloatConv params) { \
-    convolve<rows, columns, Sums>(params);                                                                   \
+#define ANYFER_DEFINE(name, Sums, is_integer, rows, columns, registers)                    \
+  extern "C" __global__ void __maxnreg__(registers) name(ANYFER_PARAMS FloatConv params) { \
+    convolve<rows, columns, Sums, is_integer>(params);                                     \
   }
-#define ANYFER_DEFINE_PLAIN(rows, columns, registers) ANYFER_DEFINE(conv_plain_, PlainSums, rows, columns, registers)
-#define ANYFER_DEFINE_TENSOR(rows, columns, registers) ANYFER_DEFINE(conv_tf32_, TensorSums, rows, columns, registers)
+#define ANYFER_DEFINE_PLAIN(rows, columns, registers) \
+  ANYFER_DEFINE(conv_plain_##rows##x##columns, PlainSums, false, rows, columns, registers)
+#define ANYFER_DEFINE_BYTES(rows, columns, registers) \
+  ANYFER_DEFINE(conv_plain_##rows##x##columns##_i8, PlainSums, true, rows, columns, registers)
+#define ANYFER_DEFINE_TENSOR(rows, columns, registers) \
+  ANYFER_DEFINE(conv_tf32_##rows##x##columns, TensorSums, false, rows, columns, registers)
 ANYFER_FLOAT_CONVS(ANYFER_DEFINE_PLAIN)
 #if __CUDA_ARCH__ >= 800
 ANYFER_FLOAT_CONVS(ANYFER_DEFINE_TENSOR)
+#else
+ANYFER_FLOAT_CONVS(ANYFER_DEFINE_BYTES)
 #endif
 
 }  // namespace anyfer::cuda

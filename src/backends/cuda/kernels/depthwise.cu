@@ -190,9 +190,7 @@ ANYFER_INLINE void convolve(const TiledDepthwise& params) {
   }
 #define ANYFER_DEFINE(...) ANYFER_DEFINE_WITH(__half, , __VA_ARGS__)
 ANYFER_DEPTHWISE_TILES(ANYFER_DEFINE)
-#if __CUDA_ARCH__ >= 750
 #define ANYFER_DEFINE_BYTES(...) ANYFER_DEFINE_WITH(uint8_t, _i8, __VA_ARGS__)
 ANYFER_BYTE_DEPTHWISE_TILES(ANYFER_DEFINE_BYTES)
-#endif
 
 }  // namespace anyfer::cuda

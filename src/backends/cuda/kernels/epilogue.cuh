@@ -6,8 +6,7 @@
 namespace anyfer::cuda {
 
 /// The whole epilogue for one sum that has its bias, to f32's precision, for any type and alignment.
-__device__ __noinline__ inline void finish_element(const Epilogue& epilogue, int output_offset, int residual_offset,
-                                                   float sum) {
+ANYFER_RARE void finish_element(const Epilogue& epilogue, int output_offset, int residual_offset, float sum) {
   const Image &residual = epilogue.residual, &output = epilogue.output;
   const float extra =
       epilogue.residual_kind == Residual::none ? 0 : load_float(residual.data, residual.dtype, residual_offset);

@@ -186,10 +186,8 @@ ANYFER_INLINE void mean_pool_vector(const ChannelWindow& params) {
 ANYFER_DEFINE(, 0, __half)
 ANYFER_DEFINE(_3x3, 3, __half)
 ANYFER_DEFINE(_5x5, 5, __half)
-#if __CUDA_ARCH__ >= 750
 ANYFER_DEFINE(_i8, 0, uint8_t)
 ANYFER_DEFINE(_3x3_i8, 3, uint8_t)
-#endif
 
 ANYFER_KERNEL(kWindowThreads, 4) mean_pool(ANYFER_PARAMS ChannelWindow params) { mean_pool_vector<0>(params); }
 ANYFER_KERNEL(kWindowThreads, 4) mean_pool_2x2(ANYFER_PARAMS ChannelWindow params) { mean_pool_vector<2>(params); }
@@ -264,7 +262,6 @@ ANYFER_KERNEL(kWindowThreads) window_plain(ANYFER_PARAMS ChannelWindow params) {
   finish_element(params.epilogue, place.output, place.channel, kind == Kind::mean ? result / max(count, 1) : result);
 }
 
-#if __CUDA_ARCH__ >= 750
 ANYFER_KERNEL(kWindowThreads) window_plain_i8(ANYFER_PARAMS ChannelWindow params) {
   const Place place(params, 1);
   wait_for_inputs();
@@ -288,6 +285,5 @@ ANYFER_KERNEL(kWindowThreads) window_plain_i8(ANYFER_PARAMS ChannelWindow params
                      epilogue.residual.offset(place.output) + place.channel,
                      fmaf(static_cast<float>(result), __ldg(table + integer.channels), __ldg(table)));
 }
-#endif
 
 }  // namespace anyfer::cuda

@@ -31,7 +31,7 @@ Offer window_offer(const Step& step, ChannelWindow params, const std::string& fu
       const View by_tap = View::row_major({conv->groups, conv->y.size * conv->x.size}).transposed({1, 0});
       weights = store.packed(conv->weights, text("by tap {} {}", name_of(dtype), conv->integer.has_value()),
                              [&] { return read_view(summed_weights(*conv), by_tap).converted(dtype); });
-      bias = store.plain(depthwise_bias(*conv));
+      bias = store.plain(pack_step_table(*conv, 1));
     }
     return [=](const Bindings& bindings) {
       ChannelWindow bound = params;

@@ -4,7 +4,7 @@
 // the depth or over a share of it. The depth is counted in quads of four input channels, by tap and then by channel,
 // and a step multiplies four quads. For each step, lane l loads quad l % 4 of rows and columns l / 4 + 8i.
 
-#include "backends/cuda/params/images.hpp"
+#include "backends/cuda/params/requantisation.hpp"
 
 namespace anyfer::cuda {
 
@@ -34,6 +34,8 @@ struct FloatConv {
   int steps = 0;
   int inputs = 0, outputs = 0;                             ///< Channels in a group.
   bool has_input_quads = false, has_output_quads = false;  ///< Whether those are in whole, aligned vectors.
+  /// Without tensor cores, the steps of bytes and whole weights are multiplied as floats, which is exact up to 2^24.
+  Requantisation integer;
 
   /// What a quad reads, from a window's first tap.
   struct Source {

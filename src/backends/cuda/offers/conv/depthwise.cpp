@@ -74,7 +74,7 @@ Offer depthwise_offer(const Step& step, const DepthwiseTile& tile, const Limits&
   const auto prepare = [params, &conv](WeightStore& store) {
     return ConvWeights(
                store.packed(conv.weights, conv.integer ? "whole pairs" : "pairs", [&] { return pack_pairs(conv); }),
-               store.plain(depthwise_bias(conv)))
+               store.plain(pack_step_table(conv, 1)))
         .binder_for(params);
   };
   return fitted_offer(

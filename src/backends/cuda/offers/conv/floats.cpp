@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cuda/offers/conv/integers.hpp"
 #include "backends/cuda/offers/conv/weights.hpp"
 #include "core/error.hpp"
 
@@ -66,15 +67,17 @@ Launch float_launch(const FloatConv& params, const FloatTile& tile) {
 Offer float_offer(const Step& step, const FloatTile& tile, int sharing, bool is_tensor, const Limits& limits) {
   const FloatConv params = float_params(step, tile.columns, sharing);
   Launch launch = float_launch(params, tile);
-  launch.function = text("conv_{}_{}x{}", is_tensor ? "tf32" : "plain", tile.rows, tile.columns);
+  launch.function = text("conv_{}_{}x{}{}", is_tensor ? "tf32" : "plain", tile.rows, tile.columns,
+                         params.integer.exists() ? "_i8" : "");
   const int row_warps = launch.threads / kWarpThreads / sharing;
   const auto formula = [=, bytes = operand_bytes(step)](const FloatCosts& cost) {
     return float_us(cost, params, tile, launch, bytes, limits);
   };
   const auto prepare = [params, &conv = *step.as<Conv>(), columns = tile.columns](WeightStore& store) -> Binder {
-    const ConvWeights weights(store.packed(conv.weights, text("quads {} {}", conv.groups, columns),
-                                           [&] { return pack_float_weights(conv, columns); }),
-                              store.plain(pack_bias(conv, columns)));
+    const ConvWeights weights(
+        store.packed(conv.weights, text("quads {} {} {}", conv.groups, columns, conv.integer.has_value()),
+                     [&] { return pack_float_weights(conv, columns); }),
+        store.plain(pack_step_table(conv, columns)));
     return weights.binder_for(params);
   };
   return fitted_offer(launch, text(" warps={}x{}", row_warps, sharing),
@@ -101,6 +104,8 @@ FloatConv float_params(const Step& step, int columns, int sharing) {
                    .has_input_quads = has_quads(step.inputs[0], inputs),
                    .has_output_quads = has_quads(step.output, outputs) &&
                                        (step.inputs.size() == 1 || has_quads(step.inputs[1], outputs))};
+  params.integer = requantisation_of(conv);
+  params.integer.channels = static_cast<int>(conv.groups * round_up(outputs, columns));
   params.pixels = Box::of(params.epilogue.output.size);
   return params;
 }
@@ -111,7 +116,8 @@ Tensor pack_float_weights(const Conv& conv, int columns) {
   const int64_t outputs = conv.output_channels() / conv.groups, tiles = ceil_div(outputs, columns);
   const int64_t steps = ceil_div(taps * tap_depth, kDepth);
   Tensor packed({DType::f32, {conv.groups * tiles, steps, columns, kDepth}});
-  const float* from = conv.weights.values<float>().data();
+  const Tensor weights = summed_weights(conv);
+  const float* from = weights.values<float>().data();
   for (int64_t channel = 0; channel < conv.output_channels(); ++channel) {
     const int64_t output = channel % outputs, tile = channel / outputs * tiles + output / columns;
     float* to = packed.values<float>().data() + (tile * steps * columns + output % columns) * kDepth;
@@ -125,7 +131,7 @@ Tensor pack_float_weights(const Conv& conv, int columns) {
 
 Offers offer_float_convs(const Step& step, const Limits& limits) {
   const auto* conv = step.as<Conv>();
-  if (!conv || conv->integer || conv->is_depthwise()) return {};
+  if (!conv || conv->is_depthwise() || (conv->integer && limits.has_tensor_cores())) return {};
   struct Choice {
     double estimated_us;
     const FloatTile* tile;

@@ -105,8 +105,8 @@ Tensor pack_table(const Conv& conv, const Packing& packing, const Borders& borde
   return requantisation_table(conv, packing.tile_columns, packing.is_paired ? packing.warp_columns : 0, true, borders);
 }
 
-Tensor depthwise_bias(const Conv& conv) {
-  return conv.integer ? requantisation_table(conv, 1, 0, false, {}) : conv.bias;
+Tensor pack_step_table(const Conv& conv, int tile_columns) {
+  return conv.integer ? requantisation_table(conv, tile_columns, 0, false, {}) : pack_bias(conv, tile_columns);
 }
 
 std::shared_ptr<Buffer> stored_lookup(WeightStore& store, const Conv& conv) {

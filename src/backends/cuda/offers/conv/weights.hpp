@@ -29,8 +29,8 @@ Tensor pack_bias(const Conv& conv, int tile_columns);
 Tensor pack_table(const Conv& conv, const Packing& packing, const Borders& borders = {});
 /// Null if its QuickForm has none.
 std::shared_ptr<Buffer> stored_lookup(WeightStore& store, const Conv& conv);
-/// For a depthwise kernel, which sums steps: the bias, or the table of Requantisation.
-Tensor depthwise_bias(const Conv& conv);
+/// As pack_table, for a kernel that multiplies steps and not bytes.
+Tensor pack_step_table(const Conv& conv, int tile_columns);
 
 /// A convolution's packed weights on the device.
 class ConvWeights {

@@ -51,27 +51,26 @@ constexpr TiledCosts kMmaCosts{
     .block = 0.193, .warp = 0.0486, .early_weight = 6.2e-07, .exposed_weight = 4.2e-06, .memory_byte = 2.85e-07,
     .cache_byte = 1.11e-07};
 constexpr TiledCosts kByteWgmmaCosts{
-    .product = 0.00026, .operand = 0.000132, .pixel = 0.00113, .patch = 4.79e-08, .weight = 5.05e-06, .output = 9.4e-06,
-    .activation = 6.09e-07, .residual = 1.76e-05, .warp_tile = 0.00366, .warp_iteration = 0.00161, .step_wait = 0.00743,
-    .output_wait = 0.0024, .tile_wait = 0.615, .iteration_wait = 0.088, .load_wait = 0.83, .part_wait = 0.02,
-    .finishing_share = 4.1, .load_share = 0.00129, .product_share = 0.584, .first_load_share = 0.178,
-    .refill_share = 0.783, .crowd_share = 0.893, .conflict = 0.1, .launch = 0.364, .block = 0.157, .warp = 0.0336,
-    .early_weight = 1.95e-08, .exposed_weight = 4.01e-06, .memory_byte = 2.09e-07, .cache_byte = 5.04e-08};
+    .product = 0.000232, .operand = 0.000134, .pixel = 0.00118, .patch = 4.22e-08, .weight = 5.89e-06,
+    .output = 5.58e-06, .activation = 1.38e-06, .residual = 1.37e-05, .warp_tile = 0.00313, .warp_iteration = 0.00125,
+    .step_wait = 0.00832, .output_wait = 0.00232, .tile_wait = 0.692, .iteration_wait = 0.0887, .load_wait = 0.821,
+    .part_wait = 0.02, .finishing_share = 5.5, .load_share = 0.00191, .product_share = 0.512, .first_load_share = 0.166,
+    .refill_share = 0.817, .crowd_share = 0.772, .conflict = 0.1, .launch = 0.277, .block = 0.125, .warp = 0.0445,
+    .early_weight = 2.07e-08, .exposed_weight = 7.67e-06, .memory_byte = 1.91e-07, .cache_byte = 2.77e-08};
 constexpr TiledCosts kByteChainCosts{
-    .product = 9.97e-05, .operand = 0.000182, .pixel = 0.00035, .patch = 2.31e-05, .weight = 7.02e-06,
-    .output = 4.78e-05, .activation = 7.66e-06, .residual = 3.92e-05, .warp_tile = 0.0462, .warp_iteration = 0.00262,
-    .step_wait = 0.00304, .output_wait = 0.00242, .tile_wait = 0.345, .iteration_wait = 0.105, .load_wait = 0.532,
-    .part_wait = 0.02, .finishing_share = 0.412, .load_share = 0.000805, .product_share = 1.04,
-    .first_load_share = 0.996, .refill_share = 1.43, .crowd_share = 0.954, .conflict = 0.1, .launch = 0.357,
-    .block = 0.261, .warp = 0.000189, .early_weight = 2.91e-08, .exposed_weight = 6e-06, .memory_byte = 1.95e-07,
-    .cache_byte = 1.01e-07};
+    .product = 9e-05, .operand = 0.000152, .pixel = 0.000121, .patch = 2.59e-05, .weight = 9.13e-06, .output = 5.68e-05,
+    .activation = 2.87e-06, .residual = 3.31e-05, .warp_tile = 0.04, .warp_iteration = 0.0024, .step_wait = 0.00305,
+    .output_wait = 0.00311, .tile_wait = 0.223, .iteration_wait = 0.13, .load_wait = 0.557, .part_wait = 0.02,
+    .finishing_share = 0.512, .load_share = 0.000787, .product_share = 1.17, .first_load_share = 0.764,
+    .refill_share = 1.35, .crowd_share = 0.588, .conflict = 0.1, .launch = 0.907, .block = 0.13, .warp = 0.000192,
+    .early_weight = 3.13e-08, .exposed_weight = 8.74e-06, .memory_byte = 2.12e-07, .cache_byte = 8.12e-08};
 constexpr TiledCosts kByteMmaCosts{
-    .product = 0.000295, .operand = 0.000104, .pixel = 0.00075, .patch = 6.66e-06, .weight = 7.35e-07,
-    .output = 9.75e-06, .activation = 2.48e-06, .residual = 3.34e-05, .warp_tile = 0.0148, .warp_iteration = 0.000466,
-    .step_wait = 0.0659, .output_wait = 0.00367, .tile_wait = 0.00554, .iteration_wait = 1.54, .load_wait = 0.239,
-    .part_wait = 0.109, .finishing_share = 2.49, .load_share = 1.82, .product_share = 1.08, .first_load_share = 3.8,
-    .refill_share = 1.54, .crowd_share = 0.27, .conflict = 0.0109, .launch = 0.00568, .block = 0.148, .warp = 0.0636,
-    .early_weight = 1.16e-07, .exposed_weight = 4.63e-05, .memory_byte = 6.63e-08, .cache_byte = 5.63e-08};
+    .product = 0.000283, .operand = 0.000101, .pixel = 0.000687, .patch = 5.92e-06, .weight = 5.56e-07,
+    .output = 9.02e-06, .activation = 2.05e-06, .residual = 3.3e-05, .warp_tile = 0.0129, .warp_iteration = 0.000411,
+    .step_wait = 0.0755, .output_wait = 0.00354, .tile_wait = 0.004, .iteration_wait = 1.56, .load_wait = 0.222,
+    .part_wait = 0.14, .finishing_share = 2.72, .load_share = 2.02, .product_share = 1.11, .first_load_share = 4.51,
+    .refill_share = 1.25, .crowd_share = 0.146, .conflict = 0.00786, .launch = 0.00388, .block = 0.137, .warp = 0.0622,
+    .early_weight = 9.45e-08, .exposed_weight = 4.44e-05, .memory_byte = 5.71e-08, .cache_byte = 4.57e-08};
 // clang-format on
 
 std::pair<std::string_view, const TiledCosts*> model_of(const ConvChoice& choice) {

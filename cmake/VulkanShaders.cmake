@@ -3,11 +3,13 @@
 find_path(VULKAN_INCLUDE_DIR vulkan/vulkan_core.h REQUIRED)
 find_program(GLSLC glslc REQUIRED)
 
-# anyfer_vulkan_shaders(TARGET EVERYWHERE names... MATRICES names...)
+# anyfer_vulkan_shaders(TARGET EVERYWHERE names... MATRICES names... DOTS names...)
 # Builds kernels/NAME.comp with f16 arithmetic and, for the first list, also without, and both again for the least set
-# of features. Defines embedded_shaders() in TARGET.
+# of features. Those of DOTS are built once more as NAME_dots, with the packed dot product.
+# Defines embedded_shaders() in TARGET.
 function(anyfer_vulkan_shaders target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "EVERYWHERE;MATRICES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "EVERYWHERE;MATRICES;DOTS")
+  list(TRANSFORM arg_DOTS APPEND _dots)
   set(declarations "")
   set(entries "")
   foreach(is_least 0 1)
@@ -16,12 +18,17 @@ function(anyfer_vulkan_shaders target)
       if(has_f16 AND NOT is_least)
         list(APPEND names ${arg_MATRICES})
       endif()
+      if(NOT is_least)
+        list(APPEND names ${arg_DOTS})
+      endif()
       foreach(name ${names})
+        string(REGEX REPLACE "_dots$" "" file ${name})
+        string(COMPARE NOTEQUAL ${file} ${name} has_dots)
         set(symbol anyfer_vulkan_${name}_${has_f16}${is_least})
         set(spirv ${CMAKE_CURRENT_BINARY_DIR}/${name}_${has_f16}${is_least}.spv)
-        add_custom_command(OUTPUT ${spirv} DEPENDS kernels/${name}.comp DEPFILE ${spirv}.d VERBATIM
+        add_custom_command(OUTPUT ${spirv} DEPENDS kernels/${file}.comp DEPFILE ${spirv}.d VERBATIM
           COMMAND ${GLSLC} -O -Werror --target-env=vulkan1.2 -DHAS_F16=${has_f16} -DIS_LEAST=${is_least}
-            -MD -MF ${spirv}.d -o ${spirv} ${CMAKE_CURRENT_SOURCE_DIR}/kernels/${name}.comp)
+            -DHAS_DOTS=${has_dots} -MD -MF ${spirv}.d -o ${spirv} ${CMAKE_CURRENT_SOURCE_DIR}/kernels/${file}.comp)
         anyfer_embed(${target} ${symbol} ${spirv})
         string(APPEND declarations "extern \"C\" const std::byte ${symbol}[], ${symbol}_end[];\n")
         string(APPEND entries "      {\"${name}\", ${has_f16}, ${is_least}, {${symbol}, ${symbol}_end}},\n")

@@ -152,7 +152,7 @@ std::vector<Value> sorted_values(const Graph& graph) {
   return sorted;
 }
 
-std::vector<Tensor> run_reference(const Graph& graph, const std::vector<Tensor>& inputs) {
+std::vector<Tensor> run_reference(const Graph& graph, const std::vector<Tensor>& inputs, const OperandHook& hook) {
   std::unordered_map<const Node*, Tensor> results;
   for (size_t i = 0; i < graph.inputs.size(); ++i) results[graph.inputs[i].value.node()] = inputs.at(i);
   for (const Value& value : sorted_values(graph)) {
@@ -160,6 +160,7 @@ std::vector<Tensor> run_reference(const Graph& graph, const std::vector<Tensor>&
     std::vector<Tensor> operands;
     operands.reserve(value->inputs.size());
     for (const Value& input : value->inputs) operands.push_back(results.at(input.node()));
+    if (hook) hook(value, operands);
     results[value.node()] = run_reference(value->op, std::move(operands), value.type());
   }
   std::vector<Tensor> outputs;

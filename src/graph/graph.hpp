@@ -78,8 +78,11 @@ void name_new_nodes(const Value& root, const std::string& layer);
 /// The graph's inputs and all that its outputs need, each after its own inputs.
 std::vector<Value> sorted_values(const Graph& graph);
 
+/// Sees the operands of a value before it is computed, and may replace them.
+using OperandHook = std::function<void(const Value&, std::vector<Tensor>& operands)>;
+
 /// Runs the graph with each primitive's reference.
-std::vector<Tensor> run_reference(const Graph& graph, const std::vector<Tensor>& inputs);
+std::vector<Tensor> run_reference(const Graph& graph, const std::vector<Tensor>& inputs, const OperandHook& hook = {});
 
 inline const TensorType& Value::type() const { return node_->type; }
 

@@ -11,6 +11,9 @@
 namespace anyfer {
 namespace {
 
+/// For what is rounded to f16, or to bytes.
+constexpr double kRoundedTolerance = 1e-2;
+
 double relative_error(const Tensor& actual, const Tensor& expected) {
   const Tensor found = actual.converted(DType::f64), wanted = expected.converted(DType::f64);
   double difference = 0, norm = 0;
@@ -54,12 +57,14 @@ class HostStorages {
     }
   }
 
+  Tensor read(const Operand& operand) { return read_view(storage_of(operand), operand.view); }
+
   /// The reference's result for the step. Steps come in their order, since what no later one reads is freed.
   Tensor compute(size_t index) {
     const Step& step = schedule_.steps[index];
     std::vector<Tensor> operands;
     operands.reserve(step.inputs.size());
-    for (const Operand& input : step.inputs) operands.push_back(read_view(storage_of(input), input.view));
+    for (const Operand& input : step.inputs) operands.push_back(read(input));
     for (const Operand& input : step.inputs) {
       if (last_reader_.at(input.storage) == index) tensors_.erase(input.storage);
     }
@@ -90,6 +95,62 @@ class HostStorages {
   std::map<int, Tensor> tensors_;
 };
 
+/// The bytes that the device's integer convolutions read.
+///
+/// A number at a tie may be rounded either way, and a few bytes that differ so tip ever more roundings in the layers
+/// after them. Two right runs then end several steps apart, and an NMS picks other boxes. So the reference follows the
+/// device's roundings: where a convolution's input is as near to the device's as a step must be, it takes the device's.
+/// An error in the passes or in a kernel is larger, is not followed, and reaches the outputs.
+class DeviceRoundings {
+ public:
+  DeviceRoundings(const ExecutionPlan& plan, const std::vector<Tensor>& inputs, double tolerance)
+      : tolerance_(tolerance) {
+    const std::vector<Step>& steps = plan.schedule().steps;
+    if (std::ranges::none_of(steps, integer_conv_of)) return;
+    StepRunner runner(plan, inputs);
+    HostStorages host(plan.schedule(), inputs);
+    for (size_t index = 0; index < steps.size(); ++index) {
+      const Step& step = steps[index];
+      if (const IntegerConv* conv = integer_conv_of(step)) images_.push_back({host.read(step.inputs[0]), conv->input});
+      runner.run(index);
+      if (is_byte(step.output.dtype)) host.store(step.output, runner.read_output(index));
+    }
+  }
+
+  /// The passes rename and rearrange layers, so an image is known by its numbers.
+  void follow(const Value& value, std::vector<Tensor>& operands) const {
+    const auto* conv = value.as<Conv>();
+    if (!conv || images_.empty()) return;
+    const Tensor own = conv->integer ? Image{operands[0], conv->integer->input}.numbers() : operands[0];
+    double least = tolerance_;
+    for (const Image& image : images_) {
+      if (image.bytes.shape() != own.shape() || (conv->integer && conv->integer->input != image.from)) continue;
+      const Tensor numbers = image.numbers();
+      if (const double error = relative_error(numbers, own); error <= least) {
+        least = error;
+        operands[0] = conv->integer ? image.bytes : numbers;
+      }
+    }
+  }
+
+ private:
+  struct Image {
+    Tensor bytes;
+    Quantisation from;
+
+    Tensor numbers() const { return run_reference(Dequantise{from}, {bytes}, {DType::f32, bytes.shape()}); }
+  };
+
+  /// Of the step, or of a region's first part.
+  static const IntegerConv* integer_conv_of(const Step& step) {
+    const auto* conv = (step.parts.empty() ? step : step.parts.front()).as<Conv>();
+    return conv && conv->integer ? &*conv->integer : nullptr;
+  }
+
+  double tolerance_;
+  std::vector<Image> images_;
+};
+
 struct Verifier {
   const ExecutionPlan& plan;
   const std::vector<Tensor>& inputs;
@@ -98,7 +159,7 @@ struct Verifier {
   Distance distance(const Tensor& actual, const Tensor& expected, bool accumulates, bool rounds = false) const {
     const std::optional<double> tolerance = accumulates ? tolerances.accumulated : tolerances.step;
     const bool is_half = plan.precision() == Precision::f16 || actual.dtype() == DType::f16;
-    const double usual = plan.precision() == Precision::bf16 ? 8e-2 : is_half || rounds ? 1e-2 : 1e-4;
+    const double usual = plan.precision() == Precision::bf16 ? 8e-2 : is_half || rounds ? kRoundedTolerance : 1e-4;
     return {relative_error(actual, expected), tolerance.value_or(usual)};
   }
 
@@ -133,7 +194,10 @@ Verdict verify(const Graph& graph, const std::shared_ptr<const ExecutionPlan>& p
 
   const Graph meant = plan->quantised() == QuantisedAs::floats ? skip_rounding(graph) : graph;
   // The outputs alone would not do: a detector's coordinates drown any error in its scores.
-  auto reference = std::async(std::launch::async, [&] { return run_reference(meant, inputs); });
+  const DeviceRoundings roundings(*plan, inputs, tolerances.step.value_or(kRoundedTolerance));
+  auto reference = std::async(std::launch::async, [&] {
+    return run_reference(meant, inputs, std::bind_front(&DeviceRoundings::follow, &roundings));
+  });
   const Verifier verifier{*plan, inputs, tolerances};
   Verdict verdict;
   verifier.compare_steps(false, verdict);

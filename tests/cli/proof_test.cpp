@@ -103,6 +103,7 @@ TEST_F(Verify, AllowsForTheRoundingOfAQuantisedModel) {
   const nlohmann::json result = run_json({"verify", model("mobilenet_v2_int8_qdq"), "-d", "cpu"});
   EXPECT_EQ(result["outputs"][0]["tolerance"], 0.05);
   EXPECT_EQ(result["agrees"], true);
+  EXPECT_LT(result["outputs"][0]["error"], 0.005) << "the reference follows the device where a tie is rounded";
   // In floats, no step rounds a sum of its own, so none can fall on the other side of a tie.
   EXPECT_LT(run_json({"verify", model("mobilenet_v2_int8_qdq"), "-d", "cpu", "--keep-f32", "*"})["worst_step_error"],
             1e-4);

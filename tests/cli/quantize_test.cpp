@@ -75,15 +75,14 @@ TEST_F(Quantize, WritesBothFormatsFromArrays) {
   }
 }
 
-TEST_F(Quantize, TheResultHasTheStepsOfItsOriginalWithoutIntegerKernels) {
+TEST_F(Quantize, TheResultRunsInIntegersOnVulkanWithOneStepMore) {
   run_json(quantize(engine));
   const Lavapipe lavapipe;
   const auto steps = [&](const std::string& path, const std::string& precision) {
     return run_json({"inspect", path, "-d", "vulkan", "--precision", precision})["steps"].size();
   };
-  EXPECT_EQ(steps(engine, "auto"), steps(floats, "auto"));
-  EXPECT_EQ(steps(engine, "f16"), steps(floats, "f16"));
-  EXPECT_GT(steps(engine, "f32"), steps(floats, "f32"));
+  for (const char* precision : {"f16", "f32"}) EXPECT_LE(steps(engine, precision), steps(floats, precision) + 1);
+  EXPECT_EQ(run_json({"inspect", engine, "-d", "vulkan"})["steps"][1]["precision"], "i8");
   EXPECT_EQ(run_json({"verify", engine, "-d", "vulkan"})["agrees"], true);
 }
 

@@ -125,7 +125,10 @@ void KernelTest::for_each_plan(const std::function<void(const std::shared_ptr<co
       for (size_t round = 0, rounds = 1; round < rounds; ++round) {
         const auto choose = [&](const Step&, const std::vector<Candidate>& candidates) {
           rounds = std::max(rounds, candidates.size());
-          return round % candidates.size();
+          size_t number = round % candidates.size();
+          for (size_t tries = candidates.size(); tries > 0 && !admits(candidates[number]); --tries)
+            number = (number + 1) % candidates.size();
+          return number;
         };
         const auto plan = std::make_shared<const ExecutionPlan>(graph_, weights, precision, choose);
         SCOPED_TRACE(describe(*plan));

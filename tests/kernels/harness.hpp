@@ -13,6 +13,8 @@ namespace anyfer::testing {
 class KernelTest : public ::testing::Test {
  protected:
   virtual std::vector<std::shared_ptr<Device>> devices() const;
+  /// Whether a step may take the kernel.
+  virtual bool admits(const Candidate&) const { return true; }
 
   /// An input with random values.
   Value input(Shape shape, DType dtype = DType::f32, float scale = 1);

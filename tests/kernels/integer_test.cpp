@@ -29,6 +29,14 @@ class IntegerKernels : public KernelTest {
     return found;
   }
 
+  bool admits(const Candidate& candidate) const override {
+    return std::ranges::none_of(inexact,
+                                [&](const char* word) { return candidate.name.find(word) != std::string::npos; });
+  }
+
+  /// Words in the names of the kernels that a test leaves out. Vulkan's packed ones round their partial sums to f16.
+  std::vector<const char*> inexact{"packed_bytes"};
+
   Tensor integers(const TensorType& type, int low, int high) {
     std::vector<int64_t> values(type.count());
     for (int64_t& value : values) value = std::uniform_int_distribution(low, high)(random_);
@@ -116,6 +124,8 @@ TEST_F(IntegerKernels, GroupsAndDepthwise) {
   check({1, 5, 8, 9}, byte_conv(5, 10, padded(3), padded(3), 5), kSigned);
   check({2, 32, 11, 13}, byte_conv(32, 32, padded(3), padded(3), 32));
   check({1, 147, 9, 8}, byte_conv(147, 147, padded(5, 2), padded(5, 2), 147), kSigned, 2);
+  check({1, 72, 12, 31}, byte_conv(72, 72, padded(3, 2), padded(3, 2), 72), kSigned, 8);
+  check({1, 19, 7, 9}, byte_conv(19, 19, padded(3, 1, 2), padded(3, 2, 2), 19));
 }
 
 TEST_F(IntegerKernels, WeightsWithAZeroPoint) {
@@ -127,6 +137,8 @@ TEST_F(IntegerKernels, WeightsWithAZeroPoint) {
 
 TEST_F(IntegerKernels, TheLargestProductsDoNotSaturate) {
   constexpr int64_t kDepth = 512;
+  // These sum in f32, which holds whole numbers only up to 2^24.
+  inexact.insert(inexact.end(), {"tiled_bytes", "broadcast_bytes", "matrix_bytes"});
   for (const float weight : {127.0F, -128.0F, 255.0F}) {
     std::vector weights(16 * kDepth, weight);
     for (int64_t first = 0; first < std::ssize(weights); first += kDepth) weights[first] = 1;
@@ -162,6 +174,15 @@ TEST_F(IntegerKernels, SmoothActivationsAreWithinAStep) {
   check({to_a_step(x * dequantise(quantise(pointwise(ScalarOp::sigmoid, {x}), kGate), kGate))});
   const Value exact = sums(), gate = dequantise(quantise(pointwise(ScalarOp::sigmoid, {exact}), kGate), kGate);
   check({to_a_step(gate * dequantise(quantise(exact, kSigned), kSigned))});
+}
+
+TEST_F(IntegerKernels, PackedSumsAreAsNearAsThoseOfFloats) {
+  inexact.clear();
+  const auto sums = [&](const Shape& shape, Window window, const Quantisation& from) {
+    return make_node(byte_conv(shape[1], 24, window, window, 1, 128, 1.0F / 8192), {real(shape, from)});
+  };
+  check({sums({1, 32, 9, 7}, padded(3), kUnsigned), sums({1, 3, 9, 20}, padded(3, 2), kSigned),
+         sums({1, 72, 5, 6}, {}, kSigned)});
 }
 
 TEST_F(IntegerKernels, MaxPools) {

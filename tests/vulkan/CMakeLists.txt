@@ -30,7 +30,7 @@ else()
 endif()
 on_lavapipe(vulkan_kernels_8 kernels * LP_NATIVE_VECTOR_WIDTH=256)
 on_lavapipe(vulkan_kernels_4 kernels * LP_NATIVE_VECTOR_WIDTH=128 ANYFER_VULKAN=least,staged)
-on_lavapipe(vulkan_few_registers kernels *Conv*:*Overflow* ANYFER_VULKAN=few-registers,no-matrices)
+on_lavapipe(vulkan_few_registers kernels *Conv*:*Overflow*:Integer*Weights*:Integer*Smooth* ANYFER_VULKAN=few-registers,no-matrices)
 # A GPU's pipelines, one for each step, take lavapipe a second each. These cases reach code that only those have.
 on_lavapipe(vulkan_specialised kernels Kernels.RepeatedMaxPooling:Letterboxes.Reorder* ANYFER_VULKAN=specialised)
 on_lavapipe(vulkan_detectors models Overflow.*:CorpusDetections.*:Formats.*NeedsNoOptions-*_coco)

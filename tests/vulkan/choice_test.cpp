@@ -33,6 +33,8 @@ bool has_capability(const Capabilities& device, uint32_t capability) {
       {4467, device.properties12.shaderRoundingModeRTEFloat16},
       {5345, device.features12.vulkanMemoryModel},
       {5347, device.features12.bufferDeviceAddress},
+      {6018, device.has_dots},
+      {6019, device.has_dots},
       {6022, !device.matrix_shapes.empty()}};
   return known.contains(capability) && known.at(capability);
 }
@@ -44,7 +46,7 @@ void expect_fits(const Launch& launch, const Capabilities& device, const Limits&
   EXPECT_LE(needs.shared_bytes, given.maxComputeSharedMemorySize);
   EXPECT_LE(launch.threads, std::min(given.maxComputeWorkGroupInvocations, given.maxComputeWorkGroupSize[0]));
   EXPECT_GT(launch.groups, 0);
-  EXPECT_LE(launch.constants.size(), kFirstWordId - kFirstConstantId);
+  EXPECT_LE(launch.constants.size(), kHasBytesId - kFirstConstantId);
   if (launch.subgroup_size == 0) return;
   const VkPhysicalDeviceSubgroupSizeControlProperties& sizes = device.subgroup_sizes;
   EXPECT_TRUE(sizes.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT);
@@ -132,6 +134,16 @@ TEST(Choice, TakesMatricesAndPackedHalvesOnlyWhereTheyAreFaster) {
   EXPECT_EQ(family_chosen("intel-arc-a770-anv", step), "conv_broadcast_packed");
   EXPECT_EQ(family_chosen("intel-igpu-iris-xe-anv", step), "conv_broadcast_packed");
   EXPECT_EQ(family_chosen("amd-rx570-radv", step), "conv_tiled");
+}
+
+TEST(Choice, TakesTheDotProductOnlyWhereItIsAccelerated) {
+  SKIP_WITHOUT_CORPUS();
+  const Step step = in_bytes(conv_step(Precision::f16, {1, 256, 40, 40}, 256, 1));
+  EXPECT_EQ(family_chosen("intel-igpu-iris-xe-anv", step), "conv_broadcast_dots");
+  EXPECT_EQ(family_chosen("amd-rx570-radv", step), "conv_tiled_bytes");
+  EXPECT_EQ(family_chosen("nvidia-rtx2070", step), "conv_matrix_bytes");
+  for (const Offer& offer : offers_for(step, limits_of(read_profile("amd-igpu-8060s-radv"), {.no_matrices = true})))
+    EXPECT_THAT(offer.family, ::testing::Not(HasSubstr("packed"))) << "its sums would not be exact";
 }
 
 TEST(Choice, TheLeastSetIsWithinEverySmallDriver) {

@@ -135,6 +135,8 @@ Capabilities read_profile(const std::string& name) {
   READ_FLAG(device.features12, features12, vulkanMemoryModelDeviceScope);
   READ_FLAG(device.subgroup_control, features13, subgroupSizeControl);
   READ_FLAG(device.subgroup_control, features13, computeFullSubgroups);
+  device.has_dots = features13.at("shaderIntegerDotProduct");
+  device.accelerates_dots = properties13.at("integerDotProduct4x8BitPackedSignedAccelerated");
 #undef READ
 #undef READ_FLAG
 

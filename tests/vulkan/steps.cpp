@@ -18,6 +18,13 @@ Step conv_step(Precision precision, Shape input, int64_t outputs, int64_t window
   return {conv, {{dtype, channels_last(input)}}, {dtype, channels_last(output)}, precision};
 }
 
+Step in_bytes(Step step) {
+  Conv& conv = std::get<Conv>(step.op);
+  conv.integer = IntegerConv{.weight_scales = conv.bias, .output = Quantisation{}};
+  step.inputs[0].dtype = step.output.dtype = DType::u8;
+  return step;
+}
+
 std::vector<Step> varied_steps() {
   std::vector<Step> steps;
   for (const TestCase& test : self_test_cases()) steps.push_back(test.step);
@@ -31,6 +38,8 @@ std::vector<Step> varied_steps() {
          conv_step(precision, {1, 256, 28, 28}, 256, 3, 1, 32), conv_step(precision, {1, 19, 33, 33}, 37, 5, 3),
          conv_step(precision, {1, 32, 64, 64}, 32, 31), conv_step(precision, {1, 1, 1, 1}, 1, 1)});
   }
+  for (const int64_t channels : {3, 24, 19, 512})
+    steps.push_back(in_bytes(conv_step(Precision::f16, {1, channels, 28, 28}, 72, 3)));
   return steps;
 }
 

@@ -91,7 +91,7 @@ TEST_F(SelfTest, RunsOnceForEachDriver) {
 TEST_F(SelfTest, DropsWhatIsWrongOrDoesNotCompileAndSaysSo) {
   spy.always_idle = "pointwise_floats";
   spy.refused = "lanes";
-  EXPECT_THAT(findings_for(open()).failed_families, ElementsAre("lanes", "pointwise_floats"));
+  EXPECT_THAT(findings_for(open()).failed_families, ElementsAre("lanes", "pointwise_floats", "pointwise_floats_bytes"));
 
   spy.refused.clear();
   const std::shared_ptr<Gpu> gpu = open();

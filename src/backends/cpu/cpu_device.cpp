@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cpu/bf16/conv.hpp"
+#include "backends/cpu/int8/amx.hpp"
 #include "backends/cpu/int8/kernels.hpp"
 #include "backends/cpu/kernels/kernels.hpp"
 #include "backends/cpu/machine.hpp"
@@ -104,6 +105,8 @@ class CpuDevice final : public Device {
       add(text("quantise {}", routines->name), offer_quantise(step, target, *routines));
       add(text("byte_table {}", routines->name), offer_byte_table(step, target, *routines));
     }
+    if (const IntegerRoutines* amx = step.as<Conv>() && step.as<Conv>()->integer ? amx_integer_routines() : nullptr)
+      add(text("int8 {}", amx->name), offer_integer_conv(step, {*instruction_sets_[0], pool_.size()}, *amx));
     if (!found.empty() && !step.as<Pointwise>()) return found;  // The other convolutions and pools take only floats.
     for (const Routines* simd : instruction_sets_) {
       for (const Family& family : kFamilies) {

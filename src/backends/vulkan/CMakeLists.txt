@@ -8,4 +8,5 @@ target_include_directories(anyfer_backends_vulkan SYSTEM PUBLIC ${VULKAN_INCLUDE
 anyfer_vulkan_shaders(anyfer_backends_vulkan
   EVERYWHERE attention best_class conv_broadcast conv_simple conv_tiled gather grid_sample interpolate lanes letterbox
     matmul nms pointwise_floats pointwise_scalars scatter top_k windows
-  MATRICES conv_matrix matrix_layout)
+  MATRICES conv_matrix matrix_layout
+  DOTS conv_broadcast conv_tiled)

@@ -31,6 +31,10 @@ Capabilities query(VkPhysicalDevice device) {
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV};
   VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR};
+  VkPhysicalDeviceShaderIntegerDotProductFeatures dots{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES};
+  VkPhysicalDeviceShaderIntegerDotProductProperties quick_dots{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_PROPERTIES};
   chain(properties, found.properties11);
   chain(properties, found.properties12);
   chain(features, found.features11);
@@ -39,6 +43,10 @@ Capabilities query(VkPhysicalDevice device) {
     chain(properties, found.subgroup_sizes);
     chain(features, found.subgroup_control);
   }
+  if (has(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME)) {
+    chain(properties, quick_dots);
+    chain(features, dots);
+  }
   if (has(VK_AMD_SHADER_CORE_PROPERTIES_2_EXTENSION_NAME)) chain(properties, amd);
   if (has(VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME)) chain(properties, nvidia);
   if (has(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME)) chain(features, matrices);
@@ -46,6 +54,8 @@ Capabilities query(VkPhysicalDevice device) {
   vk.vkGetPhysicalDeviceFeatures2(device, &features);
 
   found.features = features.features;
+  found.has_dots = dots.shaderIntegerDotProduct;
+  found.accelerates_dots = quick_dots.integerDotProduct4x8BitPackedSignedAccelerated;
   found.has_memory_budget = has(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
   found.compute_units = std::max(amd.activeComputeUnitCount, nvidia.shaderSMCount);
   found.unit_subgroups = nvidia.shaderWarpsPerSM;
@@ -138,6 +148,7 @@ void guess_speeds(const Capabilities& device, Limits& limits) {
   // Intel's before Xe2 are reported to be slower with matrices than without. On Xe2, Mesa 25 spills all tiles of them
   // but the smallest, whose loop is nearly all loads and moves.
   limits.has_quick_matrices = limits.matrices && !device.is_software() && !device.is_intel();
+  limits.has_quick_dots = limits.has_dots && !device.is_software();
 }
 
 }  // namespace
@@ -156,18 +167,23 @@ std::vector<Capabilities> find_devices() {
 }
 
 Switches Switches::parse(std::string_view words) {
-  constexpr std::pair<std::string_view, bool Switches::*> kWords[] = {
-      {"no-matrices", &Switches::no_matrices},     {"no-f16", &Switches::no_f16},      {"staged", &Switches::staged},
-      {"specialised", &Switches::specialised},     {"general", &Switches::general},    {"least", &Switches::least},
-      {"few-registers", &Switches::few_registers}, {"one-queue", &Switches::one_queue}};
+  constexpr std::pair<std::string_view, bool Switches::*> kWords[] = {{"no-matrices", &Switches::no_matrices},
+                                                                      {"no-f16", &Switches::no_f16},
+                                                                      {"staged", &Switches::staged},
+                                                                      {"specialised", &Switches::specialised},
+                                                                      {"general", &Switches::general},
+                                                                      {"least", &Switches::least},
+                                                                      {"few-registers", &Switches::few_registers},
+                                                                      {"one-queue", &Switches::one_queue},
+                                                                      {"no-dots", &Switches::no_dots}};
   Switches switches;
   for (const auto letters : std::views::split(words, ',')) {
     const std::string_view word(letters.begin(), letters.end());
     const auto* known = std::ranges::find(kWords, word, [](const auto& entry) { return entry.first; });
     if (known == std::end(kWords))
       fail(
-          "ANYFER_VULKAN holds \"{}\": use least, no-matrices, no-f16, few-registers, staged, one-queue, specialised "
-          "or general, with commas",
+          "ANYFER_VULKAN holds \"{}\": use least, no-matrices, no-f16, no-dots, few-registers, staged, one-queue, "
+          "specialised or general, with commas",
           word);
     switches.*known->second = true;
   }
@@ -199,6 +215,9 @@ Limits limits_of(const Capabilities& device, const Switches& switches) {
   }
   if (device.is_intel() || switches.few_registers) suit_few_registers(device, limits);
   if (limits.has_f16 && !limits.is_least && !switches.no_matrices) limits.matrices = matrix_shape_of(device);
+  // A software driver has them so that they are tested, as it has matrices.
+  limits.has_dots =
+      device.has_dots && (device.accelerates_dots || device.is_software()) && !limits.is_least && !switches.no_dots;
   if (!limits.specialises || device.is_software()) limits.choices = 1;
   guess_speeds(device, limits);
   return limits;
@@ -227,6 +246,7 @@ DeviceInfo describe(const Capabilities& device, const Limits& limits) {
                          {"memory_mib", std::to_string(memory >> 20)},
                          {"subgroup_size", std::to_string(limits.subgroup_size)},
                          {"f16_arithmetic", limits.has_f16 ? "yes" : "no"},
+                         {"int8_dot_product", limits.has_dots ? "yes" : "no"},
                          {"matrices", shape ? text("{}x{}x{}", shape->m, shape->n, shape->k) : "none"},
                          {"shaders", text("{}{}", limits.is_least ? "least" : "full",
                                           limits.broadcast_lanes > 0 ? ", few registers" : "")},

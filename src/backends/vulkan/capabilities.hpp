@@ -25,6 +25,7 @@ struct Capabilities {
   VkPhysicalDeviceSubgroupSizeControlFeatures subgroup_control{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES};
   std::vector<VkCooperativeMatrixPropertiesKHR> matrix_shapes;
+  bool has_dots = false, accelerates_dots = false;  ///< Of four signed bytes, packed in a word.
   VkPhysicalDeviceMemoryProperties memory{};
   bool has_memory_budget = false;
   int compute_units = 0;   ///< Zero where the driver does not say.
@@ -45,7 +46,7 @@ std::vector<Capabilities> find_devices();
 
 /// The words of ANYFER_VULKAN.
 struct Switches {
-  bool no_matrices = false, no_f16 = false, staged = false, specialised = false, general = false;
+  bool no_matrices = false, no_f16 = false, no_dots = false, staged = false, specialised = false, general = false;
   bool least = false, few_registers = false, one_queue = false;
 
   static Switches parse(std::string_view words);

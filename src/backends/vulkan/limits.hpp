@@ -27,6 +27,7 @@ struct Limits {
   bool pairs_steps = false;  ///< Whether that kernel has room for two steps in a turn of its loop.
   bool is_least = false;  ///< Whether the shaders keep to 32-bit integers, and assume no more than Vulkan 1.2's floats.
   bool has_f16 = false;   ///< Arithmetic. Every device can store it.
+  bool has_dots = false;  ///< The dot product of four signed bytes.
   std::optional<MatrixShape> matrices;
   /// Whether each step gets a pipeline of its own, with its geometry as constants. A software driver compiles so slowly
   /// that steps share a few general ones.
@@ -38,7 +39,7 @@ struct Limits {
   double bytes_per_us = 2e4;
   double slowdown = 1;         ///< Of a device that is less than one such unit.
   bool has_quick_f16 = false;  ///< Whether a lane does two of f16 in that time.
-  bool has_quick_matrices = false;
+  bool has_quick_matrices = false, has_quick_dots = false;
 
   int choices = 2;  ///< How many tilings of each kind a convolution is offered.
 };

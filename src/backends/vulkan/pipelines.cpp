@@ -21,6 +21,7 @@ std::vector<int> constants_of(const Launch& launch) {
   std::vector<int> values(kFirstWordId);
   values[kThreadsId] = launch.threads;
   values[kIsSpecialisedId] = launch.is_specialised;
+  values[kHasBytesId] = launch.has_bytes;
   std::ranges::copy(launch.constants, values.begin() + kFirstConstantId);
   if (launch.is_specialised) std::ranges::copy(launch.words, std::back_inserter(values));
   return values;

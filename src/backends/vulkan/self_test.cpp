@@ -91,7 +91,8 @@ std::string run(const Trial& trial, Device& device, Stream& stream) {
   const float tolerance = output.dtype == DType::f16 ? 1e-2F : 2e-4F;
   for (size_t i = 0; i < found.size(); ++i) {
     const float wanted = problem.expected[i];
-    if (!(std::abs(found[i] - wanted) <= tolerance * (1 + std::abs(wanted))))
+    // A number between two bytes may be rounded to either.
+    if (!(std::abs(found[i] - wanted) <= (is_byte(output.dtype) ? 1 : tolerance * (1 + std::abs(wanted)))))
       return text("\"{}\" in {} gave {} for element {}, not {}", trial.name, name_of(problem.step.precision), found[i],
                   i, wanted);
   }

@@ -48,6 +48,27 @@ class CaseMaker {
                random(dtype, {1, channels, window.output_length(13), window.output_length(11)})});
   }
 
+  /// The same in bytes, with weights that need a shift. It is under f16, where the most families are on offer.
+  void add_integer_conv(int64_t channels, Window window, int64_t groups = 1) {
+    const Shape shape{1, channels, 7, 9}, filters{channels, channels / groups, window.size, window.size};
+    const Quantisation bytes{0.04F, 110};
+    const float scale = 1 / (150 * std::sqrt(static_cast<float>(channels) / groups * window.size * window.size));
+    Conv conv{random(DType::i32, filters, -140, 115).converted(DType::f32),
+              random(DType::f32, {channels}),
+              window,
+              window,
+              groups,
+              {Activation::Kind::silu},
+              Residual::after_activation,
+              IntegerConv{.input = bytes,
+                          .weight_scales = random(DType::f32, {channels}, scale, scale),
+                          .residual = bytes,
+                          .output = bytes}};
+    for (float& weight : conv.weights.values<float>()) weight *= scale;
+    add(conv, {random(DType::u8, shape, 0, 256), random(DType::u8, shape, 0, 256)});
+    cases.back().step.precision = Precision::f16;
+  }
+
   std::vector<TestCase> cases;
 
  private:
@@ -65,6 +86,9 @@ std::vector<TestCase> self_test_cases() {
   make.add_conv(f16, 3, halving);
   make.add_conv(f16, 16, three, 16);
   make.add(Pool{Pool::Kind::max, halving, halving}, {make.random(f16, {1, 16, 9, 9})});
+  make.add_integer_conv(32, three);
+  make.add_integer_conv(16, three, 16);
+  make.add(Quantise{{0.01F, 90}}, {make.random(f32, {5, 40})});
 
   make.add(MatMul{}, {make.random(f16, {2, 19, 35}), make.random(f16, {2, 35, 70})});
   make.add(Attention{0.5},

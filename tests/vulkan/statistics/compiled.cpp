@@ -58,7 +58,7 @@ void count_inner_loop(Compiled& compiled) {
     if (line.find("gateway") != std::string::npos) barrier = at;
     if (line.empty() || line[0] == ' ' || line.starts_with("LABEL")) continue;
     if (line[0] == '(') line.erase(0, line.find(' ') + 1);  // A predicate.
-    const bool multiplies = line.starts_with("mad(");
+    const bool multiplies = line.starts_with("mad(") || line.starts_with("dp4a(");
     before.push_back(before.back() + multiplies);
     if (line.starts_with("while")) {
       const size_t label = line.find("LABEL");

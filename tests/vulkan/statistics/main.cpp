@@ -22,7 +22,8 @@
 namespace anyfer::vulkan {
 namespace {
 
-constexpr int kLeastPercent = 70;
+/// A step of dot products has the same loads as one in f16, and twice its products in half as many instructions.
+constexpr int kLeastPercent = 70, kLeastPercentOfDots = 60;
 
 struct Options {
   explicit Options(std::span<char*> words) {
@@ -65,7 +66,7 @@ class Collector {
       const Graph graph = Model(path).graph({});
       for (const Precision precision : {Precision::f32, Precision::f16}) {
         if (precision != usual && !options.takes_all) continue;
-        for (const Step& step : make_schedule(graph, precision, 8).steps) add(step, true);
+        for (const Step& step : make_schedule(graph, precision, 8, QuantisedAs::integers).steps) add(step, true);
       }
     }
     for (const TestCase& test : self_test_cases()) add(test.step, false);
@@ -139,7 +140,8 @@ int report(const Options& options) {
     const int percent = 100 * compiled.loop_multiply_adds / std::max(compiled.loop_instructions, 1);
     const bool is_counted = device.is_intel() && subject.has_common_window && subject.family.starts_with("conv");
     if (is_counted) summary.percents.push_back(percent);
-    const bool fails = compiled.spills || (is_counted && percent < kLeastPercent);
+    const int least = subject.family.ends_with("_dots") ? kLeastPercentOfDots : kLeastPercent;
+    const bool fails = compiled.spills || (is_counted && percent < least);
     has_failed |= fails;
     if (!fails && !options.lists) continue;
     std::puts(text("{}{}: SIMD{}{}, {} multiply-adds in {} instructions", fails ? "FAILED " : "", subject.title,

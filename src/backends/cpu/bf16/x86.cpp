@@ -93,13 +93,6 @@ void multiply_with_vectors(const Bf16Product& product, Upcoming& upcoming, float
   (product.columns > kTileSide ? multiply_vectors<2> : multiply_vectors<1>)(product, upcoming, sums);
 }
 
-/// The operand of LDTILECFG: eight whole tiles.
-struct TileConfiguration {
-  uint8_t palette = 1, reserved[15] = {};
-  uint16_t row_bytes[16] = {64, 64, 64, 64, 64, 64, 64, 64};
-  uint8_t rows[16] = {16, 16, 16, 16, 16, 16, 16, 16};
-};
-
 ANYFER_AMX void configure_tiles() {
   static constexpr TileConfiguration kConfiguration;
   _tile_loadconfig(&kConfiguration);
@@ -141,13 +134,13 @@ void multiply_with_tiles(const Bf16Product& product, Upcoming& upcoming, float* 
   kShapes[2 * (product.rows > kTileSide) + (product.columns > kTileSide)](product, upcoming, sums);
 }
 
+}  // namespace
+
 /// See the kernel's Documentation/arch/x86/xstate.rst.
 bool may_use_tiles() {
   constexpr int kRequestPermission = 0x1023, kTileData = 18;
-  return __builtin_cpu_supports("amx-bf16") && syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+  return __builtin_cpu_supports("amx-tile") && syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
 }
-
-}  // namespace
 
 bool has_bf16_instructions() { return __builtin_cpu_supports("avx512bf16"); }
 
@@ -156,7 +149,7 @@ std::vector<Bf16Routines> x86_bf16_routines() {
   const double vector_cycles = __builtin_cpu_is("amd") ? 280 : 768;
   std::vector<Bf16Routines> found{
       {"AVX512-BF16", vector_cycles, round_pixels, round_planes, [] {}, [] {}, multiply_with_vectors}};
-  if (may_use_tiles()) {
+  if (__builtin_cpu_supports("amx-bf16") && may_use_tiles()) {
     found.push_back({"AMX", 40, round_pixels, round_planes, configure_tiles, release_tiles, multiply_with_tiles});
   }
   return found;

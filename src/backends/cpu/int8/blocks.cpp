@@ -25,13 +25,13 @@ int32_t narrowed(int64_t offset) {
 
 }  // namespace
 
-PixelBlocks::PixelBlocks(const Step& step, int element_bytes, int64_t fewest)
+PixelBlocks::PixelBlocks(const Step& step, const IntegerRoutines& routines, int element_bytes, int64_t fewest)
     : input(step.inputs[0]),
       output(step.output),
       residual(step.inputs.size() > 1 ? step.inputs[1] : step.output),
       y_(step.as<Conv>()->y),
       x_(step.as<Conv>()->x),
-      quantisation_(step.as<Conv>()->integer->input),
+      flip_(routines.input_flip(step.inputs[0].dtype, element_bytes)),
       element_bytes_(element_bytes),
       pixel_bytes_(input.channels * element_bytes) {
   const Conv& conv = *step.as<Conv>();
@@ -41,13 +41,12 @@ PixelBlocks::PixelBlocks(const Step& step, int element_bytes, int64_t fewest)
       image->width = image->pixels();
       image->batch = image->height = 1;
     }
-    is_in_place_ = element_bytes == 1 && quantisation_.dtype == DType::u8 && !conv.has_thin_input() &&
-                   conv.groups == 1 && input.channels % kWordBytes == 0;
+    is_in_place_ = element_bytes == 1 && flip_ == 0 && !conv.has_thin_input() && conv.groups == 1 &&
+                   input.channels % kWordBytes == 0;
   }
   cut(fewest);
   padding_.resize(pixel_bytes_);
-  for (int64_t i = 0; i < pixel_bytes_; i += element_bytes)
-    padding_[i] = quantisation_.zero_point + flip_of(quantisation_.dtype);
+  for (int64_t i = 0; i < pixel_bytes_; i += element_bytes) padding_[i] = conv.integer->input.zero_point ^ flip_;
 
   const int64_t columns = std::min(across_.longest(), output.width), pixels = down_.longest() * columns;
   if (is_in_place_) pixel_bytes_ = input.x_stride;
@@ -86,7 +85,6 @@ const uint8_t* PixelBlocks::stage(const Block& block, const std::byte* image, ui
                                   const IntegerRoutines& routines) const {
   const auto* bytes = reinterpret_cast<const uint8_t*>(image);
   if (is_in_place_) return bytes + input.offset(block.corner);
-  const uint8_t flip = flip_of(quantisation_.dtype);
   const auto pad = [&](uint8_t* to, int64_t pixels) {
     for (; pixels > 0; --pixels) to = std::ranges::copy(padding_, to).out;
   };
@@ -102,7 +100,7 @@ const uint8_t* PixelBlocks::stage(const Block& block, const std::byte* image, ui
     }
     pad(to, first);
     routines.stage({bytes + input.offset({block.corner.image, y, left + first}), input.x_stride, input.channel_stride},
-                   end - first, input.channels, flip, element_bytes_ == 2, to + first * pixel_bytes_);
+                   end - first, input.channels, flip_, element_bytes_ == 2, to + first * pixel_bytes_);
     pad(to + end * pixel_bytes_, width - end);
   }
   return scratch;

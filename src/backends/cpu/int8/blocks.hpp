@@ -7,9 +7,9 @@ namespace anyfer::cpu {
 
 /// Cuts the output of an integer convolution into blocks: whole rows of one image, or a part of one row.
 ///
-/// A block's input is first copied to scratch memory, as dense unsigned pixels with the zero point for padding. So all
-/// windows are alike, neighbouring taps are one run of bytes, and a product may read on to the end of a word or a
-/// vector. A 1x1 convolution that needs none of that reads its input in place.
+/// A block's input is first copied to scratch memory, as dense pixels of the products' type, with the zero point for
+/// padding. So all windows are alike, neighbouring taps are one run of bytes, and a product may read on to the end of a
+/// word or a vector. A 1x1 convolution that needs none of that reads its input in place.
 class PixelBlocks {
  public:
   struct Block {
@@ -20,7 +20,7 @@ class PixelBlocks {
   };
 
   /// `element_bytes` is 2 if the copy holds 16-bit numbers. There are at least `fewest` blocks, if there is room.
-  PixelBlocks(const Step& step, int element_bytes, int64_t fewest);
+  PixelBlocks(const Step& step, const IntegerRoutines& routines, int element_bytes, int64_t fewest);
 
   int64_t size() const { return output.batch * down_.size() * across_.size(); }
   Block operator[](int64_t index) const;
@@ -40,7 +40,7 @@ class PixelBlocks {
   void cut(int64_t fewest);
 
   Window y_, x_;
-  Quantisation quantisation_;
+  uint8_t flip_;
   int element_bytes_;
   bool is_in_place_ = false;
   int64_t pixel_bytes_, row_bytes_ = 0;  ///< Of what the products read.

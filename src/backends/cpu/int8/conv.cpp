@@ -19,7 +19,13 @@ double integer_conv_cycles(const Step& step, const IntegerRoutines& routines) {
   const double vectors = groups * ceil_div(conv.output_channels() / groups, routines.lanes);
   const double terms = conv.is_depthwise() ? 1.0 * taps : 1.0 * taps * conv.weights.shape()[1] / routines.word_elements;
   const double instructions = routines.word_elements == 4 ? 1 : 1.5;  // Without VNNI, the addition is another.
-  return vectors * ImageLayout(step.output).pixels() * (terms * instructions + 12) + conv.weights.count() / 8.0;
+  const int64_t pixels = ImageLayout(step.output).pixels();
+  // AMX works on whole tiles, whose rows must mostly be gathered first, and whose sums pass through memory. These
+  // numbers are not measured. They are set so that only filters of more than 128 weights get it without tuning.
+  const double products =
+      routines.begin ? round_up(pixels, kIntegerStrip / 2) * (0.5 * round_up(std::lround(terms), kTileWords) + 16)
+                     : pixels * terms * instructions;
+  return vectors * (products + 12 * pixels) + conv.weights.count() / 8.0;
 }
 
 IntegerEpilogue epilogue_of(const Conv& conv) {
@@ -52,23 +58,26 @@ class IntegerConvKernel final : public TaskKernel {
   int64_t scratch_floats() const override { return staging_floats() + round_up(std::ssize(blocks_.window_offsets), 4); }
 
   void run(int64_t task, const TaskMemory& memory) const override {
+    if (routines_.begin) routines_.begin();
     for (auto [block, end] = block_parts_[task % block_parts_.size()]; block < end; ++block)
       run_block(blocks_[block], panel_parts_[task / block_parts_.size()], memory);
+    if (routines_.end) routines_.end();
   }
 
  private:
   IntegerConvKernel(const Conv& conv, const Step& step, int64_t tasks, const IntegerRoutines& routines,
                     WeightStore& weights)
       : routines_(routines),
-        multiply_(conv.is_depthwise() ? routines.multiply_depthwise : routines.multiply),
-        element_bytes_(conv.is_depthwise() ? 2 : kWordBytes / routines.word_elements),
         output_bytes_(size_of(step.output.dtype)),
         residual_bytes_(size_of(step.inputs.back().dtype)),
         epilogue_(epilogue_of(conv)),
         filters_(conv, epilogue_.unit(), routines, weights),
+        multiply_(filters_.is_by_columns ? routines.multiply_columns
+                  : conv.is_depthwise()  ? routines.multiply_depthwise
+                                         : routines.multiply),
         // Tasks share out the weights or the input, whichever is larger, so that it is read only once.
         panel_parts_(filters_.panels.size(), conv.weights.count() > element_count(step.inputs[0].shape()) ? tasks : 1),
-        blocks_(step, element_bytes_, ceil_div(tasks, panel_parts_.size())),
+        blocks_(step, routines, filters_.element_bytes(), ceil_div(tasks, panel_parts_.size())),
         block_parts_(blocks_.size(), ceil_div(tasks, panel_parts_.size())) {
     panel_parts_ = Partition(filters_.panels.size(), std::max(panel_parts_.size(), tasks / block_parts_.size()));
     for (int64_t tap = 0; tap < conv.y.size * conv.x.size; tap += filters_.segment_taps)
@@ -107,7 +116,7 @@ class IntegerConvKernel final : public TaskKernel {
         product.row_count = strip.pixels = std::min<int64_t>(block.pixels() - first, kIntegerStrip);
         for (int64_t i = pass; i < std::min(pass + together, panels.end); ++i) {
           const PackedFilters::PackedPanel& panel = filters_.panels[i];
-          product.input = input + panel.first_input * element_bytes_;
+          product.input = input + panel.first_input * filters_.element_bytes();
           // The first strip fetches the next panel.
           product.upcoming = filters_.weights(panel) + (first == 0 ? filters_.depth() * panel.channels.width : 0);
           const bool begins_group = i == panels.begin || filters_.panels[i - 1].first_input != panel.first_input;
@@ -145,10 +154,10 @@ class IntegerConvKernel final : public TaskKernel {
   }
 
   const IntegerRoutines& routines_;
-  decltype(IntegerRoutines::multiply) multiply_;
-  int element_bytes_, output_bytes_, residual_bytes_;
+  int output_bytes_, residual_bytes_;
   IntegerEpilogue epilogue_;
   PackedFilters filters_;
+  decltype(IntegerRoutines::multiply) multiply_;
   Partition panel_parts_;
   PixelBlocks blocks_;
   Partition block_parts_;
@@ -159,6 +168,7 @@ class IntegerConvKernel final : public TaskKernel {
 
 std::optional<Offer> offer_integer_conv(const Step& step, const Target& target, const IntegerRoutines& routines) {
   if (!step.as<Conv>() || !step.as<Conv>()->integer) return std::nullopt;
+  if (routines.begin && step.as<Conv>()->is_depthwise()) return std::nullopt;
   return Offer{integer_conv_cycles(step, routines), [&step, target, &routines](WeightStore& weights) {
                  return std::make_unique<IntegerConvKernel>(step, target, routines, weights);
                }};

@@ -7,7 +7,7 @@ namespace anyfer::cpu {
 
 /// The weights of an integer convolution, as its products read them.
 ///
-/// The input is unsigned, with its zero point z still in it, and VNNI's weights are signed bytes b = w + p, where p is
+/// The input has its zero point z still in it, and a dot product's weights are signed bytes b = w + p, where p is
 /// zero unless a filter w does not fit. So the sum of (x - z) w is that of x b, less p times that of x, less z times
 /// that of w. The last is where each sum starts, and the sum of x is a product with a filter of ones.
 class PackedFilters {
@@ -32,8 +32,11 @@ class PackedFilters {
   const int32_t* ones() const { return ones_.count() > 0 ? ones_.values<int32_t>().data() : nullptr; }
 
   /// The words of one filter.
-  int64_t depth() const { return is_depthwise_ ? segments / 2 : segments * words; }
+  int64_t depth() const { return is_by_columns ? 3 : is_depthwise_ ? segments / 2 : segments * words; }
+  /// Of an element of the input.
+  int element_bytes() const { return kWordBytes / word_elements_; }
 
+  bool is_by_columns;  ///< Whether it is for IntegerRoutines::multiply_columns.
   std::vector<PackedPanel> panels;
   /// Neighbouring taps that are one run of the input make a segment. A depthwise filter may get a last one of zeros.
   int64_t segment_taps, segments, words;

@@ -29,14 +29,38 @@ HWY_INLINE Words add_pairs(Words sum, Words a, Words b) {
   return sum;
 }
 
-template <bool kVnni>
-HWY_INLINE Words add_words(Words sum, Words a, Words b) {
-  if constexpr (!kVnni) return add_pairs<false>(sum, a, b);
+/// Adds the dot products of four bytes. Arm's is assembly for the same reason.
+HWY_INLINE Words add_quads(Words sum, [[maybe_unused]] Words a, [[maybe_unused]] Words b) {
+#if HWY_TARGET == HWY_NEON_WITHOUT_AES && HWY_ARCH_ARM_A64
+  asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(a.raw), "w"(b.raw));
+#else
   ANYFER_VNNI("vpdpbusd");
+#endif
   return sum;
 }
 
-template <bool kVnni, int kRows, int kVectors>
+/// Adds the products of the word at `input` with each lane of each vector of weights.
+template <bool kDots, int kVectors>
+HWY_INLINE void add_words(Words* sums, const uint8_t* input, const Words (&weights)[kVectors]) {
+  int32_t word = 0;
+  hwy::CopyBytes<kWordBytes>(input, &word);
+#if HWY_TARGET == HWY_NEON_WITHOUT_AES && HWY_ARCH_ARM_A64
+  if constexpr (kDots) {  // This form takes the word from a lane, which saves the broadcast.
+    HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) {
+      asm volatile(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.4b[0]"
+                   : "+w"(sums[v].raw)
+                   : "w"(weights[v].raw), "w"(word));
+    }
+    return;
+  }
+#endif
+  const Words value = hn::Set(kInts, word);
+  HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) {
+    sums[v] = kDots ? add_quads(sums[v], value, weights[v]) : add_pairs<false>(sums[v], value, weights[v]);
+  }
+}
+
+template <bool kDots, int kRows, int kVectors>
 HWY_NOINLINE void multiply_word_tile(const IntegerProduct& product, const int32_t* offsets, const int32_t* upcoming,
                                      int32_t* to) {
   Words sums[kRows * kVectors];
@@ -53,14 +77,7 @@ HWY_NOINLINE void multiply_word_tile(const IntegerProduct& product, const int32_
       Words weights[kVectors];
       HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) weights[v] = hn::Load(kInts, panel + v * kLanes);
       if constexpr (kVectors == kWordVectors) hwy::Prefetch(std::exchange(upcoming, upcoming + kCacheLineFloats));
-      HWY_UNROLL(8) for (int r = 0; r < kRows; ++r) {
-        int32_t word = 0;
-        hwy::CopyBytes<kWordBytes>(rows[r] + at, &word);
-        const Words value = hn::Set(kInts, word);
-        HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) {
-          sums[r * kVectors + v] = add_words<kVnni>(sums[r * kVectors + v], value, weights[v]);
-        }
-      }
+      HWY_UNROLL(8) for (int r = 0; r < kRows; ++r) add_words<kDots>(sums + r * kVectors, rows[r] + at, weights);
       panel += kVectors * kLanes;
       at += kWordBytes;
     } while (at != end);
@@ -68,13 +85,13 @@ HWY_NOINLINE void multiply_word_tile(const IntegerProduct& product, const int32_
   HWY_UNROLL(24) for (int i = 0; i < kRows * kVectors; ++i) hn::Store(sums[i], kInts, to + i * kLanes);
 }
 
-template <bool kVnni, int kVectors>
+template <bool kDots, int kVectors>
 HWY_INLINE void multiply_word_tiles(const IntegerProduct& product, int32_t* sums) {
   constexpr int kRows = kVectors == kWordVectors ? 6 : 8, kLastRows = 2, kWidth = kVectors * kLanes;
   const int32_t* upcoming = product.upcoming;
   for (int64_t first = 0; first < product.row_count; first += kRows) {
-    const auto tile = product.row_count - first > kLastRows ? multiply_word_tile<kVnni, kRows, kVectors>
-                                                            : multiply_word_tile<kVnni, kLastRows, kVectors>;
+    const auto tile = product.row_count - first > kLastRows ? multiply_word_tile<kDots, kRows, kVectors>
+                                                            : multiply_word_tile<kDots, kLastRows, kVectors>;
     tile(product, product.rows + first, upcoming, sums + first * kWidth);
     upcoming += product.segment_count * product.words * kCacheLineFloats;
   }
@@ -82,14 +99,14 @@ HWY_INLINE void multiply_word_tiles(const IntegerProduct& product, int32_t* sums
     std::copy_n(sums + (row - 1) * kWidth, kWidth, sums + row * kWidth);
 }
 
-template <bool kVnni>
+template <bool kDots>
 void multiply_words(const IntegerProduct& product, int32_t* sums) {
   if constexpr (kWordVectors == 4) {
-    if (product.width == 4 * kLanes) return multiply_word_tiles<kVnni, 4>(product, sums);
-    if (product.width == 3 * kLanes) return multiply_word_tiles<kVnni, 3>(product, sums);
+    if (product.width == 4 * kLanes) return multiply_word_tiles<kDots, 4>(product, sums);
+    if (product.width == 3 * kLanes) return multiply_word_tiles<kDots, 3>(product, sums);
   }
-  if (product.width == 2 * kLanes) return multiply_word_tiles<kVnni, 2>(product, sums);
-  multiply_word_tiles<kVnni, 1>(product, sums);
+  if (product.width == 2 * kLanes) return multiply_word_tiles<kDots, 2>(product, sums);
+  multiply_word_tiles<kDots, 1>(product, sums);
 }
 
 /// Two taps are interleaved, so that one instruction multiplies both. That goes by blocks of 128 bits, which leaves
@@ -130,6 +147,51 @@ void multiply_depthwise(const IntegerProduct& product, int32_t* to) {
         int32_t* sums = to + (first + r) * width + channel;
         hn::Store(hn::TwoTablesLookupLanes(kInts, even[r], odd[r], first_half) + starts[0], kInts, sums);
         hn::Store(hn::TwoTablesLookupLanes(kInts, even[r], odd[r], second_half) + starts[1], kInts, sums + kLanes);
+      }
+    }
+  }
+}
+
+/// Shuffles gather a column of the window into one word for each channel. The next window mostly shares one or two.
+inline void multiply_columns(const IntegerProduct& product, int32_t* to) {
+  const int64_t width = product.width, rows = round_up(product.row_count, 4);
+  const int64_t right = product.segments[1], down = product.segments[3];
+  const auto picks = [](int row) HWY_ATTR {  // An index with its top bit set gives zero.
+    const Words others = hn::Set(kInts, static_cast<int32_t>(0x80808080U & ~(0xFFU << 8 * row)));
+    return hn::BitCast(kBytes, hn::ShiftLeftSame(hn::Iota(kInts, 0), 8 * row) | others);
+  };
+  const auto top = picks(0), middle = picks(1), bottom = picks(2);
+  const auto column_at = [&](const uint8_t* from) HWY_ATTR ANYFER_INLINE_LAMBDA {
+    return hn::BitCast(kInts, hn::Or3(hn::TableLookupBytesOr0(hn::LoadDup128(kBytes, from), top),
+                                      hn::TableLookupBytesOr0(hn::LoadDup128(kBytes, from + down), middle),
+                                      hn::TableLookupBytesOr0(hn::LoadDup128(kBytes, from + 2 * down), bottom)));
+  };
+  const int32_t* const offsets = product.rows;
+  for (int64_t channel = 0; channel < width; channel += 2 * kLanes) {
+    Words weights[3][2], columns[3][2], starts[2];
+    HWY_UNROLL(6) for (int i = 0; i < 6; ++i) {
+      weights[i / 2][i % 2] = hn::Load(kInts, product.weights + i / 2 * width + channel + i % 2 * kLanes);
+      columns[i / 2][i % 2] = hn::Zero(kInts);
+    }
+    HWY_UNROLL(2) for (int v = 0; v < 2; ++v) starts[v] = hn::Load(kInts, product.start + channel + v * kLanes);
+    const uint8_t* const input = product.input + channel;
+    for (int64_t row = 0, last = offsets[0]; row < rows; last = offsets[row++]) {
+      const uint8_t* window = input + offsets[row];
+      const int64_t moved = offsets[row] - last;
+      HWY_UNROLL(2) for (int v = 0; v < 2; ++v) {
+        if (moved == right) {
+          columns[0][v] = columns[1][v];
+          columns[1][v] = columns[2][v];
+        } else {
+          columns[0][v] = moved == 2 * right ? columns[2][v] : column_at(window + v * kLanes);
+          columns[1][v] = column_at(window + right + v * kLanes);
+        }
+      }
+      HWY_UNROLL(2) for (int v = 0; v < 2; ++v) {
+        columns[2][v] = column_at(window + 2 * right + v * kLanes);
+        Words sum = starts[v];
+        HWY_UNROLL(3) for (int x = 0; x < 3; ++x) sum = add_quads(sum, columns[x][v], weights[x][v]);
+        hn::Store(sum, kInts, to + row * width + channel + v * kLanes);
       }
     }
   }

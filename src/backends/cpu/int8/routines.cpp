@@ -2,6 +2,8 @@
 
 #include "backends/cpu/int8/routines.hpp"
 
+#include <sys/auxv.h>
+
 #include <algorithm>
 #include <numbers>
 #include <utility>
@@ -23,16 +25,19 @@ HWY_BEFORE_NAMESPACE();
 
 namespace anyfer::cpu::HWY_NAMESPACE {
 
-template <bool kVnni>
+template <bool kDots>
 constexpr IntegerRoutines kIntegerRoutines{
-    .name = !kVnni                   ? ANYFER_TARGET_NAME
+    .name = !kDots                   ? ANYFER_TARGET_NAME
+            : HWY_ARCH_ARM_A64       ? "NEON-DotProd"
             : HWY_TARGET == HWY_AVX3 ? "AVX512-VNNI"
                                      : "AVX-VNNI",
     .lanes = kLanes,
     .panel_width = kWordVectors * kLanes,
-    .word_elements = kVnni ? 4 : 2,
-    .multiply = multiply_words<kVnni>,
-    .multiply_depthwise = multiply_depthwise<kVnni>,
+    .word_elements = kDots ? 4 : 2,
+    .has_signed_input = kDots && HWY_ARCH_ARM_A64,
+    .multiply = multiply_words<kDots>,
+    .multiply_depthwise = multiply_depthwise<kDots && HWY_ARCH_X86>,
+    .multiply_columns = kDots ? multiply_columns : nullptr,
     .subtract_zero_points = subtract_zero_points,
     .finish = finish_strip,
     .quantise = quantise_run,
@@ -48,6 +53,8 @@ void add_integer_routines(std::vector<const IntegerRoutines*>& found) {
   if (__builtin_cpu_supports("avx512vnni")) found.push_back(&kIntegerRoutines<true>);
 #elif HWY_TARGET == HWY_AVX2
   if (__builtin_cpu_supports("avxvnni")) found.push_back(&kIntegerRoutines<true>);
+#elif HWY_TARGET == HWY_NEON_WITHOUT_AES && HWY_ARCH_ARM_A64
+  if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) found.push_back(&kIntegerRoutines<true>);
 #endif
   found.push_back(&kIntegerRoutines<false>);
 }

@@ -14,12 +14,17 @@ namespace anyfer::cpu {
 constexpr int kWordBytes = 4;
 /// Pixels are summed in strips of this many, and then finished. It is a multiple of every tile's rows.
 constexpr int kIntegerStrip = 24;
+/// AMX multiplies this many words at once, and so reads a panel's weights on to a multiple of it.
+constexpr int kTileWords = 16;
 
 /// sums[r][c] = start[c] + the sum over s and k of the dot product of two words: word k from
 /// input + rows[r] + segments[s] on, and weights[s][k][c].
 ///
 /// A depthwise product has 16-bit numbers for both input and weights[s][c], and multiplies them channel by channel. Its
 /// segments are its taps. Their number is even, as is that of its vectors.
+///
+/// A product by columns is a 3x3 depthwise one on bytes, with an even number of vectors too. Its segments are its nine
+/// taps, and weights[x][c] is a word of a column's three.
 struct IntegerProduct {
   const uint8_t* input;
   const int32_t* rows;  ///< A whole strip of them, in which the last is repeated.
@@ -84,10 +89,12 @@ struct IntegerRoutines {
   int lanes, panel_width;
   /// With 4, a product takes unsigned bytes and signed weights. With 2, both are 16-bit, so that no sum saturates.
   int word_elements;
+  bool has_signed_input = false;  ///< Whether the input's bytes are signed instead, as for Arm's sdot.
 
   /// Each gives sums[row][width], aligned, for the rows up to a multiple of 4, and perhaps for all of the strip.
   void (*multiply)(const IntegerProduct&, int32_t* sums);
   void (*multiply_depthwise)(const IntegerProduct&, int32_t* sums);
+  void (*multiply_columns)(const IntegerProduct&, int32_t* sums);  ///< Null unless words hold four elements.
   /// sums[row][c] -= row_sums[row] * zero_points[c]
   void (*subtract_zero_points)(int32_t* sums, int64_t rows, int width, const int32_t* row_sums,
                                const int32_t* zero_points);
@@ -102,6 +109,15 @@ struct IntegerRoutines {
   /// For each channel, the byte of `window` [row][column] that is largest once xored with `flip`.
   void (*largest)(Matrix<const uint8_t> window, int64_t rows, int64_t columns, int64_t channels, uint8_t flip,
                   uint8_t* to);
+
+  /// For AMX, whose `multiply` needs them: a thread calls these around its products.
+  void (*begin)() = nullptr;
+  void (*end)() = nullptr;
+
+  /// The xor that turns an input's bytes into the elements that a product reads, which have 1 or 2 bytes.
+  uint8_t input_flip(DType dtype, int element_bytes) const {
+    return flip_of(dtype) ^ (has_signed_input && element_bytes == 1 ? 0x80 : 0);
+  }
 };
 
 /// Those that this processor can run, with the fastest first. Never empty.

@@ -2,6 +2,7 @@
 //
 // Each shader is compiled four times. HAS_F16 is 1 for devices that compute in f16 and can be told to round it to
 // nearest. IS_LEAST is 1 for those that lack 64-bit integers or narrow loads, or do not promise to keep infinities and NaN.
+// Convolutions are compiled twice more with HAS_DOTS, for devices that have the packed dot product of bytes.
 
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_control_flow_attributes : require
@@ -36,6 +37,9 @@ int thread_number() { return own_group() * kThreads + own_thread(); }
 // A pipeline that is specialised has its parameters as constants, so that the driver unrolls its loops and divides by
 // multiplying. One that is not reads them from memory, and serves many steps.
 layout(constant_id = 1) const bool kIsSpecialised = false;
+
+// Whether an operand may be of bytes. It spares the other general pipelines that code.
+layout(constant_id = 15) const bool kHasBytes = false;
 
 #define WORD(row, column) layout(constant_id = 16 + 8 * row + column) const uint kWord##row##_##column = 0;
 #define WORD_NAME(row, column) kWord##row##_##column,

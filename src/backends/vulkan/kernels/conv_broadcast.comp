@@ -6,7 +6,7 @@
 // A step is one vector of depth. Weights are [block][step][slice][column] vectors.
 
 #include "common.glsl"
-#include "patch.glsl"
+#include "sums.glsl"
 
 #extension GL_KHR_shader_subgroup_ballot : require
 #if HAS_F16
@@ -27,7 +27,8 @@ const int kColumns = kRuns * kRun;
 // Where each step of a chunk is in the patch. Working that out in the loop would cost a tenth of its time.
 shared int step_offsets[kMostSteps];
 
-float sums[kPixels][kColumns];
+Sum sums[kPixels][kColumns];
+int input_sums[kPixels];
 int starts[kPixels];              // In the patch.
 uint next_weights[kLaneVectors];  // This lane's, as offsets in bytes.
 uvec4 inputs[kPixels], weights[kLaneVectors];
@@ -44,19 +45,18 @@ void load_step(int step) {
   [[unroll]] for (int i = 0; i < kPixels; ++i) inputs[i] = tile[starts[i] + offset];
 }
 
-float element_of(uvec4 vector, int k) { return kIsHalf ? unpackHalf2x16(vector[k / 2])[k % 2] : uintBitsToFloat(vector[k & 3]); }
-
 void multiply(int step) {
   load_step(step);
-  [[unroll]] for (int k = 0; k < kVector; ++k) {
+  [[unroll]] for (int i = 0; i < kPixels; ++i) add_up(input_sums[i], inputs[i]);
+  [[unroll]] for (int k = 0; k < kFactors; ++k) {
     [[unroll]] for (int j = 0; j < kColumns; ++j) {
-      const float weight = subgroupBroadcast(element_of(weights[j / kLanes], k), j % kLanes);
-      [[unroll]] for (int i = 0; i < kPixels; ++i) sums[i][j] = fma(element_of(inputs[i], k), weight, sums[i][j]);
+      const Sum weight = subgroupBroadcast(factor_of(weights[j / kLanes], k), j % kLanes);
+      [[unroll]] for (int i = 0; i < kPixels; ++i) sums[i][j] = multiply_add(factor_of(inputs[i], k), weight, sums[i][j]);
     }
   }
 }
 
-#if HAS_F16
+#if HAS_F16 && !HAS_DOTS
 float16_t half_of(uvec4 vector, int k) { return unpackFloat2x16(vector[k / 2])[k % 2]; }
 
 float16_t parts[kPixels][kColumns];
@@ -97,16 +97,17 @@ void sum_packed(int steps) {
 #endif
 
 void sum_chunk(int steps) {
-#if HAS_F16
+#if HAS_F16 && !HAS_DOTS
   if (kPackedSteps > 0) sum_packed(steps);
 #endif
   [[dont_unroll]] for (int step = first_step(); kPackedSteps == 0 && step < steps; ++step) multiply(step);
 }
 
-Run run_of_sums(int pixel, int run) {
-  Run found;
+// The lane's run number `run`, of those from `first_run` on.
+Sums run_of_sums(int pixel, int first_run, int run) {
+  Sums found;
   [[unroll]] for (int j = 0; j < kRun; ++j) ELEMENT(found, j) = sums[pixel][run * kRun + j];
-  return found;
+  return unshifted(found, input_sums[pixel], first_run + run);
 }
 
 void main() {
@@ -119,6 +120,7 @@ void main() {
   [[unroll]] for (int i = 0; i < kPixels; ++i) {
     starts[i] = patch_offset(min(first_slot + i * kLanes, p.y.outputs * p.row_slots - 1)) + slice;
     [[unroll]] for (int j = 0; j < kColumns; ++j) sums[i][j] = 0;
+    input_sums[i] = 0;
   }
   const int first_weight = (weight_block() * p.chunks * p.y.taps * p.x.taps * p.chunk + slice) * p.columns + first_run * kRun;
   [[unroll]] for (int i = 0; i < kLaneVectors; ++i) {
@@ -144,9 +146,8 @@ void main() {
   if (p.slices > 1) {
     barrier();
     [[unroll]] for (int i = 0; i < kPixels * kRuns; ++i) {
-      const int at = ((slice - 1) * p.slots + first_slot + i / kRuns * kLanes) * sum_pitch() + 2 * (first_run + i % kRuns);
-      const Run run = run_of_sums(i / kRuns, i % kRuns);
-      if (slice > 0) tile[at] = floatBitsToUint(run[0]), tile[at + 1] = floatBitsToUint(run[1]);
+      const int row = (slice - 1) * p.slots + first_slot + i / kRuns * kLanes;
+      if (slice > 0) share_sums(row, first_run + i % kRuns, run_of_sums(i / kRuns, first_run, i % kRuns));
     }
     barrier();
     if (slice > 0) return;
@@ -155,9 +156,10 @@ void main() {
     const int slot = first_slot + i / kRuns * kLanes, run = first_run + i % kRuns;
     const Output place = output_of(slot, run);
     if (!place.exists) continue;
-    Run total = run_of_sums(i / kRuns, i % kRuns) + load_bias(run);
-    [[dont_unroll]] for (int other = 0; other + 1 < p.slices; ++other) total += sums_at(other * p.slots + slot, run);
-    if (kPackedSteps > 0) watch_partial_sums(total);
-    finish_run(p.conv, place.pixel, place.channel, place.count, total, load_residual(p.conv, place.pixel, place.channel, place.count));
+    Sums total = plus(run_of_sums(i / kRuns, first_run, i % kRuns), start_of(run), 1);
+    [[dont_unroll]] for (int other = 0; other + 1 < p.slices; ++other) total = plus(total, sums_at(other * p.slots + slot, run), 1);
+    const Run result = biased(total, run);
+    if (kPackedSteps > 0) watch_partial_sums(result);
+    finish_run(p.conv, place.pixel, place.channel, place.count, result, load_residual(p.conv, place.pixel, place.channel, place.count));
   }
 }

@@ -7,7 +7,7 @@
 
 #include "common.glsl"
 #include "matrices.glsl"
-#include "patch.glsl"
+#include "sums.glsl"
 
 layout(constant_id = 8) const int kDown = 1;
 layout(constant_id = 9) const int kAcross = 1;
@@ -48,23 +48,27 @@ void main() {
   first_weight = advance(addresses.weights[0],
                          16 * uint(((weight_block() * all_steps * p.slices + slice) * p.columns + first_column) * kStepVectors + own_vector));
   [[unroll]] for (int step = 0; step < kStepsAhead; ++step) load_weights(step, step);
-  const int bias_at = kSharedVectors - p.columns / 4;
-  const uvec4 bias = load_vector(addresses.weights[1], weight_block() * p.columns + 4 * min(own_thread(), p.columns / 4 - 1), 4);
-  const bool has_early_residual = p.conv.residual.is_vector != 0 && p.conv.residual.dtype == kF16;
+  const int bias_at = kSharedVectors - p.columns / 4, scale_at = bias_at - p.columns / 4;
+  const int own_column = column_of(0) + 4 * min(own_thread(), p.columns / 4 - 1);
+  const uvec4 bias = load_vector(addresses.weights[1], own_column, 4);
+  const uvec4 scale = kHasBytes ? load_vector(addresses.weights[1], kScales * row_width() + own_column, 4) : uvec4(0);
+  const bool has_early_residual = p.conv.residual.is_vector != 0 && p.conv.residual.dtype == (kHasBytes ? kU8 : kF16);
   uvec4 residuals[kRunsToStore];
   [[unroll]] for (int i = 0; i < kRunsToStore; ++i) {
     int slot = i * kThreads + own_thread();
     const int run = take(slot, runs);
     const Output place = output_of(slot, run);
     residuals[i] = uvec4(0);
-    if (has_early_residual) residuals[i] = load_vector(addresses.sources[1], place.exists ? offset_in(p.conv.residual, place.pixel, place.channel) : 0, 2);
+    const int offset = place.exists ? offset_in(p.conv.residual, place.pixel, place.channel) : 0;
+    if (has_early_residual && !kHasBytes) residuals[i] = load_vector(addresses.sources[1], offset, 2);
+    if (has_early_residual && kHasBytes) residuals[i].xy = InLong(advance(addresses.sources[1], uint(offset))).value;
   }
 
-  Sums sums[kDown][kAcross];
+  Products sums[kDown][kAcross];
   int starts[kDown];
   [[unroll]] for (int i = 0; i < kDown; ++i) {
     starts[i] = patch_offset(first_slot + i * kM) + slice * kStepVectors;
-    [[unroll]] for (int j = 0; j < kAcross; ++j) sums[i][j] = Sums(0);
+    [[unroll]] for (int j = 0; j < kAcross; ++j) sums[i][j] = Products(0);
   }
 
   // NVIDIA's driver keeps a loop that runs once, unless its condition is a constant.
@@ -96,6 +100,7 @@ void main() {
   }
 
   if (own_thread() < p.columns / 4) tile[bias_at + own_thread()] = bias;
+  if (own_thread() < p.columns / 4 && kHasBytes) tile[scale_at + own_thread()] = scale;
   barrier();
   [[unroll]] for (int i = 0; i < kDown; ++i) {
     [[unroll]] for (int j = 0; j < kAcross; ++j) {
@@ -110,9 +115,14 @@ void main() {
     const int run = take(slot, runs);
     const Output place = output_of(slot, run);
     if (!place.exists || slot >= p.slots) continue;
-    Run total = run_from_bits(tile[bias_at + 2 * run], tile[bias_at + 2 * run + 1]);
+    const Run biases = run_from_bits(tile[bias_at + 2 * run], tile[bias_at + 2 * run + 1]);
+    Run total = kHasBytes ? run_of(0) : biases, residual = unpack_run(residuals[i]);
     [[unroll]] for (int part = 0; part < p.slices; ++part) total += sums_at(part * p.slots + slot, run);
+    if (kHasBytes) {
+      total = matrixCompMult(total, run_from_bits(tile[scale_at + 2 * run], tile[scale_at + 2 * run + 1])) + biases;
+      residual = dequantised(p.conv.roundings.residual, Run(unpack_bytes(residuals[i].x, kU8), unpack_bytes(residuals[i].y, kU8)));
+    }
     finish_run(p.conv, place.pixel, place.channel, place.count, total,
-               has_early_residual ? unpack_run(residuals[i]) : load_residual(p.conv, place.pixel, place.channel, place.count));
+               has_early_residual ? residual : load_residual(p.conv, place.pixel, place.channel, place.count));
   }
 }

@@ -1,13 +1,13 @@
 #version 460
 // Convolution without matrix units. A thread sums kPixels pixels by eight output channels in registers, from the patch
 // and from weights that come through the cache, one step ahead of their use.
-// Weights are [block][step][slice][element of the step][column].
+// Weights are [block][step][slice][factor of the step][column].
 //
 // With kIsWinograd it is F(2x2, 3x3): a slot is a block of 2x2 outputs, the patch is [slice][slot][pitch], and the 16
 // slices are the places of the transformed block.
 
 #include "common.glsl"
-#include "patch.glsl"
+#include "sums.glsl"
 
 layout(constant_id = 5) const int kPixels = 1;
 // A step is one vector of depth. So many of them are summed as pairs of f16 before they join the f32 sums; or none.
@@ -15,7 +15,8 @@ layout(constant_id = 6) const int kPackedSteps = 0;
 layout(constant_id = 7) const bool kIsWinograd = false;
 layout(constant_id = 8) const int kPixelsAtOnce = 1;  // Of each thread, whose sums fit in shared memory together.
 
-Run sums[kPixels];
+Sums sums[kPixels];
+int input_sums[kPixels];
 int starts[kPixels];  // In the patch.
 int slice;
 
@@ -25,7 +26,7 @@ int step_offset(int step) {
   return tap_offset(step) + vector;
 }
 
-// The weights of the next step. A row of eight columns is one vector of f16, or two of f32.
+// The weights of the next step. A row of eight columns is one vector of f16, or two of words.
 uvec4 weights[8];
 uint next_weights, last_weights;  // Offsets in bytes.
 
@@ -46,17 +47,21 @@ void multiply(int step) {
   const int offset = begin_step(step);
   uvec4 inputs[kPixels];
   [[unroll]] for (int i = 0; i < kPixels; ++i) inputs[i] = tile[starts[i] + offset];
-  [[unroll]] for (int k = 0; k < kVector; ++k) {
-    const Run row = kIsHalf ? unpack_run(weights[k]) : run_from_bits(weights[2 * k & 7], weights[2 * k + 1 & 7]);
+  [[unroll]] for (int i = 0; i < kPixels; ++i) add_up(input_sums[i], inputs[i]);
+  [[unroll]] for (int k = 0; k < kFactors; ++k) {
+    Sums row = sums_of_bits(weights[2 * k & 7], weights[2 * k + 1 & 7]);
+#if !HAS_DOTS
+    if (kIsHalf) row = unpack_run(weights[k]);
+#endif
     [[unroll]] for (int i = 0; i < kPixels; ++i) {
-      const vec4 value = vec4(kIsHalf ? unpackHalf2x16(inputs[i][k / 2])[k % 2] : uintBitsToFloat(inputs[i][k & 3]));
-      sums[i] = Run(fma(value, row[0], sums[i][0]), fma(value, row[1], sums[i][1]));
+      const Sum value = factor_of(inputs[i], k);
+      sums[i] = Sums(multiply_add(value, row[0], sums[i][0]), multiply_add(value, row[1], sums[i][1]));
     }
-    [[unroll]] for (int i = 0; i < 8 / kVector; ++i) load_weights(k * (8 / kVector) + i);
+    [[unroll]] for (int i = 0; i < 8 / kFactors; ++i) load_weights(k * (8 / kFactors) + i);
   }
 }
 
-#if HAS_F16
+#if HAS_F16 && !HAS_DOTS
 void multiply_packed(int first_step, int end_step) {
   f16vec2 parts[kPixels][4];
   [[unroll]] for (int i = 0; i < 4 * kPixels; ++i) parts[i / 4][i % 4] = f16vec2(0);
@@ -100,8 +105,8 @@ void load_transformed_patch(int chunk) {
     const int kept = row == 3 ? 1 : row, other = row == 2 ? 1 : max(row, 2);
     uvec4 d[4];
     [[unroll]] for (int i = 0; i < 4; ++i) {
-      d[i] = combine(load_depth(first + ivec3(i, kept, 0), chunk * p.chunk + vector, true), row == 1 ? 1 : -1,
-                     load_depth(first + ivec3(i, other, 0), chunk * p.chunk + vector, true));
+      d[i] = combine(for_patch(load_depth(first + ivec3(i, kept, 0), chunk * p.chunk + vector, true)), row == 1 ? 1 : -1,
+                     for_patch(load_depth(first + ivec3(i, other, 0), chunk * p.chunk + vector, true)));
     }
     const int plane = p.slots * p.pitch, place = 4 * row * plane + slot * p.pitch + vector;
     tile[place] = combine(d[0], -1, d[2]);
@@ -117,7 +122,7 @@ void finish_slots(int first_slot, int slots) {
   for (int item = own_thread(); item < slots * runs * (kIsWinograd ? 4 : 1); item += kThreads) {
     int quarter = item;
     const int run = take(quarter, runs), slot = take(quarter, slots);
-    Run total = load_bias(run);
+    Sums total = start_of(run);
     Output place;
     if (kIsWinograd) {
       const int right = quarter & 1, below = quarter >> 1;
@@ -126,15 +131,16 @@ void finish_slots(int first_slot, int slots) {
       place = output_at(2 * x + right, 2 * y + below, run);
       [[unroll]] for (int i = 0; i < 9; ++i) {
         const bool is_negative = (below == 1 && i / 3 > 0) != (right == 1 && i % 3 > 0);
-        total += sums_at((4 * (below + i / 3) + right + i % 3) * slots + slot, run) * (is_negative ? -1 : 1);
+        total = plus(total, sums_at((4 * (below + i / 3) + right + i % 3) * slots + slot, run), is_negative ? -1 : 1);
       }
     } else {
       place = output_of(first_slot + slot, run);
-      [[unroll]] for (int i = 0; i < p.slices; ++i) total += sums_at(i * slots + slot, run);
+      [[unroll]] for (int i = 0; i < p.slices; ++i) total = plus(total, sums_at(i * slots + slot, run), 1);
     }
     if (!place.exists) continue;
-    if (kPackedSteps > 0 || (kIsHalf && kIsWinograd)) watch_partial_sums(total);
-    finish_run(p.conv, place.pixel, place.channel, place.count, total, load_residual(p.conv, place.pixel, place.channel, place.count));
+    const Run result = biased(total, run);
+    if (kPackedSteps > 0 || (kIsHalf && kIsWinograd)) watch_partial_sums(result);
+    finish_run(p.conv, place.pixel, place.channel, place.count, result, load_residual(p.conv, place.pixel, place.channel, place.count));
   }
 }
 
@@ -147,12 +153,13 @@ void main() {
   [[unroll]] for (int i = 0; i < kPixels; ++i) {
     const int slot = i * rows + row;
     starts[i] = kIsWinograd ? (slice * p.slots + slot) * p.pitch : patch_offset(min(slot, p.y.outputs * p.row_slots - 1));
-    sums[i] = run_of(0);
+    sums[i] = no_sums();
+    input_sums[i] = 0;
   }
 
   const int steps = kIsWinograd ? p.chunk : p.y.taps * p.x.taps * quotient(p.chunk, p.slices);
   if (!kIsWinograd) fetch(0, 0);
-  next_weights = uint(weight_block() * p.chunks * steps) * step_bytes() + uint(slice * p.columns * 16 + run * kRun * (16 / kVector));
+  next_weights = uint(weight_block() * p.chunks * steps) * step_bytes() + uint(slice * p.columns * 16 + run * kRun * (16 / kFactors));
   last_weights = next_weights + uint(p.chunks * steps - 1) * step_bytes();
   [[unroll]] for (int i = 0; i < 8; ++i) load_weights(i);
 
@@ -165,7 +172,7 @@ void main() {
     }
     barrier();
     [[dont_unroll]] for (int step = 0; step < steps; step += max(kPackedSteps, 1)) {
-#if HAS_F16
+#if HAS_F16 && !HAS_DOTS
       if (kPackedSteps > 0) multiply_packed(step, min(step + kPackedSteps, steps));
 #endif
       if (kPackedSteps == 0) multiply(step);
@@ -179,9 +186,7 @@ void main() {
     barrier();
     [[unroll]] for (int i = 0; i < kPixels; ++i) {
       if (i / kPixelsAtOnce * kPixelsAtOnce != first) continue;
-      const int at = ((slice * kPixelsAtOnce + i % kPixelsAtOnce) * rows + row) * sum_pitch() + 2 * run;
-      tile[at] = floatBitsToUint(sums[i][0]);
-      tile[at + 1] = floatBitsToUint(sums[i][1]);
+      share_sums((slice * kPixelsAtOnce + i % kPixelsAtOnce) * rows + row, run, unshifted(sums[i], input_sums[i], run));
     }
     barrier();
     finish_slots(first * rows, kPixelsAtOnce * rows);

@@ -1,4 +1,4 @@
-// Loads and stores of f32 and f16, singly and in runs of eight.
+// Loads and stores of f32, f16 and bytes as floats, singly and in runs of eight. What is stored as a byte must be one.
 
 #define Run mat2x4
 #define ELEMENT(run, i) run[(i) >> 2][(i) & 3]
@@ -45,16 +45,35 @@ Run unpack_run(uvec4 words) {
 
 Run run_from_bits(uvec4 low, uvec4 high) { return Run(uintBitsToFloat(low), uintBitsToFloat(high)); }
 
+bool is_byte(int dtype) { return kHasBytes && (dtype == kU8 || dtype == kI8); }
+
+float byte_of(uint word, int dtype, int place) {
+  return dtype == kI8 ? float(bitfieldExtract(int(word), 8 * place, 8)) : float(bitfieldExtract(word, 8 * place, 8));
+}
+
+vec4 unpack_bytes(uint word, int dtype) {
+  return vec4(byte_of(word, dtype, 0), byte_of(word, dtype, 1), byte_of(word, dtype, 2), byte_of(word, dtype, 3));
+}
+
+// Added to 1.5 * 2^23, a whole number is in the lowest bits.
+uint pack_bytes(vec4 values) {
+  const uvec4 bits = floatBitsToUint(values + 12582912.0);
+  return bitfieldInsert(bitfieldInsert(bitfieldInsert(bits.x, bits.y, 8, 8), bits.z, 16, 8), bits.w, 24, 8);
+}
+
 // For offsets that are not negative.
 uvec4 load_vector(Address start, int offset, int bytes) { return InVector(advance(start, uint(offset) * uint(bytes))).value; }
 
 float load_float(Address start, int dtype, int offset) {
+  if (is_byte(dtype)) return byte_of(load_byte(address_of(start, offset, 1)), dtype, 0);
   if (dtype == kF32) return uintBitsToFloat(InWord(address_of(start, offset, 4)).value);
   return unpackHalf2x16(load_short(address_of(start, offset, 2))).x;
 }
 
 void store_float(Address start, int dtype, int offset, float value) {
-  if (dtype == kF32) {
+  if (is_byte(dtype)) {
+    store_byte(address_of(start, offset, 1), uint(int(value)));
+  } else if (dtype == kF32) {
     OutWord(address_of(start, offset, 4)).value = floatBitsToUint(value);
   } else {
     store_short(address_of(start, offset, 2), pack_half(value));
@@ -64,6 +83,10 @@ void store_float(Address start, int dtype, int offset, float value) {
 // `count` elements that are `step` apart, or a whole vector. Elements beyond the count are zero or repeat the first.
 Run load_run(Address start, int dtype, int offset, int step, int count, int is_vector) {
   if (is_vector != 0) {
+    if (is_byte(dtype)) {
+      const uvec2 words = InLong(address_of(start, offset, 1)).value;
+      return Run(unpack_bytes(words.x, dtype), unpack_bytes(words.y, dtype));
+    }
     if (dtype == kF16) return unpack_run(InVector(address_of(start, offset, 2)).value);
     const Address first = address_of(start, offset, 4);
     return run_from_bits(InVector(first).value, InVector(advance(first, 16)).value);
@@ -78,7 +101,9 @@ Run load_run(Address start, int dtype, int offset, int step, int count, int is_v
 }
 
 void store_run(Address start, int dtype, int offset, int step, int count, int is_vector, Run run) {
-  if (is_vector != 0 && dtype == kF16) {
+  if (is_vector != 0 && is_byte(dtype)) {
+    OutLong(address_of(start, offset, 1)).value = uvec2(pack_bytes(run[0]), pack_bytes(run[1]));
+  } else if (is_vector != 0 && dtype == kF16) {
     OutVector(address_of(start, offset, 2)).value = pack_run(run);
   } else if (is_vector != 0) {
     const Address first = address_of(start, offset, 4);

@@ -10,4 +10,4 @@ layout(constant_id = 7) const int kK = 16;
 
 #define Inputs coopmat<float16_t, gl_ScopeSubgroup, kM, kK, gl_MatrixUseA>
 #define Weights coopmat<float16_t, gl_ScopeSubgroup, kK, kN, gl_MatrixUseB>
-#define Sums coopmat<float, gl_ScopeSubgroup, kM, kN, gl_MatrixUseAccumulator>
+#define Products coopmat<float, gl_ScopeSubgroup, kM, kN, gl_MatrixUseAccumulator>

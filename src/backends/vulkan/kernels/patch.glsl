@@ -3,13 +3,16 @@
 //
 // The patch is [plane y][plane x][y][x][pitch] vectors. With a stride of s, plane k holds every s-th input from the k-th
 // on, so that for any one tap neighbouring outputs read neighbouring pixels.
+//
+// An integer convolution has kHasBytes. Without the dot product it is the float one on whole numbers.
 
 #include "epilogue.glsl"
 
 layout(constant_id = 2) const int kSharedVectors = 1;
 layout(constant_id = 3) const bool kIsHalf = false;  // Whether the patch and the weights are f16.
 layout(constant_id = 4) const int kLoadsAtOnce = 1;  // By one thread, into the patch.
-const int kVector = kIsHalf ? 8 : 4;                 // Elements.
+const int kVector = HAS_DOTS != 0 ? 16 : kIsHalf ? 8 : 4;  // Elements.
+const int kFactors = kIsHalf ? 8 : 4;                      // Of a vector: its elements, or words of four bytes.
 
 shared uvec4 tile[kSharedVectors];
 
@@ -29,6 +32,8 @@ void find_tile() {
 
 // Numbers the blocks of packed weights and of biases.
 int weight_block() { return group * p.column_tiles + column_tile; }
+int row_width() { return p.conv.groups * p.column_tiles * p.columns; }
+int column_of(int run) { return weight_block() * p.columns + run * kRun; }
 
 // Where in the patch the first tap of a slot is.
 int patch_offset(int slot) {
@@ -56,26 +61,69 @@ bool locate(ivec3 at, int depth, out int offset) {
   return both(exists, is_inside(p.conv, at));
 }
 
-// What does not exist is read from the zeros after the biases. So no load waits on a branch, nothing waits on a load
-// until it is stored, and a thread has many in flight.
-Address source_or_zeros(bool exists, int offset, int bytes) {
-  const Address zeros = advance(addresses.weights[1], 4 * uint(p.conv.groups * p.column_tiles * p.columns));
-  const Address source = advance(addresses.sources[0], uint(offset) * uint(bytes));
-  return exists ? source : zeros;
+// What does not exist is read from the vector after the channels' rows, which stands for zeros. So no load waits on a
+// branch, nothing waits on a load until it is stored, and a thread has many in flight.
+Address source_or_zeros(ivec3 at, int depth, bool is_wanted) {
+  int offset;
+  const bool exists = locate(at, depth, offset);
+  const Address zeros = advance(addresses.weights[1], 4 * uint((kHasBytes ? kChannelRows : 1) * row_width()));
+  const Address source = advance(addresses.sources[0], uint(offset) * uint(kHasBytes ? 1 : 16 / kVector));
+  return both(exists, is_wanted) ? source : zeros;
+}
+
+// As they are in memory, in the first kVector bytes.
+uvec4 load_bytes(ivec3 at, int depth, bool is_wanted) {
+  uvec4 words = uvec4(0);
+  if (p.conv.source.is_vector == 0) {
+    [[unroll]] for (int i = 0; i < (kIsSpecialised ? kVector : min(kVector, 2 * p.slots)); ++i) {
+      int offset;
+      uint byte = uint(int(p.conv.roundings.source.zero_point)) & 0xFF;
+      const bool exists = locate(at, depth + i, offset);
+      if (both(exists, is_wanted)) byte = load_byte(advance(addresses.sources[0], uint(offset)));
+      words[i >> 2] |= byte << 8 * (i & 3);
+    }
+  } else if (kVector == 4) {
+    words.x = InWord(source_or_zeros(at, depth, is_wanted)).value;
+  } else if (kVector == 16 && p.has_wide_bytes != 0) {
+    words = InVector(source_or_zeros(at, depth, is_wanted)).value;
+  } else {
+    words.xy = InLong(source_or_zeros(at, depth, is_wanted)).value;
+    if (kVector == 16) words.zw = InLong(source_or_zeros(at, depth + 8, is_wanted)).value;
+  }
+  return words;
 }
 
 uvec4 load_depth(ivec3 at, int vector, bool is_wanted) {
-  int offset;
-  if (p.conv.source.is_vector != 0) {
-    const bool exists = locate(at, vector * kVector, offset);
-    return InVector(source_or_zeros(both(exists, is_wanted), offset, 16 / kVector)).value;
-  }
+  if (kHasBytes) return load_bytes(at, vector * kVector, is_wanted);
+  if (p.conv.source.is_vector != 0) return InVector(source_or_zeros(at, vector * kVector, is_wanted)).value;
   Run run = run_of(0);
   [[unroll]] for (int i = 0; i < (kIsSpecialised ? kVector : min(kVector, p.slots)); ++i) {
+    int offset;
     const bool exists = locate(at, vector * kVector + i, offset);
     if (both(exists, is_wanted)) ELEMENT(run, i) = load_float(addresses.sources[0], p.conv.source.dtype, offset);
   }
   return kIsHalf ? pack_run(run) : floatBitsToUint(run[0]);
+}
+
+// Two unsigned bytes less `zero_point`, as f16. In the lowest bits of 1024, a byte is that much more.
+uint halves_of(uint bytes, float zero_point) {
+  const uint pair = bytes & 0xFF | (bytes & 0xFF00) << 8 | 0x64006400u;
+#if HAS_F16
+  return packFloat2x16(unpackFloat2x16(pair) - float16_t(1024 + zero_point));
+#else
+  return packHalf2x16(unpackHalf2x16(pair) - (1024 + zero_point));
+#endif
+}
+
+// What load_depth gave, in the patch's type. Bytes become signed for the dot product, or else floats that count their steps.
+uvec4 for_patch(uvec4 loaded) {
+  if (!kHasBytes) return loaded;
+  const uint signs = p.conv.source.dtype == kI8 ? 0x80808080u : 0;
+  if (HAS_DOTS != 0) return loaded ^ (signs ^ 0x80808080u);
+  const uvec2 words = loaded.xy ^ signs;
+  const float zero = -p.conv.roundings.source.fewest_steps;
+  if (!kIsHalf) return floatBitsToUint(unpack_bytes(words.x, kU8) - zero);
+  return uvec4(halves_of(words.x, zero), halves_of(words.x >> 16, zero), halves_of(words.y, zero), halves_of(words.y >> 16, zero));
 }
 
 // The patch is loaded in batches of kLoadsAtOnce vectors a thread. Where channels are contiguous, neighbouring threads
@@ -128,25 +176,11 @@ void fill_patch(int chunk) {
   [[dont_unroll]] for (int batch = 0;;) {
     [[unroll]] for (int i = 0; i < kLoadsAtOnce; ++i) {
       const Load load = load_of(batch, i);
-      if (load.exists) tile[load.place] = fetched[i];
+      if (load.exists) tile[load.place] = for_patch(fetched[i]);
     }
     if (batch_count() == 1 || ++batch == batch_count()) break;
     fetch(chunk, batch);
   }
-}
-
-// The sums pass through shared memory as [slice][slot][sum_pitch()] vectors of f32.
-int sum_pitch() { return p.columns / 4 + 1; }
-
-Run sums_at(int row, int run) {
-  const int at = row * sum_pitch() + 2 * run;
-  return run_from_bits(tile[at], tile[at + 1]);
-}
-
-// Packed sums and transformed operands overflow before they are stored, and an activation could hide that.
-void watch_partial_sums(Run total) {
-  const vec4 sizes = abs(total[0]) + abs(total[1]);
-  if (!is_finite(sizes.x + sizes.y + sizes.z + sizes.w)) report_overflow();
 }
 
 // A run of channels of an output pixel.
@@ -167,5 +201,3 @@ Output output_of(int slot, int run) {
   const int x = take(slot, p.row_slots);
   return output_at(x, slot, run);
 }
-
-Run load_bias(int run) { return load_constants(addresses.weights[1], weight_block() * p.columns + run * kRun); }

@@ -1,5 +1,5 @@
 #version 460
-// Runs an elementwise program of floats, a run of elements a thread. When the pipeline is specialised, the driver folds
+// Runs an elementwise program of floats and bytes, a run of elements a thread. When the pipeline is specialised, the driver folds
 // the interpreter away.
 
 #include "common.glsl"
@@ -9,6 +9,11 @@ layout(constant_id = 2) const bool kMayLoop = true;
 
 #include "floats.glsl"
 #include "math.glsl"
+
+// A cast, which goes towards zero and wraps around. From 2^31 on, floats are multiples of 256.
+float wrap_to_byte(float x, int dtype) {
+  return byte_of(uint(abs(x) < 2147483648.0 ? int(x) : x >= 9223372036854775808.0 ? -1 : 0), dtype, 0);
+}
 
 void main() {
   Elementwise p;
@@ -37,6 +42,7 @@ void main() {
       const Operation operation = p.program[i];
       const float a = slots[operand_of(operation, 0)], b = slots[operand_of(operation, 1)];
       result = op_of(operation) == kOpLiteral ? operation.literal : evaluate_float(op_of(operation), a, b);
+      if (is_byte(operation.code >> 10 & 15) && !is_byte(operation.code >> 6 & 15)) result = wrap_to_byte(result, operation.code >> 10 & 15);
       slots[p.source_count + i] = result;
     }
     ELEMENT(results, element) = result;

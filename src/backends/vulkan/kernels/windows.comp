@@ -18,6 +18,9 @@ int channel, count;
 Run results[kPixels];
 int inside[kPixels];
 
+// Its few products are summed as floats, which hold them exactly.
+bool is_integer() { return applies(p.roundings.source); }
+
 #if HAS_F16
 // A maximum of f16 needs no wider type.
 f16vec2 largest[kPixels][4];
@@ -40,6 +43,7 @@ void add_input(int i, ivec3 at, Run weights) {
     run = unpack_run(is_real ? words : uvec4(p.pooling == kMaximum ? 0xFC00FC00u : 0));
   } else {
     run = load_run(addresses.sources[0], p.source.dtype, offset, p.source.channel_stride, count, p.source.is_vector);
+    if (is_integer()) run -= p.roundings.source.zero_point;
     if (!is_real) run = run_of(p.pooling == kMaximum ? -INFINITY : 0);
   }
   [[unroll]] for (int j = 0; j < 2; ++j) {
@@ -56,7 +60,7 @@ void main() {
   count = p.group_outputs - channel;
   const ivec3 first = tap_of(p, pixel, 0, 0);
   [[unroll]] for (int i = 0; i < kPixels; ++i) {
-    results[i] = p.pooling == kConvolution ? load_constants(addresses.weights[1], channel) : run_of(p.pooling == kMaximum ? -INFINITY : 0);
+    results[i] = p.pooling == kConvolution && !is_integer() ? load_constants(addresses.weights[1], channel) : run_of(p.pooling == kMaximum ? -INFINITY : 0);
     inside[i] = 0;
 #if HAS_F16
     [[unroll]] for (int j = 0; j < 4; ++j) largest[i][j] = f16vec2(-INFINITY);
@@ -83,6 +87,7 @@ void main() {
 #if HAS_F16
     if (is_packed()) results[i] = Run(vec2(largest[i][0]), vec2(largest[i][1]), vec2(largest[i][2]), vec2(largest[i][3]));
 #endif
+    if (is_integer()) results[i] = scaled_and_biased(results[i], ceil_div(p.group_outputs, kRun) * kRun, channel);
     if (p.pooling == kMean) results[i] /= max(inside[i], 1);
     if (at.x < p.x.outputs) finish_run(p, at, channel, count, results[i], load_residual(p, at, channel, count));
   }

@@ -19,6 +19,39 @@ bool needs_loop(const Instruction& instruction, const Limits& limits) {
   return instruction.op == ScalarOp::remainder || (is_costly && !is_float(instruction.from));
 }
 
+Pointwise program_of(const Quantise& op) {
+  using enum ScalarOp;
+  const Quantisation& to = op.to;
+  Pointwise pointwise;
+  std::vector<Instruction>& program = pointwise.program;
+  const auto last = [&] { return static_cast<uint8_t>(program.size()); };  // The input has slot 0.
+  const auto apply = [&](ScalarOp binary, float number) {
+    const uint8_t x = last();
+    program.push_back({.op = literal, .literal = number});
+    program.push_back({.op = binary, .operands = {x, last()}});
+  };
+  apply(div, to.scale);
+  program.push_back({.op = round, .operands = {last()}});
+  apply(add, to.zero_point);
+  apply(max, to.lowest());
+  apply(min, to.highest());
+  program.push_back({.op = cast, .to = to.dtype, .operands = {last()}});
+  return pointwise;
+}
+
+/// Whether floats can stand for all its elements, as it only loads, stores and casts its bytes.
+bool is_of_floats_and_bytes(const Step& step) {
+  const auto is_narrow = [](DType dtype) { return dtype == DType::f32 || dtype == DType::f16 || is_byte(dtype); };
+  const auto suits = [&](const Instruction& instruction) {
+    const DType from = instruction.from, to = instruction.to;
+    if (is_float(from) && is_float(to)) return instruction.op != ScalarOp::select;
+    return instruction.op == ScalarOp::cast && is_narrow(from) && is_narrow(to) &&
+           (from == to || is_float(from) || is_float(to));
+  };
+  return is_narrow(step.output.dtype) && std::ranges::all_of(step.inputs, is_narrow, &Operand::dtype) &&
+         std::ranges::all_of(step.as<Pointwise>()->program, suits);
+}
+
 /// Each thread takes `run` elements along `axis` of the views.
 Launch launch_of(const char* shader, const Step& step, const std::vector<View>& views, int axis, int run,
                  const Limits& limits) {
@@ -50,12 +83,15 @@ Launch launch_of(const char* shader, const Step& step, const std::vector<View>& 
 }  // namespace
 
 Offers offer_pointwise(const Step& step, const Limits& limits) {
+  if (const auto* op = step.as<Quantise>())
+    return offer_pointwise({program_of(*op), step.inputs, step.output, step.precision}, limits);
   if (!step.as<Pointwise>()) return {};
   const std::vector<View> views = pointwise_views(step);
   const int last = static_cast<int>(views[0].shape.size()) - 1;
   Offers offers{
       {"pointwise_scalars", launch_of("pointwise_scalars", step, views, last, 1, limits), time_us(step, limits, 0.4)}};
-  if (!has_only_narrow_floats(step)) return offers;
+  const bool has_bytes = !has_only_narrow_floats(step);
+  if (has_bytes && !is_of_floats_and_bytes(step)) return offers;
 
   // Runs that are not vectors spread the loads of neighbouring threads apart.
   const bool has_vectors = std::ranges::all_of(
@@ -71,6 +107,7 @@ Offers offer_pointwise(const Step& step, const Limits& limits) {
     offers.push_back({"pointwise_floats", launch_of("pointwise_floats", step, views, turned, kRun, limits),
                       time_us(step, limits, 0.6), " turned"});
   }
+  for (Offer& offer : std::span(offers).subspan(1)) offer.launch.has_bytes = has_bytes;
   return offers;
 }
 

@@ -13,6 +13,7 @@ Offers offers_for(const Step& step, const Limits& limits) {
     std::ranges::move(offer(step, limits), std::back_inserter(all));
   std::erase_if(all, [&](const Offer& offer) { return offer.launch.shared_bytes > limits.shared_bytes; });
   for (Offer& offer : all) {
+    if (offer.launch.has_bytes && !offer.family.ends_with("_dots")) offer.family += "_bytes";
     offer.launch.is_specialised = limits.specialises;
     offer.estimated_us *= limits.slowdown;
   }

@@ -12,6 +12,12 @@ Slide slide_of(const Window& window, int64_t inputs, int64_t outputs) {
           static_cast<int>(window.stride), static_cast<int>(window.dilation), static_cast<int>(-window.pad_begin)};
 }
 
+Rounding rounding_of(const std::optional<Quantisation>& to) {
+  if (!to) return {};
+  return {to->scale, 1 / to->scale, static_cast<float>(to->zero_point),
+          static_cast<float>(to->lowest() - to->zero_point)};
+}
+
 }  // namespace
 
 Loop loop_over(const Shape& shape) {
@@ -74,6 +80,11 @@ Sliding sliding_of(const Step& step) {
   sliding.beta = conv->activation.beta;
   sliding.residual_kind = static_cast<int>(conv->residual);
   if (conv->residual != Residual::none) sliding.residual = image_of(step.inputs[1], groups);
+  if (const std::optional<IntegerConv>& integer = conv->integer) {
+    sliding.roundings = {rounding_of(integer->input), rounding_of(integer->residual), rounding_of(integer->sums),
+                         rounding_of(integer->gate),  rounding_of(integer->gated),    rounding_of(integer->activated),
+                         rounding_of(integer->output)};
+  }
   return sliding;
 }
 

@@ -18,6 +18,7 @@ Offer window_offer(const char* shader, const Step& step, const Sliding& params, 
       std::max<double>(threads, 4 * limits.compute_units * limits.unit_lanes);  // Fewer gain nothing.
   Offer offer{shader, launch_for_each(shader, words_of(params), threads),
               time_us(step, limits, 0.7, tap_instructions * working * params.y.size * params.x.size)};
+  offer.launch.has_bytes = is_byte(step.inputs[0].dtype);
   if (const auto* conv = step.as<Conv>()) {
     offer.pack = [conv, groups = params.groups](WeightStore& store) { return pack_by_tap(*conv, groups, store); };
   }

@@ -66,6 +66,12 @@ CODE(kHardSwish, 6, Activation::Kind::hard_swish)
 CODE(kBeforeActivation, 1, Residual::before_activation)
 CODE(kAfterActivation, 2, Residual::after_activation)
 
+CODE(kBiases, 0, ChannelRow::biases)
+CODE(kScales, 1, ChannelRow::scales)
+CODE(kStarts, 2, ChannelRow::starts)
+CODE(kShifts, 3, ChannelRow::shifts)
+CODE(kChannelRows, 4, ChannelRow::end)
+
 CODE(kLaneSum, 0, LaneKind::sum)
 CODE(kLaneMean, 1, LaneKind::mean)
 CODE(kLaneProduct, 2, LaneKind::product)

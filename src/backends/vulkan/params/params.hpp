@@ -25,6 +25,9 @@ namespace anyfer::vulkan {
 #undef ARRAY
 #undef END_STRUCT
 
+/// What a convolution keeps for its output channels: a row of words for each of these, or in floats only the first.
+enum class ChannelRow : uint8_t { biases, scales, starts, shifts, end };
+
 #define CODE(name, number, enumerator) static_assert(static_cast<int>(enumerator) == (number));
 #include "backends/vulkan/params/codes.inc"
 #undef CODE
@@ -40,8 +43,9 @@ constexpr int kVectorBytes = 16;  ///< The widest load and store.
 constexpr int ranking_bytes(int batch) { return 12 * batch + 4 * 256 + 64; }
 
 // The ids of specialisation constants: the threads of a group, whether the parameters are constants too, the shader's
-// own constants, and the parameters' words.
-constexpr int kThreadsId = 0, kIsSpecialisedId = 1, kFirstConstantId = 2, kFirstWordId = 16, kMaxWords = 128;
+// own constants, whether there are bytes, and the parameters' words.
+constexpr int kThreadsId = 0, kIsSpecialisedId = 1, kFirstConstantId = 2, kHasBytesId = 15, kFirstWordId = 16,
+              kMaxWords = 128;
 
 /// What changes from one dispatch of a pipeline to the next. All but the last are device addresses.
 struct PushConstants {

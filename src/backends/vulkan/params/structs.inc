@@ -134,6 +134,25 @@ STRUCT(Slide)
   INT(start)  // The first tap of the first output: minus the padding.
 END_STRUCT
 
+// A Quantisation. Without one, the scale is 0.
+STRUCT(Rounding)
+  FLOAT(scale)
+  FLOAT(inverse)
+  FLOAT(zero_point)
+  FLOAT(fewest_steps)  // The lowest byte less the zero point.
+END_STRUCT
+
+// An IntegerConv.
+STRUCT(Roundings)
+  FIELD(Rounding, source)
+  FIELD(Rounding, residual)
+  FIELD(Rounding, sums)
+  FIELD(Rounding, gate)
+  FIELD(Rounding, gated)
+  FIELD(Rounding, activated)
+  FIELD(Rounding, target)
+END_STRUCT
+
 // A convolution or a pool.
 STRUCT(Sliding)
   FIELD(Image, source)
@@ -150,6 +169,7 @@ STRUCT(Sliding)
   FLOAT(alpha)
   FLOAT(beta)
   INT(residual_kind)
+  FIELD(Roundings, roundings)
 END_STRUCT
 
 // One axis of a tile of outputs, and of the patch of inputs that it reads. kernels/patch.glsl has the layout.
@@ -175,6 +195,8 @@ STRUCT(TiledConv)
   INT(chunks)  // The depth passes through shared memory in this many parts,
   INT(chunk)   // each of this many vectors.
   INT(pitch)   // The vectors from one pixel of the patch to the next.
+  INT(has_wide_bytes)  // Whether a source of bytes is also in whole, aligned vectors of 16.
+  INT(has_shifts)      // Whether some filter had to be shifted into signed bytes. See kernels/sums.glsl.
 END_STRUCT
 
 STRUCT(Letterboxing)

@@ -1,6 +1,7 @@
 // A tiling's time, from what a group asks of a compute unit and from how long it waits. The counts of instructions and
 // of cycles are fitted to 2400 timings of YOLOv8n's and ResNet-50's layers on an H100, which they miss by 16% (rms).
-// Those of conv_broadcast are not fitted: they are counted in what Mesa compiles for Intel's GPUs.
+// Those of conv_broadcast are not fitted: they are counted in what Mesa compiles for Intel's GPUs. Nor are those of
+// the dot product.
 
 #include <algorithm>
 #include <bit>
@@ -29,6 +30,8 @@ double instructions_per_product(const Tiling& tiling, const Limits& limits) {
       return 0.94 + 1.0 / tiling.down;
     case Arithmetic::packed:
       return (limits.has_quick_f16 ? 0.64 : 2) + 0.25 / tiling.steps_at_once;
+    case Arithmetic::dots:
+      return limits.has_quick_dots ? 0.3 : 4;
     default:
       return !limits.has_quick_matrices ? 4 : limits.unit_lanes > 64 ? 0.12 : 0.33;
   }
@@ -38,7 +41,10 @@ double instructions_per_product(const Tiling& tiling, const Limits& limits) {
 double broadcast_instructions(const Tiling& tiling, const Limits& limits) {
   const double sums = tiling.down * tiling.across * kRun, vectors = tiling.down + ceil_div(tiling.across, 2);
   const bool is_packed = tiling.method.arithmetic == Arithmetic::packed;
-  const double product = !is_packed ? 1 : limits.has_quick_f16 ? 0.5 : 2;
+  const double product = tiling.method.arithmetic == Arithmetic::dots ? (limits.has_quick_dots ? 0.25 : 4)
+                         : !is_packed                                 ? 1
+                         : limits.has_quick_f16                       ? 0.5
+                                                                      : 2;
   const int steps = tiling.steps(limits);
   const double step = sums * tiling.method.vector_length() * product + vectors * (tiling.method.is_half() ? 12 : 4) + 8;
   const double chunk = steps * step + (is_packed ? 2.5 * sums * ceil_div(steps, tiling.steps_at_once) : 0) + 40;
@@ -58,14 +64,16 @@ Work work_of(const Tiling& tiling, const Limits& limits) {
   const Method method = tiling.method;
   const double steps = 1.0 * params.chunks * tiling.steps(limits);
   const double depth = steps * params.slices * step_vectors(method, limits) * method.vector_length();
-  const double products = depth * params.slots * params.columns, element = method.is_half() ? 2 : 4;
+  const double products = depth * params.slots * params.columns, element = 1.0 * kVectorBytes / method.vector_length();
   const double patch_vectors = 1.0 * params.chunks * tiling.patch_pixels() * params.chunk;
   const double runs = 1.0 * params.slots * params.columns / kRun;
 
+  const double patch_instructions = params.conv.source.is_vector            ? 56
+                                    : method.arithmetic == Arithmetic::dots ? 360
+                                                                            : 180;
   const double loop_instructions =
       method.broadcasts ? broadcast_instructions(tiling, limits) : products * instructions_per_product(tiling, limits);
-  Work work{.instructions =
-                loop_instructions + patch_vectors * (params.conv.source.is_vector ? 56 : 180) + 26 * tiling.threads,
+  Work work{.instructions = loop_instructions + patch_vectors * patch_instructions + 26 * tiling.threads,
             .local_bytes = 26 * patch_vectors + 45 * runs * params.slices,
             .far_bytes = kVectorBytes * (patch_vectors + runs) + depth * params.columns * element,
             .weight_bytes = depth * params.columns * element,

@@ -23,17 +23,23 @@ Sliding flattened(const Step& step) {
 }
 
 std::vector<Method> methods_for(const Sliding& conv, bool is_half, const Limits& limits) {
+  const bool is_integer = conv.roundings.source.scale != 0;
   std::vector<Method> methods{{is_half ? Arithmetic::halves : Arithmetic::floats}};
+  // Packed sums of whole numbers are not exact, so they are only for GPUs that have nothing else as fast.
+  const bool may_pack = limits.has_f16 && !(is_integer && (limits.has_quick_dots || limits.has_quick_matrices));
   // A first layer's sums leave f16 after every step, which on Intel's GPUs takes the time that f16 saves.
-  if (is_half && limits.has_f16 && (limits.broadcast_lanes == 0 || conv.group_inputs >= kRun))
+  if (is_half && may_pack && (limits.broadcast_lanes == 0 || conv.group_inputs >= kRun))
     methods.push_back({Arithmetic::packed});
+  // A transformed filter of bytes has more digits than f16.
+  const Arithmetic transformed = is_integer && methods.size() == 1 ? Arithmetic::floats : methods.back().arithmetic;
+  if (is_integer && limits.has_dots) methods.push_back({Arithmetic::dots});
   for (Method& method : methods) method.broadcasts = limits.broadcast_lanes > 0;
   const auto suits_winograd = [](const Slide& slide) {
     return slide.size == 3 && slide.stride == 1 && slide.dilation == 1;
   };
   if (suits_winograd(conv.y) && suits_winograd(conv.x) && conv.source.is_vector && conv.group_inputs >= 2 * kRun &&
       limits.broadcast_lanes == 0)
-    methods.push_back({methods.back().arithmetic, true});
+    methods.push_back({transformed, true});
   if (is_half && limits.matrices) methods.push_back({Arithmetic::matrices});
   return methods;
 }
@@ -41,6 +47,7 @@ std::vector<Method> methods_for(const Sliding& conv, bool is_half, const Limits&
 std::string family_of(Method method) {
   if (method.arithmetic == Arithmetic::matrices) return "conv_matrix";
   const std::string name = method.is_winograd ? "conv_winograd" : method.broadcasts ? "conv_broadcast" : "conv_tiled";
+  if (method.arithmetic == Arithmetic::dots) return name + "_dots";
   return method.arithmetic == Arithmetic::packed ? name + "_packed" : name;
 }
 
@@ -85,8 +92,11 @@ Offer offer_of(const Conv& conv, const Tiling& tiling, const Limits& limits) {
   const TiledConv& params = tiling.params;
   const MatrixShape shape = tiling.method.arithmetic == Arithmetic::matrices ? *limits.matrices : MatrixShape{};
   const int folded = params.y.folded * params.x.folded;
+  Launch launch = launch_of(tiling, limits);
+  launch.has_bytes = conv.integer.has_value();
+  if (tiling.method.arithmetic == Arithmetic::dots) launch.shader += "_dots";
   return {
-      family_of(tiling.method), launch_of(tiling, limits), tiling.estimated_us,
+      family_of(tiling.method), std::move(launch), tiling.estimated_us,
       text(" {}x{} by {}x{}, {} slices, {} chunks of {}{}", params.slots, params.columns, tiling.down, tiling.across,
            params.slices, params.chunks, params.chunk, folded > 1 ? text(", {} taps folded", folded) : ""),
       [&conv, tiling, shape](WeightStore& store) { return pack_tiles(conv, tiling, shape, store); }};
@@ -101,15 +111,20 @@ Offers offer_tiled_convs(const Step& step, const Limits& limits) {
   Image& source = sliding.source;
   if (std::min({source.image_stride, source.y_stride, source.x_stride, source.channel_stride}) < 0) return {};
   const bool is_half_input = step.inputs[0].dtype == DType::f16;
-  const bool is_half = step.precision == Precision::f16 && (is_half_input || conv->has_thin_input());
-  source.is_vector &= is_half == is_half_input;
+  const bool is_half = step.precision == Precision::f16 && (is_half_input || conv->has_thin_input() || conv->integer);
+  source.is_vector &= is_half == is_half_input || conv->integer;
+  const bool has_dots = conv->integer && limits.has_dots, has_shifts = has_dots && needs_shifts(*conv);
+  const bool has_wide_bytes =
+      has_dots && has_runs(step.inputs[0].view, 1, kVectorBytes) && sliding.group_inputs % kVectorBytes == 0;
 
   Offers offers;
   for (const Method method : methods_for(sliding, is_half, limits)) {
     // Whether to split the depth is what the estimates know least about, so both kinds are offered.
     const bool is_fallback = method.arithmetic == Arithmetic::halves && limits.has_quick_f16;
     int taken[2] = {};
-    for (const Tiling& tiling : tilings_of(sliding, method, limits)) {
+    for (Tiling& tiling : tilings_of(sliding, method, limits)) {
+      tiling.params.has_shifts = has_shifts;
+      tiling.params.has_wide_bytes = has_wide_bytes;
       if (taken[!is_fallback && tiling.params.slices > 1]++ < (is_fallback ? 1 : limits.choices))
         offers.push_back(offer_of(*conv, tiling, limits));
     }

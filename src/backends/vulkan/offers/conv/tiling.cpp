@@ -189,11 +189,11 @@ class Search {
     const int unit = method_.is_winograd ? 2 : step_vectors(method_, limits_) * params.slices;
     if (params.slices > 1 && vectors < unit) return false;
 
-    // A matrix's spare rows may read beyond the patch. The biases of conv_matrix lie after all else.
+    // A matrix's spare rows may read beyond the patch. The biases and scales of conv_matrix lie after all else.
     const int last_slot = (params.slots - 1) / params.row_slots * params.x.span + (params.slots - 1) % params.row_slots;
     const int last_output = (params.y.outputs - 1) * params.x.span + params.x.outputs - 1;
     const int pixels = tiling.patch_pixels() + (has_matrices_ ? std::max(0, last_slot - last_output) : 0);
-    const int biases = has_matrices_ ? params.columns / 4 : 0;
+    const int biases = has_matrices_ ? params.columns / 4 * (conv_.roundings.source.scale != 0 ? 2 : 1) : 0;
     if (method_.broadcasts) room -= kMostBroadcastSteps * sizeof(int) / kVectorBytes;
     int most_units = ((room - biases) / pixels - 1) / unit;
     if (method_.broadcasts)

@@ -12,6 +12,7 @@ enum class Arithmetic : uint8_t {
   halves,  ///< f16 in memory, f32 in the multiplier.
   packed,  ///< Pairs of f16 in the multiplier, for a few steps at a time.
   matrices,
+  dots,  ///< Of four signed bytes, into integers.
 };
 
 struct Method {
@@ -19,8 +20,8 @@ struct Method {
   bool is_winograd = false;
   bool broadcasts = false;  ///< Whether it is for conv_broadcast.comp.
 
-  bool is_half() const { return arithmetic != Arithmetic::floats; }
-  int vector_length() const { return is_half() ? 8 : 4; }
+  bool is_half() const { return arithmetic != Arithmetic::floats && arithmetic != Arithmetic::dots; }
+  int vector_length() const { return arithmetic == Arithmetic::dots ? 16 : is_half() ? 8 : 4; }
 };
 
 /// The shaders' comments say what each number means.

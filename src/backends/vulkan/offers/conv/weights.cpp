@@ -1,6 +1,8 @@
 #include "backends/vulkan/offers/conv/weights.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <numeric>
 
 #include "backends/vulkan/offers/operands.hpp"
 #include "core/error.hpp"
@@ -8,11 +10,66 @@
 namespace anyfer::vulkan {
 namespace {
 
+/// What a step of a weight counts where floats multiply bytes. Packed sums then cannot overflow, and a quarter of it,
+/// which Winograd makes, is still a normal f16.
+constexpr float kFloatStep = 0x1p-12F;
+
 Tensor rearranged(const Tensor& tensor, const Shape& split, const std::vector<int>& order) {
   return read_view(tensor, View::row_major(split).transposed(order));
 }
 
-std::shared_ptr<Buffer> pack_bias(const Conv& conv, int64_t groups, int64_t padded_outputs, WeightStore& store) {
+/// The weights, or for an integer convolution their numbers of steps times `step`.
+Tensor filters_of(const Conv& conv, float step) {
+  if (!conv.integer) return conv.weights;
+  Tensor filters(conv.weights.type());
+  auto to = filters.values<float>().begin();
+  for (int64_t channel = 0; channel < conv.output_channels(); ++channel)
+    to = std::ranges::transform(conv.integer_filter(channel), to, [&](int16_t steps) { return steps * step; }).out;
+  return filters;
+}
+
+/// See kernels/sums.glsl.
+template <class Steps>
+int shift_of(const Steps& filter) {
+  const auto [low, high] = std::ranges::minmax(filter);
+  return std::max(INT8_MIN - static_cast<int>(low), std::min(INT8_MAX - static_cast<int>(high), 0));
+}
+
+/// Whole filters of steps, with their padding, as signed bytes.
+Tensor shifted_to_bytes(const Tensor& filters, int64_t depth) {
+  Tensor bytes({DType::i8, filters.shape()});
+  for (int64_t first = 0; first < filters.count(); first += depth) {
+    const std::span<const float> filter = filters.values<float>().subspan(first, depth);
+    std::ranges::transform(filter, &bytes.values<int8_t>()[first],
+                           [shift = shift_of(filter)](float steps) { return static_cast<int8_t>(steps + shift); });
+  }
+  return bytes;
+}
+
+Tensor channel_rows(const Conv& conv, int64_t groups, int64_t padded_outputs, float step, bool has_dots) {
+  const IntegerConv& integer = *conv.integer;
+  const int64_t outputs = conv.output_channels() / groups, width = groups * padded_outputs;
+  const int signed_zero = integer.input.zero_point - integer.input.lowest() + INT8_MIN;
+  Tensor rows({DType::i32, {static_cast<int>(ChannelRow::end) * width + kVectorBytes / 4}});
+  for (int64_t channel = 0; channel < conv.output_channels(); ++channel) {
+    const auto set = [&](ChannelRow row, auto word) {
+      rows.values<int32_t>()[static_cast<int>(row) * width + channel / outputs * padded_outputs + channel % outputs] =
+          std::bit_cast<int32_t>(word);
+    };
+    set(ChannelRow::biases, conv.bias.values<float>()[channel]);
+    set(ChannelRow::scales, integer.input.scale * integer.weight_scales.values<float>()[channel] / step);
+    if (!has_dots) continue;
+    const std::vector<int16_t> filter = conv.integer_filter(channel);
+    set(ChannelRow::starts, -signed_zero * std::accumulate(filter.begin(), filter.end(), 0));
+    set(ChannelRow::shifts, shift_of(filter));
+  }
+  std::ranges::fill(rows.bytes().last(kVectorBytes), static_cast<std::byte>(integer.input.zero_point));
+  return rows;
+}
+
+std::shared_ptr<Buffer> pack_bias(const Conv& conv, int64_t groups, int64_t padded_outputs, WeightStore& store,
+                                  float step = 1, bool has_dots = false) {
+  if (conv.integer) return store.plain(channel_rows(conv, groups, padded_outputs, step, has_dots));
   return store.packed(conv.bias, text("padded {} {}", groups, padded_outputs), [&] {
     const Tensor by_group =
         padded(conv.bias.reshaped({groups, conv.output_channels() / groups}), {groups, padded_outputs});
@@ -48,8 +105,10 @@ Tensor as_lanes_hold_them(Tensor matrices, const std::vector<int>& order) {
 Tensor tiled_weights(const Conv& conv, const Tiling& tiling, const MatrixShape& shape) {
   const TiledConv& params = tiling.params;
   const Method method = tiling.method;
-  const Tensor filters = (method.is_winograd ? winograd_filters(conv.weights) : conv.weights)
-                             .converted(method.is_half() ? DType::f16 : DType::f32);
+  const bool has_dots = method.arithmetic == Arithmetic::dots;
+  const Tensor plain = filters_of(conv, has_dots ? 1 : kFloatStep);
+  const Tensor filters =
+      (method.is_winograd ? winograd_filters(plain) : plain).converted(method.is_half() ? DType::f16 : DType::f32);
   const int64_t groups = conv.groups, outputs = params.conv.group_outputs, inputs = params.conv.group_inputs;
   const int64_t window = filters.shape()[2] * filters.shape()[3], folded = params.y.folded * params.x.folded,
                 taps = window / folded;
@@ -58,12 +117,12 @@ Tensor tiled_weights(const Conv& conv, const Tiling& tiling, const MatrixShape& 
   // Folded taps are the last of the window's, so this is [group][output][tap][depth].
   const Tensor by_depth = rearranged(filters, {groups, outputs, inputs, window}, {0, 1, 3, 2})
                               .reshaped({groups, outputs, taps, folded * inputs});
-  const Tensor whole =
-      padded(by_depth, {groups, int64_t{params.column_tiles} * params.columns, taps, params.chunks * chunk});
+  Tensor whole = padded(by_depth, {groups, int64_t{params.column_tiles} * params.columns, taps, params.chunks * chunk});
+  if (has_dots) whole = shifted_to_bytes(whole, taps * params.chunks * chunk);
   if (method.is_winograd)
     return rearranged(whole, {blocks, params.columns, taps, int64_t{params.chunks} * params.chunk, vector},
                       {0, 3, 2, 4, 1});
-  const int64_t together = method.broadcasts ? vector : std::max(shape.k, 1);
+  const int64_t together = method.broadcasts ? vector : has_dots ? 4 : std::max(shape.k, 1);
   const Tensor steps =
       rearranged(whole, {blocks, params.columns, taps, params.chunks, chunk / together, together}, {0, 3, 2, 4, 1, 5});
   return method.arithmetic == Arithmetic::matrices ? as_lanes_hold_them(steps, shape.order) : steps;
@@ -75,20 +134,30 @@ Weights pack_by_tap(const Conv& conv, int64_t groups, WeightStore& store) {
   const int64_t outputs = conv.output_channels() / groups, inputs = conv.weights.shape()[1],
                 taps = conv.y.size * conv.x.size;
   const auto pack = [&] {
-    return padded(rearranged(conv.weights, {groups, outputs, inputs, taps}, {0, 3, 2, 1}),
+    return padded(rearranged(filters_of(conv, 1), {groups, outputs, inputs, taps}, {0, 3, 2, 1}),
                   {groups, taps, inputs, round_up(outputs, kRun)});
   };
-  return {store.packed(conv.weights, text("by tap {}", groups), pack),
+  return {store.packed(conv.weights, text("by tap {} {}", groups, conv.integer.has_value()), pack),
           pack_bias(conv, groups, round_up(outputs, kRun), store)};
+}
+
+bool needs_shifts(const Conv& conv) {
+  for (int64_t channel = 0; channel < conv.output_channels(); ++channel) {
+    if (shift_of(conv.integer_filter(channel)) != 0) return true;
+  }
+  return false;
 }
 
 Weights pack_tiles(const Conv& conv, const Tiling& tiling, const MatrixShape& shape, WeightStore& store) {
   const TiledConv& params = tiling.params;
-  const std::string format = text("tiles {} {} {} {} {} {} {} {}", conv.groups, tiling.method.is_half(),
-                                  tiling.method.is_winograd, params.y.folded * params.x.folded, params.columns,
-                                  params.chunks, params.chunk, tiling.method.broadcasts ? -1 : shape.k);
+  const bool has_dots = tiling.method.arithmetic == Arithmetic::dots;
+  const std::string format =
+      text("tiles {} {} {} {} {} {} {} {} {}", conv.groups, conv.integer.has_value(), tiling.method.vector_length(),
+           tiling.method.is_winograd, params.y.folded * params.x.folded, params.columns, params.chunks, params.chunk,
+           tiling.method.broadcasts ? -1 : shape.k);
   return {store.packed(conv.weights, format, [&] { return tiled_weights(conv, tiling, shape); }),
-          pack_bias(conv, conv.groups, int64_t{params.column_tiles} * params.columns, store)};
+          pack_bias(conv, conv.groups, int64_t{params.column_tiles} * params.columns, store, has_dots ? 1 : kFloatStep,
+                    has_dots)};
 }
 
 }  // namespace anyfer::vulkan

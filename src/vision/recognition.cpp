@@ -163,7 +163,7 @@ std::map<std::string, std::string> differences(const DetectorOptions& settings, 
 
 Recognition recognise(const Model& model, Runner& runner, const DetectorOptions& options) {
   const DetectorOptions given = with_stored_settings(options, model.network().metadata);
-  return in_context(model.path(), [&] {
+  try {
     Trial trial(runner);
     const Signature signature = signature_of(model, runner, trial, given);
     Recognition recognition{for_exported_form(recognise_head(in_usual_form(signature)), signature), signature.options};
@@ -182,7 +182,10 @@ Recognition recognise(const Model& model, Runner& runner, const DetectorOptions&
     settle_labels(recognition);
     const Scoring check_of_classes(recognition.settings);
     return recognition;
-  });
+  } catch (const Error& error) {
+    if (std::string_view(error.what()).starts_with(model.path() + ": ")) throw;  // The runner names the model itself.
+    fail("{}: {}", model.path(), error.what());
+  }
 }
 
 }  // namespace anyfer

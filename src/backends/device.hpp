@@ -169,7 +169,8 @@ class Device {
   virtual std::vector<Candidate> candidates(const Step& step) = 0;
   /// Some of those, among which is the one with the least estimate. By default, all.
   virtual std::vector<Candidate> cheapest_candidates(const Step& step) { return candidates(step); }
-  /// By default, no kernel runs a region.
+  /// The most parts that fuse() may accept. By default, no kernel runs a region.
+  virtual int longest_region() const { return 1; }
   virtual Fusion fuse(const Step&) { return {}; }
 };
 

@@ -39,6 +39,15 @@ struct Operand {
   const Shape& shape() const { return view.shape; }
 };
 
+/// Some channels of one of a region's inputs, or of the output of one of its parts.
+struct Piece {
+  bool is_input = false;
+  int index = 0;  ///< Of the input or the part.
+  int64_t first_channel = 0, channels = 0;
+
+  bool operator==(const Piece&) const = default;
+};
+
 /// One kernel's worth of work: a primitive with its operands laid out. A back end may rely on this:
 /// - The primitive is none of Input, Constant, Concat, Dequantise and the views. No operand is empty, and the output
 /// overlaps no
@@ -51,9 +60,9 @@ struct Operand {
 ///   Precision::f16, except that a Gather's output has its data's type.
 /// - Only a device that has integer kernels meets an integer Conv, a Pool of bytes, or a Quantise.
 ///
-/// A step with parts is a region: a chain that one kernel runs, and that a back end meets only in Device::fuse. Each
-/// part's first input is the output of the part before. The region's inputs are all the others, in their order. Its
-/// output covers what is read outside the region, and the parts' other outputs have no memory.
+/// A step with parts is a region: convolutions and pools, perhaps after a Quantise, that one kernel runs, and that a
+/// back end meets only in Device::fuse. Each part after the first reads an earlier one. The region's first input is the
+/// first part's, and its output covers what is read outside the region. The parts' other outputs have no memory.
 struct Step {
   Primitive op;
   std::vector<Operand> inputs;
@@ -62,6 +71,8 @@ struct Step {
   std::string layer;
   std::vector<std::string> fused_layers;  ///< All that it computes. A copy that the layout needs has none.
   std::vector<Step> parts;
+  std::vector<int> output_parts;           ///< Of a region: those whose channels its output has, in their order.
+  std::vector<std::vector<Piece>> pieces;  ///< Of a part: the channels of each input, in their order.
 
   /// Null for a region.
   template <class Op>

@@ -23,7 +23,8 @@ Graph fuse_products(const Graph& graph, QuantisedAs quantised) {
 }  // namespace
 
 Graph optimise(const Graph& graph, QuantisedAs quantised) {
-  return reuse_results(fuse_pointwise(pad_channels(defer_enlarging(fuse_products(graph, quantised)))));
+  const Graph fused = fuse_pointwise(pad_channels(defer_enlarging(fuse_products(graph, quantised))));
+  return stack_affine_parts(reuse_results(fused));
 }
 
 }  // namespace anyfer

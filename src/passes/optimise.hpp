@@ -34,6 +34,9 @@ Graph fuse_pointwise(const Graph& graph);
 /// DenseNet.
 Graph reuse_results(const Graph& graph);
 
+/// Computes the halves of a joined output as one program, where both are affine in the same values.
+Graph stack_affine_parts(const Graph& graph);
+
 /// An equal graph of fewer steps. Each pass leaves alone what an earlier one could use better.
 Graph optimise(const Graph& graph, QuantisedAs quantised = QuantisedAs::rounded_floats);
 

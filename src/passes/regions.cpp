@@ -7,52 +7,116 @@
 namespace anyfer {
 namespace {
 
-constexpr size_t kLongestChain = 3;
-
 bool slides_a_window(const Step& step) { return step.as<Conv>() || step.as<Pool>(); }
 
-bool is_same_place(const Operand& a, const Operand& b) { return a.storage == b.storage && a.view == b.view; }
-
-/// Has `later` begin with the channels of `earlier`, if those lie just before its own.
-bool prepend_channels(Operand& later, const Operand& earlier) {
-  Operand both = earlier;
-  both.view.shape[1] += later.shape()[1];
-  if (!is_same_place({later.dtype, both.view.sliced(1, earlier.shape()[1], later.shape()[1]), both.storage}, later))
-    return false;
-  later = both;
-  return true;
+/// By how many channels `other` lies after `image`, if the two are channels of the same pixels.
+std::optional<int64_t> channel_distance(const Operand& image, const Operand& other) {
+  const View &a = image.view, &b = other.view;
+  if (image.storage == other.storage && a == b) return 0;
+  if (image.storage != other.storage || !a.is_contiguous_along(1) || !b.is_contiguous_along(1)) return {};
+  const int64_t distance = b.offset - a.offset;
+  const int64_t span = std::max(a.shape[1], distance + b.shape[1]) - std::min<int64_t>(distance, 0);
+  for (const int axis : {0, 2, 3}) {
+    if (a.shape[axis] != b.shape[axis]) return {};
+    if (a.shape[axis] > 1 && (a.strides[axis] != b.strides[axis] || a.strides[axis] < span)) return {};
+  }
+  return distance;
 }
 
-/// Nothing if the results that others read are not one operand, or are read before the last member's turn.
-std::optional<Region> region_of(const Schedule& schedule, const std::vector<std::vector<int>>& readers,
-                                const std::vector<int>& members) {
-  Step whole = schedule.steps[members.back()];
-  for (size_t index = members.size() - 1; index-- > 0;) {
-    const Operand& result = schedule.steps[members[index]].output;
-    const std::vector<int>& waiting = readers[members[index]];
-    if (std::ranges::any_of(waiting,
-                            [&](int reader) { return reader != members[index + 1] && reader <= members.back(); }))
-      return {};
-    const bool escapes = waiting.size() > 1 || schedule.storages[result.storage].kind != Storage::Kind::arena;
-    if (escapes && !prepend_channels(whole.output, result)) return {};
-  }
-  whole.inputs.clear();
-  whole.fused_layers.clear();
-  for (const int member : members) {
-    const Step& part = whole.parts.emplace_back(schedule.steps[member]);
-    if (part.precision != whole.precision) return {};
-    for (const Operand& input : std::span(part.inputs).subspan(member == members[0] ? 0 : 1)) {
-      const auto writes_it = [&](int other) {
-        return other != members.back() && schedule.steps[other].output.storage == input.storage;
-      };
-      if (member != members[0] && std::ranges::any_of(members, writes_it)) return {};
-      whole.inputs.push_back(input);
+/// A region as it grows.
+class Growth {
+ public:
+  Growth(const Schedule& schedule, const std::vector<std::vector<int>>& readers)
+      : schedule_(schedule), readers_(readers) {}
+
+  /// Fails if the step cannot be a part, or reads one in another shape than it was written in.
+  bool add(int member) {
+    const Step& step = schedule_.steps[member];
+    const bool quantises_images = parts_.empty() && step.as<Quantise>() && step.output.shape().size() == 4;
+    if (!slides_a_window(step) && !quantises_images) return false;
+    if (!parts_.empty() && step.precision != parts_[0].precision) return false;
+    Step part = step;
+    for (const Operand& input : step.inputs) {
+      for (const int writer : schedule_.after[member]) {
+        const Operand& written = schedule_.steps[writer].output;
+        if (has(writer) && written.storage == input.storage && !channel_distance(input, written)) return false;
+      }
+      part.pieces.push_back(pieces_of(input));
     }
-    whole.fused_layers.insert(whole.fused_layers.end(), part.fused_layers.begin(), part.fused_layers.end());
+    members_.push_back(member);
+    parts_.push_back(std::move(part));
+    return true;
   }
-  whole.layer = whole.parts[0].layer;
-  return Region{members, std::move(whole)};
-}
+
+  /// The earliest step outside that waits for a member.
+  std::optional<int> next() const {
+    std::optional<int> earliest;
+    for (const int member : members_) {
+      for (const int reader : readers_[member]) {
+        if (!has(reader)) earliest = std::min(earliest.value_or(reader), reader);
+      }
+    }
+    return earliest;
+  }
+
+  /// Nothing if the results that others read are not one operand.
+  std::optional<Region> region() const {
+    std::vector<int> escaping;
+    for (int part = 0; part < std::ssize(parts_); ++part) {
+      if (escapes(part)) escaping.push_back(part);
+    }
+    std::ranges::sort(escaping, {}, [&](int part) { return parts_[part].output.view.offset; });
+    Operand output = parts_[escaping[0]].output;
+    for (const int part : std::span(escaping).subspan(1)) {
+      if (channel_distance(output, parts_[part].output) != output.shape()[1]) return {};
+      output.view.shape[1] += parts_[part].output.shape()[1];
+      output.view.strides[1] = 1;
+    }
+    Step whole{parts_.back().op, inputs_, output, parts_[0].precision, parts_[0].layer, {}, parts_, escaping};
+    for (const Step& part : parts_)
+      whole.fused_layers.insert(whole.fused_layers.end(), part.fused_layers.begin(), part.fused_layers.end());
+    return Region{members_, std::move(whole)};
+  }
+
+ private:
+  bool has(int step) const { return std::ranges::binary_search(members_, step); }
+
+  bool escapes(int part) const {
+    return !read_parts_.contains(part) ||
+           schedule_.storages[parts_[part].output.storage].kind != Storage::Kind::arena ||
+           !std::ranges::all_of(readers_[members_[part]], [&](int reader) { return has(reader); });
+  }
+
+  /// Channels that neither a part nor an input has become a new input.
+  std::vector<Piece> pieces_of(const Operand& operand) {
+    std::vector<Piece> pieces;
+    const int64_t channels = operand.shape()[1];
+    for (int64_t at = 0; at < channels; at += pieces.back().channels) {
+      std::optional<Piece> found;
+      int64_t next_known = channels;
+      const auto consider = [&](const Operand& known, bool is_input, int index) {
+        const std::optional<int64_t> start = channel_distance(operand, known);
+        if (!start || found) return;
+        const int64_t end = std::min(*start + known.shape()[1], channels);
+        if (*start > at) next_known = std::min(next_known, *start);
+        if (*start <= at && at < end) found = {is_input, index, at - *start, end - at};
+      };
+      for (int index = 0; index < std::ssize(parts_); ++index) consider(parts_[index].output, false, index);
+      for (int index = 0; index < std::ssize(inputs_); ++index) consider(inputs_[index], true, index);
+      pieces.push_back(found.value_or(Piece{true, static_cast<int>(inputs_.size()), 0, next_known - at}));
+      if (!found) inputs_.push_back({operand.dtype, operand.view.sliced(1, at, next_known - at), operand.storage});
+      if (!pieces.back().is_input) read_parts_.insert(pieces.back().index);
+    }
+    return pieces;
+  }
+
+  const Schedule& schedule_;
+  const std::vector<std::vector<int>>& readers_;
+  std::vector<int> members_;
+  std::vector<Step> parts_;
+  std::vector<Operand> inputs_;
+  std::set<int> read_parts_;
+};
 
 }  // namespace
 
@@ -64,19 +128,17 @@ std::vector<std::vector<int>> find_readers(const Schedule& schedule) {
   return readers;
 }
 
-std::vector<Region> regions_from(const Schedule& schedule, const std::vector<std::vector<int>>& readers, int first) {
+std::vector<Region> regions_from(const Schedule& schedule, const std::vector<std::vector<int>>& readers, int first,
+                                 int longest) {
   std::vector<Region> regions;
-  if (!slides_a_window(schedule.steps[first]) && !schedule.steps[first].as<Quantise>()) return regions;
-  for (std::vector members{first}; members.size() < kLongestChain;) {
-    const auto next = std::ranges::find_if(readers[members.back()], [&](int reader) {
-      const Step& step = schedule.steps[reader];
-      return slides_a_window(step) && is_same_place(step.inputs[0], schedule.steps[members.back()].output);
-    });
-    if (next == readers[members.back()].end()) break;
-    members.push_back(*next);
-    if (std::optional<Region> region = region_of(schedule, readers, members))
-      regions.insert(regions.begin(), std::move(*region));
+  Growth growth(schedule, readers);
+  if (longest < 2 || !growth.add(first)) return regions;
+  for (int length = 2; length <= longest; ++length) {
+    const std::optional<int> next = growth.next();
+    if (!next || !growth.add(*next)) break;
+    if (std::optional<Region> region = growth.region()) regions.push_back(std::move(*region));
   }
+  std::ranges::reverse(regions);
   return regions;
 }
 

@@ -4,14 +4,16 @@
 
 namespace anyfer {
 
-/// A chain of steps that one kernel could run. See Step.
+/// Steps that one kernel could run. See Step.
 struct Region {
   std::vector<int> members;  ///< Their numbers in the schedule.
   Step step;
 };
 
-/// The regions that begin with a step, the longest first. The schedule's memory is not planned yet.
-std::vector<Region> regions_from(const Schedule& schedule, const std::vector<std::vector<int>>& readers, int first);
+/// The regions of up to `longest` steps that begin with a step, the longest first. A region grows by the earliest step
+/// that reads any of its members, so all other readers come after it. The schedule's memory is not planned yet.
+std::vector<Region> regions_from(const Schedule& schedule, const std::vector<std::vector<int>>& readers, int first,
+                                 int longest);
 
 /// For each step, the later ones that wait for it.
 std::vector<std::vector<int>> find_readers(const Schedule& schedule);

@@ -4,9 +4,9 @@
 
 #include "core/error.hpp"
 #include "passes/plan_memory.hpp"
-#include "passes/regions.hpp"
 #include "runtime/listed_candidates.hpp"
 #include "runtime/overflow.hpp"
+#include "runtime/region_choice.hpp"
 
 namespace anyfer {
 namespace {
@@ -99,33 +99,17 @@ void ExecutionPlan::choose_kernels(const KernelChooser& choose) {
     choices[place].has_wide_weights = has_wide_weights(step, weights);
     forget_folded_weights(step);
   };
-  const std::vector<std::vector<int>> readers = find_readers(schedule_);
-  std::vector<Region> regions;
-  std::vector<bool> is_fused(alone.size());
-  for (int first = 0; first < std::ssize(alone); ++first) {
-    for (const Region& region : regions_from(schedule_, readers, first)) {
-      if (std::ranges::any_of(region.members, [&](int member) { return is_fused[member]; })) continue;
-      auto [candidates, refusal] = device().fuse(region.step);
-      if (!refusal.empty()) choices[first].why_not_fused = refusal;
-      if (candidates.empty()) continue;
-      had_regions_ = true;
-      Candidate separate{"separate"};
-      for (const int member : region.members) separate.estimated_us += alone[member].estimated_us;
-      const double fused_us = candidates[choose_cheapest(region.step, candidates)].estimated_us;
-      candidates.insert(candidates.begin(), separate);
-      if (const size_t chosen = choose(region.step, candidates); chosen > 0) {
-        take(region.members.back(), region.step, candidates.at(chosen));
-        for (const int member : region.members) is_fused[member] = true;
-        regions.push_back(region);
-      } else {
-        choices[first].why_not_fused =
-            text("its {} steps are faster apart; the estimates are {:.1f} us apart and {:.1f} us fused",
-                 region.members.size(), separate.estimated_us, fused_us);
-      }
+  const RegionChoice regions(schedule_, device(), alone, choose);
+  had_regions_ = regions.had_offers();
+  for (int place = 0; place < std::ssize(alone); ++place) {
+    if (!regions.is_fused(place)) {
+      take(place, schedule_.steps[place], alone[place]);
+      choices[place].why_not_fused = regions.why_not_fused(place);
+    } else if (const auto* fused = regions.ending_at(place)) {
+      take(place, *fused->step, fused->kernel);
     }
-    if (!is_fused[first]) take(first, schedule_.steps[first], alone[first]);
   }
-  for (const int step : merge_regions(schedule_, regions)) choices_.push_back(std::move(choices[step]));
+  for (const int step : merge_regions(schedule_, regions.chosen())) choices_.push_back(std::move(choices[step]));
 }
 
 std::unique_ptr<Recording> ExecutionPlan::record(Buffer& arena, std::span<const Address> inputs,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "core/error.hpp"
 
@@ -66,7 +67,11 @@ std::string describe_problem(const Step& step) {
   if (const auto* pointwise = step.as<Pointwise>()) {
     for (const Instruction& instruction : pointwise->program) words += text(" {}", static_cast<int>(instruction.op));
   }
-  for (const Step& part : step.parts) words += to_string(part.output.shape());
+  for (const Step& part : step.parts) {
+    for (const Piece& piece : part.pieces | std::views::join)
+      words += text(" {}{}:{}+{}", piece.is_input ? "input" : "part", piece.index, piece.first_channel, piece.channels);
+    words += to_string(part.output.shape());
+  }
   constexpr int64_t kWidestVectorBytes = 16;  // Kernels ask no more of an address.
   for (const auto& [dtype, view, storage] : operands_of(step)) {
     words += text(" {}{}{}+{}", name_of(dtype), to_string(view.shape), to_string(view.strides),

@@ -32,20 +32,33 @@ double relative_error(const Tensor& actual, const Tensor& expected) {
 /// The type in which the reference computes what a device stores as `dtype`.
 DType widened(DType dtype) { return is_float(dtype) ? DType::f32 : dtype; }
 
-/// A region's output is the channels of its last few parts.
+Tensor joined_channels(std::vector<Tensor> images) {
+  if (images.size() == 1) return images[0];
+  TensorType type = images[0].type();
+  for (const Tensor& image : std::span(images).subspan(1)) type.shape[1] += image.shape()[1];
+  return run_reference(Concat{1}, std::move(images), type);
+}
+
 Tensor reference_of(const Step& step, std::vector<Tensor> inputs) {
-  const TensorType type{widened(step.output.dtype), step.output.shape()};
-  if (step.parts.empty()) return run_reference(step.op, std::move(inputs), type);
-  std::vector<Tensor> results{inputs[0]};
-  auto next = inputs.begin() + 1;
+  if (step.parts.empty())
+    return run_reference(step.op, std::move(inputs), {widened(step.output.dtype), step.output.shape()});
+  std::vector<Tensor> results, outputs;
   for (const Step& part : step.parts) {
-    std::vector<Tensor> own{results.back()};
-    while (own.size() < part.inputs.size()) own.push_back(*next++);
+    std::vector<Tensor> own;
+    for (const std::vector<Piece>& pieces : part.pieces) {
+      std::vector<Tensor> slices;
+      for (const Piece& piece : pieces) {
+        const Tensor& whole = (piece.is_input ? inputs : results)[piece.index];
+        slices.push_back(
+            read_view(whole, View::row_major(whole.shape()).sliced(1, piece.first_channel, piece.channels)));
+      }
+      own.push_back(joined_channels(std::move(slices)));
+    }
     results.push_back(reference_of(part, std::move(own)));
   }
-  auto first = results.end();
-  for (int64_t channels = 0; channels < type.shape[1];) channels += (--first)->shape()[1];
-  return run_reference(Concat{1}, {first, results.end()}, type);
+  outputs.reserve(step.output_parts.size());
+  for (const int part : step.output_parts) outputs.push_back(results[part]);
+  return joined_channels(std::move(outputs));
 }
 
 /// A schedule's storages on the host, with every float as f32.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "core/error.hpp"
 #include "runtime/execution.hpp"
@@ -99,7 +100,13 @@ Conv KernelTest::random_conv(int64_t inputs, int64_t outputs, Window y, Window x
 void KernelTest::expect_matches_reference(const std::vector<Value>& outputs) {
   for (const Value& output : outputs) graph_.outputs.push_back({text("output{}", graph_.outputs.size()), output});
   const std::vector<Tensor> expected = run_reference(graph_, inputs_);
-  for_each_plan([&](const auto& plan) { expect_run_matches(plan, inputs_, expected); }, false);
+  for_each_plan([&](const auto& plan) { expect_run_matches(plan, inputs_, expected); }, Scope::all);
+}
+
+void KernelTest::expect_regions_match_reference(const std::vector<Value>& outputs) {
+  for (const Value& output : outputs) graph_.outputs.push_back({text("output{}", graph_.outputs.size()), output});
+  const std::vector<Tensor> expected = run_reference(graph_, inputs_);
+  for_each_plan([&](const auto& plan) { expect_run_matches(plan, inputs_, expected); }, Scope::f16_regions);
 }
 
 void KernelTest::expect_overflow(const std::vector<Value>& outputs) {
@@ -111,28 +118,36 @@ void KernelTest::expect_overflow(const std::vector<Value>& outputs) {
     execution.wait();
     EXPECT_FALSE(execution.overflowed_steps().empty());
   };
-  for_each_plan(check, true);
+  for_each_plan(check, Scope::f16);
 }
 
 void KernelTest::for_each_plan(const std::function<void(const std::shared_ptr<const ExecutionPlan>&)>& check,
-                               bool only_f16) {
+                               Scope scope) {
   ASSERT_FALSE(devices().empty());
   for (const std::shared_ptr<Device>& device : devices()) {
     const auto weights = std::make_shared<WeightStore>(device);
     for (Precision precision : device->precisions()) {
-      if (only_f16 && precision != Precision::f16) continue;
-      // In round r, every step takes its candidate number r, until the longest list is used up.
-      for (size_t round = 0, rounds = 1; round < rounds; ++round) {
-        const auto choose = [&](const Step&, const std::vector<Candidate>& candidates) {
-          rounds = std::max(rounds, candidates.size());
-          size_t number = round % candidates.size();
-          for (size_t tries = candidates.size(); tries > 0 && !admits(candidates[number]); --tries)
-            number = (number + 1) % candidates.size();
-          return number;
-        };
-        const auto plan = std::make_shared<const ExecutionPlan>(graph_, weights, precision, choose);
-        SCOPED_TRACE(describe(*plan));
-        check(plan);
+      if (scope != Scope::all && precision != Precision::f16) continue;
+      // Steps are tried alone, and then the regions of each length. In round r, each takes its kernel number r, until
+      // the longest list is used up.
+      std::set<size_t> lengths{0};
+      for (const size_t length : lengths) {
+        for (size_t round = 0, rounds = 1; round < rounds; ++round) {
+          const auto choose = [&](const Step& step, const std::vector<Candidate>& candidates) -> size_t {
+            lengths.insert(step.parts.size());
+            if (step.parts.size() != length) return step.parts.empty() ? choose_cheapest(step, candidates) : 0;
+            const size_t first = length == 0 ? 0 : 1;
+            if (length > 0 || scope != Scope::f16_regions) rounds = std::max(rounds, candidates.size() - first);
+            const size_t count = candidates.size() - first;
+            size_t number = round % count;
+            for (size_t tries = count; tries > 0 && !admits(candidates[first + number]); --tries)
+              number = (number + 1) % count;
+            return first + number;
+          };
+          const auto plan = std::make_shared<const ExecutionPlan>(graph_, weights, precision, choose);
+          SCOPED_TRACE(describe(*plan));
+          check(plan);
+        }
       }
     }
   }

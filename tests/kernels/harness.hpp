@@ -28,12 +28,16 @@ class KernelTest : public ::testing::Test {
 
   /// Checks the outputs, and starts a new graph.
   void expect_matches_reference(const std::vector<Value>& outputs);
+  /// The same for just the kernels of regions, in f16.
+  void expect_regions_match_reference(const std::vector<Value>& outputs);
   /// Checks that f16 is too narrow for some step and that every kernel says so, and starts a new graph.
   void expect_overflow(const std::vector<Value>& outputs);
 
  private:
+  enum class Scope : uint8_t { all, f16, f16_regions };
+
   /// Calls `check` with plans that between them have every candidate, and then forgets the graph.
-  void for_each_plan(const std::function<void(const std::shared_ptr<const ExecutionPlan>&)>& check, bool only_f16);
+  void for_each_plan(const std::function<void(const std::shared_ptr<const ExecutionPlan>&)>& check, Scope scope);
 
   Graph graph_;
   std::vector<Tensor> inputs_;

@@ -51,5 +51,19 @@ TEST_F(InnerLayers, ProgramsThatComeBackToEarlierResults) {
        pointwise(gelu, {x}) + pointwise(silu, {y}) * pointwise(hard_swish, {pointwise(neg, {row}) * scalar(4)})});
 }
 
+TEST_F(InnerLayers, BoxesFromDistances) {
+  for (const int64_t cells : {136, 37}) {
+    const Value distances = input({2, 4, cells}), anchors = constant(random({1, 2, cells}));
+    const Value first = anchors - slice(distances, 1, 0, 2), last = anchors + slice(distances, 1, 2, 2);
+    expect_matches_reference({concat({(first + last) / scalar(2), last - first}, 1) * constant(random({cells}))});
+  }
+}
+
+TEST_F(InnerLayers, AClassifierAndItsNormalisation) {
+  const Value rows = pointwise(ScalarOp::neg, {input({3, 7, 520})});
+  const Value normalised = make_node(Normalise{2, 1e-5F, random({520}), random({520})}, {rows});
+  expect_matches_reference({matmul(normalised, constant(random({520, 43}, 0.05F)))});
+}
+
 }  // namespace
 }  // namespace anyfer::testing

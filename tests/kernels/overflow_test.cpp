@@ -53,6 +53,12 @@ TEST_F(OverflowingKernels, TheMiddleOfAChain) {
       {pointwise(ScalarOp::neg, {make_node(hiding, {make_node(filled_conv(16, 16, 3, 2), {spiked_image(16)})})})});
 }
 
+TEST_F(OverflowingKernels, TheMiddleOfABottleneck) {
+  Conv first = filled_conv(32, 32, 3, 2), second = filled_conv(32, 32, 3, -1);
+  first.activation = second.activation = {Activation::Kind::silu};
+  expect_overflow({pointwise(ScalarOp::neg, {make_node(second, {make_node(first, {spiked_image(32)})})})});
+}
+
 TEST_F(OverflowingKernels, AFirstLayer) {
   expect_overflow({pointwise(ScalarOp::neg, {make_node(filled_conv(3, 16, 3, 2), {with_spike({1, 3, 8, 12}, 6e4F)})})});
   expect_overflow({pointwise(ScalarOp::neg, {make_node(filled_conv(3, 16, 3, 1), {with_spike({1, 3, 8, 11}, 1e5F)})})});

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "harness.hpp"
+#include "support/chains.hpp"
 
 namespace anyfer::testing {
 namespace {
@@ -42,6 +43,38 @@ TEST_F(RegionKernels, AConvolutionAndAPixelwiseOne) {
 }
 
 TEST_F(RegionKernels, ManyMoreTilesThanCores) { expect_matches_reference({chain({5, 16, 90, 94}, padded(3), 24, 16)}); }
+
+class BlockKernels : public KernelTest, public ::testing::WithParamInterface<size_t> {
+ protected:
+  std::vector<std::shared_ptr<Device>> devices() const override {
+    std::vector<std::shared_ptr<Device>> fusing = KernelTest::devices();
+    std::erase_if(fusing, [](const std::shared_ptr<Device>& device) { return device->longest_region() < 2; });
+    return fusing;
+  }
+
+  void SetUp() override {
+    if (devices().empty()) GTEST_SKIP() << "no device fuses regions";
+  }
+};
+
+TEST_P(BlockKernels, MatchTheReference) {
+  const ChainCase block = chain_cases()[GetParam()];
+  SCOPED_TRACE(block.name);
+  expect_regions_match_reference({block.build([&](const Shape& shape) { return input(shape); })});
+}
+
+INSTANTIATE_TEST_SUITE_P(Each, BlockKernels, ::testing::Range<size_t>(0, chain_cases().size()));
+
+TEST_F(BlockKernels, AStemOfHalvesWithManyTiles) {
+  Conv first = random_conv(3, 8, padded(3, 2), padded(3, 2)), second = random_conv(8, 8, padded(3), padded(3), 8);
+  Conv third = random_conv(8, 8, {}, {});
+  first.activation = {Activation::Kind::hard_swish};
+  second.activation = {Activation::Kind::clamp, 0, 1};
+  third.weights = random({8, 8, 1, 1}, 0.3F);
+  const Value planes = pointwise(ScalarOp::neg, {input({20, 3, 150, 172})});
+  expect_regions_match_reference(
+      {pointwise(ScalarOp::neg, {make_node(third, {make_node(second, {make_node(first, {planes})})})})});
+}
 
 TEST_F(RegionKernels, PoolsOfPools) {
   check_pools({2, 32, 20, 20}, 5, 3, 0);

@@ -18,7 +18,7 @@ class Regions : public PassTest {
     for (const Value& output : outputs_of(transpose(add_input(graph, "x", {DType::f32, {1, 6, 5, 8}}), {0, 3, 1, 2})))
       graph.outputs.push_back({"y", pixels(output)});
     schedule = make_steps(graph, Precision::f32);
-    regions = regions_from(schedule, find_readers(schedule), first);
+    regions = regions_from(schedule, find_readers(schedule), first, 4);
     std::vector<Members> members(regions.size());
     std::ranges::transform(regions, members.begin(), &Region::members);
     return members;
@@ -34,7 +34,7 @@ class Regions : public PassTest {
 TEST_F(Regions, AreChainsWhoseInnerResultsNothingElseReads) {
   EXPECT_THAT(members_from(0, [&](const Value& x) { return std::vector{conv(conv(conv(x, 16, 3), 8) + x, 8)}; }),
               ElementsAre(Members{0, 1, 2}, Members{0, 1}));
-  EXPECT_EQ(regions[1].step.inputs.size(), 2);
+  EXPECT_EQ(regions[1].step.inputs.size(), 1);
 
   const auto with_a_second_reader = [&](const auto& reader) {
     return members_from(0, [&](const Value& x) {
@@ -45,8 +45,28 @@ TEST_F(Regions, AreChainsWhoseInnerResultsNothingElseReads) {
   EXPECT_THAT(with_a_second_reader([](const Value& inner, const Value& last) { return std::vector{last, inner}; }),
               ElementsAre());
   EXPECT_THAT(with_a_second_reader([](const Value& inner, const Value& last) { return std::vector{last + inner}; }),
-              ElementsAre());
+              ElementsAre(Members{0, 1}));
   EXPECT_THAT(with_a_second_reader([](const Value& inner, const Value& last) { return std::vector{last * inner}; }),
+              ElementsAre());
+}
+
+TEST_F(Regions, SayWhereEachChannelComesFrom) {
+  const auto block = [&](const Value& x) {
+    const Value both = conv(x, 16), half = slice(both, 1, 8, 8);
+    return std::vector{conv(concat({both, conv(half, 8, 3) + half}, 1), 8)};
+  };
+  ASSERT_THAT(members_from(0, block), ElementsAre(Members{0, 1, 2}, Members{0, 1}));
+  EXPECT_EQ(regions[0].step.inputs.size(), 1);
+  EXPECT_THAT(regions[0].step.parts[1].pieces[1], ElementsAre(Piece{false, 0, 8, 8}));
+  EXPECT_THAT(regions[0].step.parts[2].pieces[0], ElementsAre(Piece{false, 0, 0, 16}, Piece{false, 1, 0, 8}));
+
+  ASSERT_THAT(members_from(1, block), ElementsAre(Members{1, 2}));
+  EXPECT_THAT(regions[0].step.parts[1].pieces[0],
+              ElementsAre(Piece{true, 1, 0, 8}, Piece{true, 0, 0, 8}, Piece{false, 0, 0, 8}));
+}
+
+TEST_F(Regions, EndBeforeAStepThatReadsOtherPixels) {
+  EXPECT_THAT(members_from(0, [&](const Value& x) { return std::vector{conv(slice(conv(x, 8, 3), 3, 1, 4), 8)}; }),
               ElementsAre());
 }
 
@@ -55,7 +75,9 @@ TEST_F(Regions, MayWriteNeighbouringChannelsAndKeepTheOrderOfTheRest) {
     const Value first = conv(x, 8), second = pooled(first), third = pooled(second);
     return std::vector{conv(concat({first, second, third, pooled(third)}, 1), 8)};
   };
-  ASSERT_THAT(members_from(1, pyramid), ElementsAre(Members{1, 2, 3}, Members{1, 2}));
+  ASSERT_THAT(members_from(1, pyramid), ElementsAre(Members{1, 2, 3, 4}, Members{1, 2, 3}, Members{1, 2}));
+  regions.erase(regions.begin());
+  EXPECT_THAT(regions[0].step.output_parts, ElementsAre(0, 1, 2));
   EXPECT_EQ(regions[0].step.output.shape()[1], 24);
   EXPECT_EQ(regions[0].step.output.view.offset, 8);
   EXPECT_THAT(merge_regions(schedule, {regions[0]}), ElementsAre(0, 3, 4));

@@ -49,9 +49,10 @@ Offers all_offers(const Step& step, const Limits& limits) {
 
 /// Prints a line for each step that is not among `seen`, with the times of those of its kernels that have a fitted
 /// model.
-void time_steps(const std::string& name, const ExecutionPlan& plan, const Limits& limits, std::set<std::string>& seen) {
-  constexpr double kHopeless = 4;  // Times the best estimate.
-  StepRunner runner(plan, random_inputs(plan));
+void time_steps(const std::string& name, const ExecutionPlan& plan, const std::vector<Tensor>& inputs,
+                const Limits& limits, std::set<std::string>& seen) {
+  constexpr double kHopeless = 2;  // Times the best estimate.
+  StepRunner runner(plan, inputs);
   for (size_t index = 0; index < plan.schedule().steps.size(); ++index) {
     const Step& step = plan.schedule().steps[index];
     runner.run(index);
@@ -72,15 +73,26 @@ void time_steps(const std::string& name, const ExecutionPlan& plan, const Limits
 }
 
 void take_timings(std::span<const std::string> names) {
+  constexpr double kHopelessRegion = 1.3;  // Times the estimate for its steps apart.
   const auto weights = std::make_shared<WeightStore>(open_device("cuda:0").device);
   const Limits limits = std::make_shared<Gpu>(0)->limits();
   std::set<std::string> seen;
   for (const std::string& name : names) {
     const Case timed(name);
-    const ExecutionPlan usual(timed.graph, weights, timed.precision);
-    time_steps(name, usual, limits, seen);
-    if (usual.had_regions())
-      time_steps(name, ExecutionPlan(timed.graph, weights, timed.precision, choose_other_regions), limits, seen);
+    const ExecutionPlan usual(timed.graph, weights, timed.precision);  // It also keeps the weights packed.
+    const std::vector<Tensor> inputs = random_inputs(usual);
+    // Regions overlap, so each plan takes some that are not timed yet, and the last has none.
+    for (bool has_regions = true; std::exchange(has_regions, false);) {
+      const auto choose = [&](const Step& step, const std::vector<Candidate>& candidates) -> size_t {
+        if (step.parts.empty()) return choose_cheapest(step, candidates);
+        const double fused_us =
+            std::ranges::min(std::span(candidates).subspan(1), {}, &Candidate::estimated_us).estimated_us;
+        if (fused_us > kHopelessRegion * candidates[0].estimated_us || seen.contains(describe_problem(step))) return 0;
+        has_regions = true;
+        return 1;
+      };
+      time_steps(name, ExecutionPlan(timed.graph, weights, timed.precision, choose), inputs, limits, seen);
+    }
   }
 }
 
@@ -99,7 +111,7 @@ std::map<std::string, Step> steps_by_problem(const Case& timed) {
   std::map<std::string, Step> steps;
   for (int first = 0; first < std::ssize(schedule.steps); ++first) {
     steps[describe_problem(schedule.steps[first])] = schedule.steps[first];
-    for (const Region& region : regions_from(schedule, readers, first))
+    for (const Region& region : regions_from(schedule, readers, first, kLongestRegion))
       steps[describe_problem(region.step)] = region.step;
   }
   return steps;

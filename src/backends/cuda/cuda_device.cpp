@@ -85,6 +85,8 @@ class CudaDevice final : public Device, public VideoDevice {
     return candidates_of(offers_for(step, gpu_->limits()));
   }
 
+  int longest_region() const override { return kLongestRegion; }
+
   Fusion fuse(const Step& region) override {
     const auto [offers, refusal] = offers_for_region(region, gpu_->limits());
     return {candidates_of(offers), refusal};

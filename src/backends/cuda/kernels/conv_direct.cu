@@ -188,6 +188,13 @@ ANYFER_INLINE void convolve_split(const DirectConv& params) {
     const float terms[] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
     for (int i = 0; i < kVectorHalves; ++i) sums[i] += terms[i];
   }
+  if (!epilogue.is_vectorised) {  // A classifier's scores, in f32 and with nothing after the bias.
+    float* to = static_cast<float*>(epilogue.output.data) + (epilogue.output.offset(target.pixel) + target.channel);
+    for (int i = 0; i < kVectorHalves; ++i) {
+      if (target.exists && target.channel + i < params.outputs) to[i] = sums[i];
+    }
+    return;
+  }
   Vector result;
   with_quick_activation(epilogue.activation,
                         [&](auto activate) { result = finish_vector(epilogue, sums, residual, activate); });

@@ -259,6 +259,50 @@ ANYFER_KERNEL(kLaneThreads) lanes_abreast(ANYFER_PARAMS Lanes params) {
                 params.kind == Kind::mean ? total / params.length : total);
 }
 
+/// Normalises a few f16 lanes into whole vectors, each lane in a warp. Its time is all latency, so the scales and
+/// shifts are in registers before the inputs are ready.
+ANYFER_KERNEL(kFewLanesThreads) lanes_normalise_few(ANYFER_PARAMS Lanes params) {
+  const int lane = thread_number() / kWarpThreads;
+  const Index index = params.lanes.index(min(lane, params.lanes.count - 1));
+  const int first = threadIdx.x % kWarpThreads * kVectorHalves, spacing = kWarpThreads * kVectorHalves;
+  const __half* from = static_cast<const __half*>(params.input.data) + params.input.offset(index) + first;
+  __half* to = static_cast<__half*>(params.output.data) + params.output.offset(index) + first;
+  const auto exists = [&](int vector) { return first + vector * spacing < params.length; };
+  float scales[kMaxHeldVectors][kVectorHalves], shifts[kMaxHeldVectors][kVectorHalves];
+#pragma unroll
+  for (int i = 0; i < kMaxHeldVectors; ++i) {
+    load_constants(scales[i], params.scale + (exists(i) ? first + i * spacing : 0));
+    load_constants(shifts[i], params.shift + (exists(i) ? first + i * spacing : 0));
+    for (int k = 0; k < kVectorHalves; ++k) asm volatile("" : "+f"(scales[i][k]), "+f"(shifts[i][k]));
+  }
+  const float share = 1.0F / params.length;
+  wait_for_inputs();
+  Vector vectors[kMaxHeldVectors];
+#pragma unroll
+  for (int i = 0; i < kMaxHeldVectors; ++i) vectors[i] = Vector::load_if(exists(i), from + i * spacing);
+  const auto mean_of = [&](const auto& term) {
+    float sum = 0;
+#pragma unroll
+    for (int i = 0; i < kMaxHeldVectors; ++i) {
+      float own = 0;
+      for (int k = 0; k < kVectorHalves; ++k) own += term(vectors[i][k]);
+      sum += exists(i) ? own : 0;
+    }
+#pragma unroll
+    for (int distance = 1; distance < kWarpThreads; distance *= 2) sum += __shfl_xor_sync(kWholeWarp, sum, distance);
+    return sum * share;
+  };
+  const float mean = mean_of([](float x) { return x; });
+  const float factor = rsqrtf(mean_of([&](float x) { return (x - mean) * (x - mean); }) + params.epsilon);
+#pragma unroll
+  for (int i = 0; i < kMaxHeldVectors; ++i) {
+    float results[kVectorHalves];
+    for (int k = 0; k < kVectorHalves; ++k) results[k] = (vectors[i][k] - mean) * factor * scales[i][k] + shifts[i][k];
+    Vector::of(results).store_if(exists(i) && lane < params.lanes.count, to + i * spacing);
+    check_range(exists(i) ? params.output.overflow : nullptr, results);
+  }
+}
+
 ANYFER_KERNEL(kLaneThreads) lanes_streamed(ANYFER_PARAMS Lanes params) { run_on<StreamedPart>(params); }
 ANYFER_KERNEL(kLaneThreads) lanes_vectors(ANYFER_PARAMS Lanes params) { run_on<StreamedVectors>(params); }
 ANYFER_KERNEL(kLaneThreads) lanes_held_2(ANYFER_PARAMS Lanes params) { run_on<HeldPart<2>>(params); }

@@ -153,6 +153,35 @@ ANYFER_KERNEL(kElementwiseThreads) pointwise_floats(ANYFER_PARAMS Elementwise pa
   store_run(params, params.output.offset(index), count, interpret(params.program));
 }
 
+/// For x * a + (y * b + c), with the inputs in that order: x and y are of one float type, and the others and the output
+/// are f32 in whole vectors. It decodes boxes at the end of a detector, where an interpreter's latency would count in
+/// full.
+ANYFER_KERNEL(kElementwiseThreads) pointwise_two_products(ANYFER_PARAMS Elementwise params) {
+  Index index = params.loop.index(thread_number());
+  index.at[0] *= kFloatRun;
+  const Strided &x = params.inputs[0], &y = params.inputs[2];
+  const auto run_of = [&](const Strided& operand) {
+    return reinterpret_cast<Run*>(static_cast<float*>(operand.data) + operand.offset(index));
+  };
+  const Run *a = run_of(params.inputs[1]), *b = run_of(params.inputs[3]), *c = run_of(params.inputs[4]);
+  Run* to = run_of(params.output);
+  int x_at = x.offset(index), y_at = y.offset(index);
+  asm volatile("" : "+r"(x_at), "+r"(y_at), "+l"(a), "+l"(b), "+l"(c), "+l"(to));  // Worked out before the wait.
+  wait_for_inputs();
+  if (thread_number() >= params.loop.count) return;
+  const auto finish = [&]<class Element>(const Element* xs, const Element* ys) {
+    const Run first = *a, second = *b;
+    Run result = *c;
+    for (int i = 0; i < kFloatRun; ++i) {
+      const float left = xs[x_at + i * x.strides[0]], right = ys[y_at + i * y.strides[0]];
+      result.values[i] = left * first.values[i] + (right * second.values[i] + result.values[i]);
+    }
+    *to = result;
+  };
+  x.dtype == DType::f32 ? finish(static_cast<const float*>(x.data), static_cast<const float*>(y.data))
+                        : finish(static_cast<const __half*>(x.data), static_cast<const __half*>(y.data));
+}
+
 /// For one input that is contiguous along another axis than the output: a thread turns a 4x4 block over.
 ANYFER_KERNEL(kElementwiseThreads) pointwise_transposing(ANYFER_PARAMS Elementwise params) {
   Index index = params.loop.index(thread_number() / 4);

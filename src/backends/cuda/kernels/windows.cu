@@ -160,6 +160,42 @@ ANYFER_INLINE void max_pool_vector(const ChannelWindow& params) {
   }
 }
 
+/// For a PoolChain of f16 with a thread for each item and a reach of at most 2. It knows its neighbours' places before
+/// the inputs are ready.
+ANYFER_INLINE void max_pool_small_image(const PoolChain& params) {
+  const int item = min(static_cast<int>(threadIdx.x), params.items - 1);
+  int image = blockIdx.x, y = item;
+  const int vector = params.block_vectors.take(y), x = params.width.take(y);
+  const int channel = (params.image_blocks.take(image) * params.block_vectors.value + vector) * kVectorHalves;
+  const Pixel size = params.input.size;
+  int neighbours[2][4];  // Along the row in the first copy of the image, and down the column in the second.
+  for (int i = 0; i < 4; ++i) {
+    const int distance = (i % 2 == 0 ? -1 : 1) * min(1 + i / 2, params.reach);
+    neighbours[0][i] = item + (min(max(x + distance, 0), size.x - 1) - x) * params.block_vectors.value;
+    neighbours[1][i] =
+        params.items + item + (min(max(y + distance, 0), size.y - 1) - y) * params.block_vectors.value * size.x;
+  }
+  const bool exists = threadIdx.x < params.items;
+  const int from = params.input.offset({image, y, x}) + channel, to = params.output.offset({image, y, x}) + channel;
+  wait_for_inputs();
+  Vector largest = Vector::load(params.input.data, from);
+#pragma unroll 1
+  for (int pool = 0; pool < params.pools; ++pool) {
+#pragma unroll
+    for (int pass = 0; pass < 2; ++pass) {
+      if (exists) shared<Vector>()[pass * params.items + item] = largest;
+      __syncthreads();
+#pragma unroll
+      for (const int neighbour : neighbours[pass]) {
+        const Vector other = shared<Vector>()[neighbour];
+        for (int i = 0; i < kVectorHalves / 2; ++i) largest.set_pair(i, larger_of(largest.pair(i), other.pair(i)));
+      }
+    }
+    largest.store_if(exists && pool >= params.first_stored,
+                     static_cast<__half*>(params.output.data) + (to + (pool - params.first_stored) * params.channels));
+  }
+}
+
 template <int kSize>
 ANYFER_INLINE void mean_pool_vector(const ChannelWindow& params) {
   const Place place(params, kVectorHalves);
@@ -243,6 +279,8 @@ ANYFER_KERNEL(kPoolChainThreads) max_pool_chain(ANYFER_PARAMS PoolChain params) 
     });
   }
 }
+
+ANYFER_KERNEL(kPoolChainThreads) max_pool_chain_small(ANYFER_PARAMS PoolChain params) { max_pool_small_image(params); }
 
 ANYFER_KERNEL(kWindowThreads) window_plain(ANYFER_PARAMS ChannelWindow params) {
   const Place place(params, 1);

@@ -44,14 +44,38 @@ int slot_bytes(const Program& program) {
   return (program.inputs + program.length) * kElementwiseThreads * kFloatRun * sizeof(float);
 }
 
-Offer floats_offer(const Step& step, const Views& views) {
+Elementwise float_params_of(const Step& step, const Views& views) {
   Shape loop = views[0].shape;
   loop.back() = ceil_div(loop.back(), kFloatRun);
   Elementwise params = params_of(step, views, loop);
   params.extents[0] = views[0].shape.back();
   for (size_t i = 0; i < views.size(); ++i) params.vector_mask |= has_runs(views[i], innermost(views), kFloatRun) << i;
+  return params;
+}
+
+Offer floats_offer(const Step& step, const Views& views) {
+  const Elementwise params = float_params_of(step, views);
   return program_offer(params, launch_of("pointwise_floats", params.loop.count, slot_bytes(params.program)),
                        streaming_us(step, 0.6));
+}
+
+/// For x * a + (y * b + c), as the passes write it.
+std::optional<Offer> two_products_offer(const Step& step, const Views& views) {
+  using enum ScalarOp;
+  constexpr std::tuple<ScalarOp, int, int> kProgram[] = {{mul, 0, 1}, {mul, 2, 3}, {add, 6, 4}, {add, 5, 7}};
+  const auto fields_of = [](const Instruction& each) {
+    return std::tuple<ScalarOp, int, int>(each.op, each.operands[0], each.operands[1]);
+  };
+  if (step.inputs.size() != 5 || !std::ranges::equal(step.as<Pointwise>()->program, kProgram, {}, fields_of)) return {};
+  const Elementwise params = float_params_of(step, views);
+  const auto is_wide = [&](int operand) {
+    return (operand == 0 ? step.output : step.inputs[operand - 1]).dtype == DType::f32 &&
+           (params.vector_mask >> operand & 1);
+  };
+  const DType dtype = step.inputs[0].dtype;
+  if (!std::ranges::all_of(std::array{0, 2, 4, 5}, is_wide) || !is_float(dtype) || step.inputs[2].dtype != dtype)
+    return {};
+  return program_offer(params, launch_of("pointwise_two_products", params.loop.count), streaming_us(step, 0.9));
 }
 
 std::optional<Offer> transposing_offer(const Step& step, Views views) {
@@ -224,6 +248,7 @@ Offers offer_pointwise(const Step& step, const Limits&) {
   if (computes_floats(step)) {
     offers.push_back(floats_offer(step, views));
     if (const auto params = vector_program_of(step, views)) add_vector_offers(offers, step, *params);
+    if (const auto offer = two_products_offer(step, views)) offers.push_back(*offer);
     if (const auto offer = transposing_offer(step, views)) offers.push_back(*offer);
   }
   if (const auto offer = copy_offer(step, views)) offers.push_back(*offer);

@@ -108,6 +108,15 @@ Offers offer_lanes(const Step& step, const Limits& limits) {
   if (input.dtype != DType::f16 || !has_runs(input.view, axis, kVectorHalves)) return offers;
   if (params.length > kLaneThreads * kMaxHeldVectors * kVectorHalves)
     offers.push_back(lanes_offer(*work, params, "lanes_vectors", kLaneThreads, true, streaming_us(step, 0.6)));
+  constexpr int kFewLanes = 16;  // For each multiprocessor.
+  if (work->kind == LaneKind::normalise && params.has_vector_output &&
+      params.length <= kWarpThreads * kMaxHeldVectors * kVectorHalves &&
+      params.lanes.count <= kFewLanes * limits.multiprocessors) {
+    Offer& few = offers.emplace_back(
+        lanes_offer(*work, params, "lanes_normalise_few", kWarpThreads, true, streaming_us(step, 1)));
+    few.launch = {"lanes", few.launch.function, ceil_div(params.lanes.count * kWarpThreads, kFewLanesThreads),
+                  kFewLanesThreads};
+  }
   for (const auto& [function, held] : {std::pair{"lanes_held_2", 2}, {"lanes_held_4", kMaxHeldVectors}}) {
     const int parts = power_of_two_from(ceil_div(params.length, held * kVectorHalves));
     const double efficiency = held == 2 && parts <= kWarpThreads ? 0.9 : 0.8 - 0.1 * (parts > kWarpThreads);

@@ -5,6 +5,13 @@
 #include "backends/operands.hpp"
 
 namespace anyfer::cuda {
+namespace {
+
+void add_crowding(Offers& offers, const Limits& limits) {
+  for (Offer& offer : offers) offer.estimated_us += crowding_us(offer.launch.blocks, limits);
+}
+
+}  // namespace
 
 Offers offers_for(const Step& step, const Limits& limits) {
   Offers all;
@@ -14,14 +21,33 @@ Offers offers_for(const Step& step, const Limits& limits) {
         offer_indexing, offer_detection, offer_lanes}) {
     std::ranges::move(family(step, limits), std::back_inserter(all));
   }
+  add_crowding(all, limits);
   return all;
 }
 
-RegionOffers offers_for_region(const Step& region, const Limits& limits) {
-  for (const auto family : {offer_quantising_stem, offer_conv_chain, offer_pool_chain}) {
-    if (RegionOffers found = family(region, limits); !found.offers.empty() || !found.refusal.empty()) return found;
+bool is_linear(const Step& region) {
+  for (int part = 1; part < std::ssize(region.parts); ++part) {
+    const Piece previous{false, part - 1, 0, region.parts[part - 1].output.shape()[1]};
+    if (region.parts[part].pieces[0] != std::vector{previous}) return false;
   }
-  return {};
+  return true;
+}
+
+RegionOffers offers_for_region(const Step& region, const Limits& limits) {
+  RegionOffers all;
+  for (const auto family : {offer_quantising_stem, offer_pool_chain, offer_conv_chain, offer_tile_chain}) {
+    RegionOffers found = family(region, limits);
+    std::ranges::move(found.offers, std::back_inserter(all.offers));
+    if (all.refusal.empty()) all.refusal = std::move(found.refusal);
+  }
+  add_crowding(all.offers, limits);
+  if (!all.offers.empty()) all.refusal.clear();
+  return all;
+}
+
+double crowding_us(int64_t blocks, const Limits& limits) {
+  constexpr double kCrowdingUs = 0.5;  // From whole runs of ResNet-50, ViT-B/16 and YOLOv8n at batch 1, on an H200.
+  return limits.has_programmatic_launch && 2 * blocks > limits.multiprocessors ? kCrowdingUs : 0;
 }
 
 double streaming_us(const Step& step, double efficiency) {

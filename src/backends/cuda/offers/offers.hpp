@@ -58,9 +58,15 @@ struct RegionOffers {
   std::string refusal;
 };
 
+constexpr int kLongestRegion = 6;
+
+/// Whether each part's first input is just the output of the part before.
+bool is_linear(const Step& region);
+
 RegionOffers offers_for_region(const Step& region, const Limits& limits);
 RegionOffers offer_conv_chain(const Step& region, const Limits& limits);
 RegionOffers offer_quantising_stem(const Step& region, const Limits& limits);
+RegionOffers offer_tile_chain(const Step& region, const Limits& limits);
 RegionOffers offer_pool_chain(const Step& region, const Limits& limits);
 
 // Each family gives no offer for a step that it does not suit.
@@ -79,6 +85,11 @@ Offers offer_quantise(const Step& step, const Limits& limits);
 Offers offer_indexing(const Step& step, const Limits& limits);
 Offers offer_detection(const Step& step, const Limits& limits);
 Offers offer_lanes(const Step& step, const Limits& limits);
+
+/// What a kernel costs the next, where that starts while it still runs: on more than half of the multiprocessors, it
+/// leaves too few free for the next to fetch its weights undisturbed. A kernel that is timed alone does not show it, so
+/// it is added to every estimate, and is no part of a fitted formula.
+double crowding_us(int64_t blocks, const Limits& limits);
 
 /// The time of a kernel that only moves the step's operands, at a fraction of the memory's speed.
 double streaming_us(const Step& step, double efficiency);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 
 #include "backends/cuda/offers/conv/integers.hpp"
 #include "backends/cuda/offers/offers.hpp"
@@ -13,15 +14,18 @@ namespace {
 ANYFER_COSTS(PoolChainCosts, launch, byte, pass, tap, lone_turn, access);
 
 constexpr PoolChainCosts kPoolChainCosts{
-    .launch = 0.737, .byte = 2.71e-07, .pass = 0.0349, .tap = 0.00137, .lone_turn = 0.113, .access = 0.000977};
+    .launch = 1.12, .byte = 3.66e-07, .pass = 0.0322, .tap = 0.00112, .lone_turn = 0.152, .access = 0.000539};
+constexpr PoolChainCosts kSmallPoolChainCosts{
+    .launch = 0.962, .byte = 6.57e-07, .pass = 0.0292, .tap = 0.00135, .lone_turn = 0.0196, .access = 0.000848};
 // clang-format on
 
 }  // namespace
 
 RegionOffers offer_pool_chain(const Step& region, const Limits& limits) {
   const auto* first = region.parts[0].as<Pool>();
-  if (!std::ranges::all_of(
-          region.parts, [](const Step& part) { return part.as<Pool>() && part.as<Pool>()->kind == Pool::Kind::max; }))
+  if (!is_linear(region) || !std::ranges::all_of(region.parts, [](const Step& part) {
+        return part.as<Pool>() && part.as<Pool>()->kind == Pool::Kind::max;
+      }))
     return {};
   const Window centred{first->y.size, 1, 1, first->y.size / 2, first->y.size / 2};
   const auto is_centred = [&](const Step& part) {
@@ -33,8 +37,9 @@ RegionOffers offer_pool_chain(const Step& region, const Limits& limits) {
     return {{}, "the channels are not f16 or bytes in whole vectors"};
 
   const Shape& shape = region.inputs[0].shape();
-  const int pools = static_cast<int>(region.parts.size()),
-            stored = static_cast<int>(region.output.shape()[1] / shape[1]);
+  const int pools = static_cast<int>(region.parts.size()), stored = static_cast<int>(region.output_parts.size());
+  if (!std::ranges::equal(region.output_parts, std::views::iota(pools - stored, pools)))
+    return {{}, "the results that others read are not the last ones, in their order"};
   RegionOffers found;
   for (const int vectors : {1, 2, 4}) {
     const int64_t items = shape[2] * shape[3] * vectors, shared_bytes = 2 * items * kVectorBytes;
@@ -64,11 +69,13 @@ RegionOffers offer_pool_chain(const Step& region, const Limits& limits) {
       bind_output(bound.output, bindings);
       return bytes_of(bound);
     };
+    const bool is_small = turns == 1 && params.reach <= 2 && region.output.dtype == DType::f16;
+    const CostFormula cost = is_small ? CostFormula::of("kSmallPoolChainCosts", kSmallPoolChainCosts, formula)
+                                      : CostFormula::of("kPoolChainCosts", kPoolChainCosts, formula);
     found.offers.push_back(
-        fitted_offer({"windows", "max_pool_chain", blocks,
+        fitted_offer({"windows", is_small ? "max_pool_chain_small" : "max_pool_chain", blocks,
                       static_cast<int>(round_up(ceil_div(items, turns), kWarpThreads)), static_cast<int>(shared_bytes)},
-                     text(" channels={}", vectors * kVectorHalves),
-                     CostFormula::of("kPoolChainCosts", kPoolChainCosts, formula), without_weights(bind)));
+                     text(" channels={}", vectors * kVectorHalves), cost, without_weights(bind)));
   }
   if (found.offers.empty()) found.refusal = "an image does not fit in shared memory";
   return found;

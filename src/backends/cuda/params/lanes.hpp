@@ -4,7 +4,7 @@
 
 namespace anyfer::cuda {
 
-constexpr int kLaneThreads = 256;
+constexpr int kLaneThreads = 256, kFewLanesThreads = 64;
 constexpr int kMaxHeldVectors = 4;  ///< The most of a lane that one thread keeps in registers.
 
 /// Each lane is shared among parts() threads of a block, which are part_distance() apart.

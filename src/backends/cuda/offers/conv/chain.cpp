@@ -8,16 +8,21 @@
 namespace anyfer::cuda {
 namespace {
 
-Binder chain_binder(const Conv& first, const Conv& second, const ConvChoice& choice, WeightStore& store) {
+Binder chain_binder(const Conv& first, const Conv& second, std::optional<Piece> residual, const ConvChoice& choice,
+                    WeightStore& store) {
   const int columns = choice.warp_columns;
+  const size_t element_bytes = size_of(choice.conv.epilogue.residual.dtype);
   const ConvWeights weights(store, first, packing_of(choice.conv.tiling, columns, columns), choice.conv.borders);
   const bool is_paired = choice.packing().is_paired;
   const auto tail = store.packed(second.weights, text("tail {} {} {}", columns, is_paired, second.integer.has_value()),
                                  [&] { return pack_tail_weights(second, columns, is_paired); });
   const auto bias = store.plain(pack_table(second, choice.packing()));
   const auto lookup = stored_lookup(store, second);
-  return [=, activation = first.activation,
-          form = quick_form_of(first, {.is_vectorised = true})](const Bindings& bindings) {
+  return [=, activation = first.activation, form = quick_form_of(first, {.is_vectorised = true})](Bindings bindings) {
+    if (residual) {
+      const Address whole = bindings.inputs[residual->index];
+      bindings.inputs = {bindings.inputs[0], {whole.buffer, whole.offset + residual->first_channel * element_bytes}};
+    }
     WgmmaConv bound = wgmma_params(choice);
     weights.bind(bound.conv, bindings);
     bound.tail.first_bias = std::exchange(bound.conv.epilogue.bias, weights_in<float>(bias));
@@ -35,18 +40,26 @@ Binder chain_binder(const Conv& first, const Conv& second, const ConvChoice& cho
 RegionOffers offer_conv_chain(const Step& region, const Limits& limits) {
   const auto *first = region.parts[0].as<Conv>(), *second = region.parts[1].as<Conv>();
   if (region.parts.size() != 2 || !first || !second || first->groups != 1 || second->groups != 1 ||
-      !second->is_pixelwise() || (region.precision != Precision::f16 && !first->integer)) {
+      !second->is_pixelwise() || !is_linear(region) || (region.precision != Precision::f16 && !first->integer)) {
     return {};
   }
-  if (!limits.has_wgmma()) return {{}, "only Hopper has a kernel for a chain of convolutions"};
+  if (!limits.has_wgmma()) return {};
   if (first->residual != Residual::none) return {{}, "it adds a residual"};
-  if (region.output.shape() != region.parts[1].output.shape()) return {{}, "other steps read its result"};
+  if (region.output_parts.size() > 1) return {{}, "other steps read its result"};
   if (first->integer.has_value() != second->integer.has_value()) return {{}, "only one of the two sums integers"};
   if (second->integer && (second->integer->input.dtype != DType::u8 || has_two_parts(*second)))
     return {{}, "the second has signed bytes, or weights beyond one"};
   const QuickForm::Kind kind = quick_form_of(*first, {.is_vectorised = true}).kind;
   if (first->integer && kind != QuickForm::Kind::linear && kind != QuickForm::Kind::silu)
     return {{}, "the first rounds more than once, or has an activation other than ReLU and SiLU"};
+  std::optional<Piece> residual;
+  if (second->residual != Residual::none) {
+    residual = region.parts[1].pieces[1][0];
+    if (region.parts[1].pieces[1].size() != 1 || !residual->is_input)
+      return {{}, "the second adds its own input, or joined pieces"};
+  }
+  std::vector<Operand> inputs = region.parts[1].inputs;
+  inputs[0] = region.inputs[0];
 
   Conv outer = *first;
   outer.activation = second->activation;
@@ -57,16 +70,15 @@ RegionOffers offer_conv_chain(const Step& region, const Limits& limits) {
     outer.integer->weight_scales = first->integer->weight_scales;
   }
   ConvChoices choices;
-  add_chain_choices(choices, {outer, region.inputs, region.output, region.precision}, limits);
+  add_chain_choices(choices, {outer, inputs, region.output, region.precision}, limits);
   if (choices.empty())
     return {{},
             "that needs f16 or bytes in whole vectors, at most 128 channels between the two, and room for the second's "
-            "weights "
-            "in shared memory"};
+            "weights in shared memory"};
   RegionOffers found;
   for (const ConvChoice& choice : shortlist_of(choices))
-    found.offers.push_back(
-        offer_of(choice, limits, [=](WeightStore& store) { return chain_binder(*first, *second, choice, store); }));
+    found.offers.push_back(offer_of(
+        choice, limits, [=](WeightStore& store) { return chain_binder(*first, *second, residual, choice, store); }));
   return found;
 }
 

@@ -80,6 +80,8 @@ void add_with_rings(ConvChoices& choices, ConvChoice base, const RingNeeds& need
       const int stages = std::min({room / stage_bytes, iterations, int64_t{needs.max_stages}});
       // Streaming weights gains nothing where a ring of them would hold them all.
       if (stages < std::min<int64_t>(iterations, 2) || (!is_resident && stages >= tiling.iterations)) continue;
+      // wgmma frees a stage only once it has begun the next, so with two, streamed weights would never load ahead.
+      if (base.is_wgmma && !is_resident && stages < 3 && tiling.taps > 1 && tiling.chunk_slices > 1) continue;
       if (stride == previous_stride && stages == previous_stages) continue;
       previous_stride = stride, previous_stages = stages;
 
@@ -89,7 +91,7 @@ void add_with_rings(ConvChoices& choices, ConvChoice base, const RingNeeds& need
                    .patch_bytes = static_cast<int>(needs.patch_bytes),
                    .weight_bytes = is_resident ? 0 : static_cast<int>(stage_weights)};
       base.shared_bytes = fixed_bytes + stages * stage_bytes;
-      base.estimated_us = estimate_us(base, limits);
+      base.estimated_us = estimate_us(base, limits) + crowding_us(base.blocks(), limits);
       if (!limits.lists_only_cheapest || choices.empty()) {
         choices.push_back(base);
       } else if (base.estimated_us < choices[0].estimated_us) {

@@ -88,9 +88,13 @@ DirectConv direct_params(const Step& step, int columns) {
 Offers offer_direct_convs(const Step& step, const Limits& limits) {
   const auto* conv = step.as<Conv>();
   if (!conv || conv->groups != 1 || step.precision != Precision::f16 || !limits.has_tensor_cores() ||
-      !has_channel_vectors(step.inputs[0]) || !epilogue_of(step).is_vectorised) {
+      !has_channel_vectors(step.inputs[0])) {
     return {};
   }
+  const bool is_vectorised = epilogue_of(step).is_vectorised;
+  const bool stores_sums = step.output.dtype == DType::f32 && conv->activation.kind == Activation::Kind::none &&
+                           conv->residual == Residual::none;
+  if (!is_vectorised && !stores_sums) return {};
   const DirectConv params = direct_params(step, kDirectChannels);
   const int steps = params.steps;
   const auto suits = [&](const WarpShape& shape) {
@@ -98,7 +102,7 @@ Offers offer_direct_convs(const Step& step, const Limits& limits) {
   };
   Offers offers;
   for (const WarpShape& shape : kDirectShapes) {
-    if (suits(shape)) offers.push_back(offer_of(step, shape, 1, limits));
+    if (suits(shape) && is_vectorised) offers.push_back(offer_of(step, shape, 1, limits));
   }
   for (const WarpShape& shape : kSplitShapes) {
     const int64_t tiles = ceil_div(params.pixels.count(), shape.rows) * params.column_tiles.value;

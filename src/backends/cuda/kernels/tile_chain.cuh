@@ -1,0 +1,286 @@
+#pragma once
+
+// The chain of params/tile_chain.hpp, apart from its inner product. A `Unit` is the warps that take an item together:
+//   kWarps, kFragments    how many they are, and how many times 16 rows each has
+//   multiply<steps>(sums, the address of the steps' weights, fetch(step, fragment, its four registers))
+//   publish_weights()     after each thread has started its copies, and before a barrier
+//
+// Nothing here may let a warp's lanes part for good, not even a trap: the compiler would then keep no parameter in a
+// uniform register.
+
+#include "backends/cuda/kernels/epilogue.cuh"
+#include "backends/cuda/kernels/sums.cuh"
+#include "backends/cuda/kernels/tile_chain_loads.cuh"
+
+namespace anyfer::cuda {
+
+template <class T>
+ANYFER_INLINE T& at_address(uint32_t address) {
+  return *static_cast<T*>(__cvta_shared_to_generic(address));
+}
+
+/// Under SiLU the sum is halved, and x * sigmoid(x) = h + h * tanh(h).
+template <Activation::Kind kKind>
+ANYFER_INLINE float activate_in_chain(float sum, const Activation& activation) {
+  using enum Activation::Kind;
+  static_assert(kKind == none || kKind == silu || kKind == clamp || kKind == hard_swish);
+  if (kKind == silu) return fmaf(sum, quick_tanh(sum), sum);
+  if (kKind == clamp) return fminf(fmaxf(sum, activation.alpha), activation.beta);
+  return kKind == hard_swish ? sum * __saturatef(fmaf(sum, 1.0F / 6, 0.5F)) : sum;
+}
+
+/// One thread's work on its team's tiles.
+template <class Unit, ChainPattern kPattern>
+class TileChainThread {
+ public:
+  ANYFER_INLINE TileChainThread(const TileChain& chain, const Team& team) : chain_(chain), team_(team) {
+    // The shuffles keep the compiler from working it all out anew for each item.
+    const int lane = threadIdx.x % kWarpThreads, first_row = team.warp % Unit::kWarps * 16;
+    const auto own = [&](auto value) { return __shfl_sync(kWholeWarp, value, lane); };
+    loaded_word_ = own(team.address + 4 * (first_row + chain_slot(lane % 16)));
+    finished_words_ = own(team.address + 4 * (first_row + chain_slot(lane / 4)));
+    loaded_vector_ = own(team.address + team.memory + lane / 16 * kVectorBytes);
+    in_quad_ = own(lane % 4);
+  }
+
+  ANYFER_INLINE void run() {
+    int number = blockIdx.x + team_.number * gridDim.x;
+#pragma unroll 1
+    for (bool is_first = true;; is_first = false) {
+      tile_ = chain_.tile(min(number, chain_.tile_count - 1));
+      output_ = static_cast<__half*>(chain_.output.data) + chain_.output_offset(tile_);
+      load_tile<kPattern.inputs, kPattern.shapes[0].kind == Kind::first>(chain_, team_, tile_, is_first, watch_);
+      if (is_first) {
+        __syncthreads();
+        if (number >= chain_.tile_count) break;
+      } else {
+        team_.synchronise();
+      }
+      run_from<0>();
+      number += chain_.teams * gridDim.x;
+      if (number >= chain_.tile_count) break;
+      team_.synchronise();
+    }
+    watch_.report(chain_.output.overflow);
+  }
+
+ private:
+  using Kind = ChainShape::Kind;
+  static constexpr int kFragments = Unit::kFragments, kHalves = 2 * kFragments;  // Of eight rows.
+  static constexpr int kItemBytes = 4 * 16 * kFragments * Unit::kWarps;          // In a table.
+
+  /// A layer's results as left factors of the next product, whose depth is their columns.
+  template <int kChannels>
+  struct Factors {
+    uint32_t registers[kChannels / kStepChannels][kFragments][4];
+  };
+
+  template <int kStage>
+  ANYFER_INLINE void run_from() {
+    constexpr ChainShape kShape = kPattern.shapes[kStage];
+    if constexpr (kPattern.has(kStage)) {
+      if constexpr (kShape.kind != Kind::handed) {
+        if (kStage > 0) team_.synchronise();
+        // Or every stage's addresses are hoisted out of the loop over tiles, and registers run short.
+        asm volatile("" : "+r"(loaded_word_), "+r"(finished_words_), "+r"(loaded_vector_), "+r"(in_quad_));
+        if constexpr (kShape.kind == Kind::max_pool) {
+          pool<kStage>();
+        } else {
+          constexpr unsigned kWarps = Unit::kWarps;
+#pragma unroll 1
+          for (int item = team_.warp / kWarps; item < chain_.stages[kStage].items; item += team_.warps / kWarps)
+            convolve<kStage, kStepChannels>(item * kItemBytes, {});
+        }
+      }
+      run_from<kStage + 1>();
+    }
+  }
+
+  /// Where a row's results go.
+  struct Target {
+    int place;
+    bool is_in_image;
+  };
+
+  template <int kStage>
+  ANYFER_INLINE Target target_of(int place, uint32_t position) const {
+    const ChainBounds& bounds = chain_.stages[kStage].bounds;
+    return {place, bounds.has(position + bounds.shift(tile_))};
+  }
+
+  /// Outside the image, a patch holds the padding of the layers that read it.
+  template <int kStage, int kRun>
+  ANYFER_INLINE void store(Halves<kRun> run, Target target, int channel) const {
+    if constexpr (kPattern.has(kStage + 1)) {
+      constexpr uint32_t kPadding = kPattern.shapes[kStage + 1].kind == Kind::max_pool ? 0xFC00FC00 : 0;
+      for (uint32_t& pair : run.pairs) pair = target.is_in_image ? pair : kPadding;
+      if (target.place >= 0) at_address<Halves<kRun>>(team_.address + team_.memory + target.place + 2 * channel) = run;
+    } else {
+      run.store_if(target.is_in_image && target.place >= 0 && channel < chain_.output_channels,
+                   output_ + (target.place + channel));
+    }
+  }
+
+  template <int kStage>
+  ANYFER_INLINE void pool() {
+    constexpr ChainShape kShape = kPattern.shapes[kStage];
+    constexpr unsigned kVectors = kShape.channels / kVectorHalves;
+    const ChainStage& stage = chain_.stages[kStage];
+#pragma unroll 1
+    for (int first = team_.warp * kWarpThreads; first < stage.items; first += team_.warps * kWarpThreads) {
+      const unsigned item = first + threadIdx.x % kWarpThreads, channel = item % kVectors * kVectorHalves;
+      const auto word = [&](int table_at) { return shared<int>(table_at)[item / kVectors]; };
+      const uint32_t from = team_.address + team_.memory + word(stage.sources_at[0]) + 2 * channel;
+      const Target target = target_of<kStage>(word(stage.results_at), word(stage.positions_at));
+      Vector largest = at_address<Vector>(from);
+#pragma unroll
+      for (int tap = 1; tap < kShape.taps; ++tap) {
+        const Vector other = at_address<Vector>(from + stage.offsets[tap]);
+        for (int i = 0; i < kVectorHalves / 2; ++i) largest.set_pair(i, __hmax2(largest.pair(i), other.pair(i)));
+      }
+      store<kStage>(largest, target, channel);
+    }
+  }
+
+  /// The words of the rows that the thread finishes. `item_at` is the item's start in any table.
+  ANYFER_INLINE void read_table(int (&words)[kHalves], int table_at, int item_at) const {
+    for (int i = 0; i < kFragments; ++i) {
+      const int2 both = at_address<int2>(finished_words_ + item_at + table_at + 4 * 16 * i);
+      words[2 * i] = both.x, words[2 * i + 1] = both.y;
+    }
+  }
+
+  /// Calls visit<piece, length of the run>(half, the run's first channel in the part).
+  template <int kColumns, class Visit>
+  ANYFER_INLINE void for_each_run(const Visit& visit) const {
+    Sums<kColumns>::for_each_piece([&]<int kPiece, int kRun>(int) {
+#pragma unroll
+      for (int half = 0; half < kHalves; ++half)
+        visit.template operator()<kPiece, kRun>(half, 32 * kPiece + in_quad_ * kRun);
+    });
+  }
+
+  template <int kColumns>
+  ANYFER_INLINE void start_at(Sums<kColumns> (&fragments)[kFragments], int bias_at) const {
+    for_each_run<kColumns>([&]<int kPiece, int kRun>(int half, int channel) {
+      const auto* bias = &at_address<const float4>(team_.address + bias_at + 4 * channel);
+#pragma unroll
+      for (int i = 0; i < kRun; i += 4) {
+        const float4 loaded = bias[i / 4];
+        const float four[] = {loaded.x, loaded.y, loaded.z, loaded.w};
+        for (int k = 0; k < 4; ++k) fragments[half / 2].sum(kPiece, half % 2, i + k) = four[k];
+      }
+    });
+  }
+
+  /// Adds the products of one part. `rows` are the lane's addresses in each source.
+  template <int kStage, int kColumns, int kSources, int kHanded>
+  ANYFER_INLINE void multiply(Sums<kColumns> (&fragments)[kFragments], int part,
+                              const uint32_t (&rows)[kSources][kFragments], const Factors<kHanded>& handed) const {
+    constexpr ChainShape kShape = kPattern.shapes[kStage];
+    constexpr int kStepBytes = kColumns * kColumnStepBytes;
+    const ChainStage& stage = chain_.stages[kStage];
+    const uint32_t weights = team_.address + stage.weights_at;
+    const auto window_from = [&](int first_slice) {
+      return [&, first_slice](int step, int i, uint32_t (&to)[4]) {
+        const int tap = step % kShape.taps, slice = first_slice + step / kShape.taps;
+        load_matrices(to, rows[0][i] + (tap == 0 ? 0 : stage.offsets[tap]) + slice * kColumnStepBytes);
+      };
+    };
+    if constexpr (kShape.kind == Kind::pixelwise || kShape.kind == Kind::handed) {
+      constexpr int kSteps = kShape.slices + (kShape.kind == Kind::handed ? kHanded / kStepChannels : 0);
+      const auto fetch = [&](int step, int i, uint32_t (&to)[4]) {
+        if (step < kShape.slices) return load_matrices(to, rows[step][i] + stage.offsets[step]);
+        for (int k = 0; k < 4; ++k) to[k] = handed.registers[step - kShape.slices][i][k];
+      };
+      Unit::template multiply<kSteps>(fragments, weights + part * kSteps * kStepBytes, fetch);
+    } else if constexpr (kShape.slices == kChainAnySlices) {
+#pragma unroll 1
+      for (int slice = 0; slice < stage.slices; ++slice) {
+        Unit::template multiply<kShape.taps>(
+            fragments, weights + (part * stage.slices + slice) * kShape.taps * kStepBytes, window_from(slice));
+      }
+    } else {
+      constexpr int kSteps = kShape.slices * kShape.taps;
+      Unit::template multiply<kSteps>(fragments, weights + part * kSteps * kStepBytes,
+                                      window_from(kShape.kind == Kind::grouped ? part : 0));
+    }
+  }
+
+  /// Takes an item through a layer, and through those that it hands its results to. The watch also sees pixels just
+  /// outside the image, which at worst widens a layer early.
+  template <int kStage, int kHanded>
+  ANYFER_INLINE void convolve(int item_at, const Factors<kHanded>& handed) {
+    constexpr ChainShape kShape = kPattern.shapes[kStage];
+    constexpr bool kHandsOn = kPattern.hands_on(kStage);
+    constexpr int kColumns = kShape.columns(), kSources = kShape.taps > 1 ? 1 : kShape.slices;
+    const ChainStage& stage = chain_.stages[kStage];
+    asm volatile("" : "+r"(in_quad_));
+
+    uint32_t rows[kSources > 0 ? kSources : 1][kFragments];
+#pragma unroll
+    for (int i = 0; i < kSources * kFragments; ++i) {
+      const uint32_t word = loaded_word_ + item_at + stage.sources_at[i / kFragments] + 4 * 16 * (i % kFragments);
+      rows[i / kFragments][i % kFragments] = loaded_vector_ + at_address<int>(word);
+    }
+    int places[kHalves], positions[kHalves], residuals[kHalves];
+    const bool adds = kShape.may_add && stage.residuals_at != kChainNowhere;
+    if (kShape.may_add) read_table(residuals, adds ? stage.residuals_at : 0, item_at);
+    if (!kHandsOn) read_table(places, stage.results_at, item_at), read_table(positions, stage.positions_at, item_at);
+
+    Factors<kShape.channels> factors;
+#pragma unroll
+    for (int part = 0; part < kShape.channels / kColumns; ++part) {
+      Sums<kColumns> fragments[kFragments];
+      start_at(fragments, stage.bias_at + 4 * part * kColumns);
+      Vector extras[kHalves][Sums<kColumns>::kPieces] = {};
+      for_each_run<kColumns>([&]<int kPiece, int kRun>(int half, int channel) {
+        const uint32_t from = team_.address + team_.memory + 2 * (part * kColumns + channel);
+        if (adds) extras[half][kPiece].set_front(at_address<Halves<kRun>>(from + residuals[half]));
+      });
+      multiply<kStage>(fragments, part, rows, handed);
+      for_each_run<kColumns>([&]<int kPiece, int kRun>(int half, [[maybe_unused]] int channel) {
+        Halves<kRun> run = fragments[half / 2].template activated<kPiece, kRun>(
+            half % 2, [&](float sum) { return activate_in_chain<kShape.activation>(sum, stage.activation); });
+        if (kShape.may_add) run = run + extras[half][kPiece].template front<kRun>();
+        watch_.see(run);
+        if constexpr (kHandsOn) {
+          for (int j = 0; j < kRun / 2; ++j)
+            factors.registers[part * kColumns / 16 + 2 * kPiece + j / 2][half / 2][j % 2 * 2 + half % 2] = run.pairs[j];
+        } else {
+          store<kStage>(run, target_of<kStage>(places[half], positions[half]), part * kColumns + channel);
+        }
+      });
+    }
+    if constexpr (kHandsOn) convolve<kStage + 1>(item_at, factors);
+  }
+
+  const TileChain& chain_;
+  const Team& team_;
+  uint32_t loaded_word_, finished_words_;  ///< The thread's, in a table at the start of shared memory.
+  uint32_t loaded_vector_;                 ///< The thread's, of a pixel at the start of the team's memory.
+  int in_quad_;
+  Pixel tile_;
+  __half* output_ = nullptr;  ///< The tile's corner.
+  InfinityWatch watch_;
+};
+
+ANYFER_INLINE void copy_constants(int to, int end, const void* from) {
+#pragma unroll 2
+  for (int at = threadIdx.x * kVectorBytes; at < end - to; at += blockDim.x * kVectorBytes)
+    copy_vector(to + at, static_cast<const char*>(from) + at);
+}
+
+template <class Unit, ChainPattern kPattern>
+ANYFER_INLINE void run_tile_chain(const TileChain& chain) {
+  int number = warp_number();
+  copy_constants(0, chain.tables_at, chain.weights);
+  copy_constants(chain.tables_at, chain.teams_at, chain.tables);
+  Unit::publish_weights();
+  const int warp = chain.team_warps.take(number);
+  const Team team{number, warp, chain.team_warps.value, chain.teams_at + number * chain.team_bytes,
+                  __shfl_sync(kWholeWarp, shared_address(), 0)};
+  TileChainThread<Unit, kPattern>(chain, team).run();
+}
+
+}  // namespace anyfer::cuda

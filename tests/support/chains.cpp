@@ -1,0 +1,139 @@
+#include "support/chains.hpp"
+
+#include <cmath>
+
+#include "graph/builder.hpp"
+#include "support/tensors.hpp"
+
+namespace anyfer::testing {
+namespace {
+
+constexpr Activation kSilu{Activation::Kind::silu}, kRelu{Activation::Kind::clamp, 0, INFINITY};
+
+Window centred(int64_t size, int64_t stride = 1) { return {size, stride, 1, size / 2, size / 2}; }
+
+class Blocks {
+ public:
+  explicit Blocks(const MakeInput& input) : input_(input) {}
+
+  Value planes(const Shape& shape) const { return input_(shape); }
+
+  /// Channels-last, as inner layers meet it.
+  Value image(const Shape& shape) const {
+    return transpose(pointwise(ScalarOp::neg, {input_({shape[0], shape[2], shape[3], shape[1]})}), {0, 3, 1, 2});
+  }
+
+  /// The weights do not magnify the rounding of the layers before, as the tolerance is for one layer's.
+  Conv conv(const Value& x, int64_t outputs, Window window, Activation activation, int64_t groups = 1) {
+    const int64_t inputs = x.shape()[1] / groups;
+    const float scale = 1.5F / std::sqrt(static_cast<float>(inputs * window.size * window.size));
+    return {random_tensor({DType::f32, {outputs, inputs, window.size, window.size}}, ++seed_, scale),
+            random_tensor({DType::f32, {outputs}}, ++seed_),
+            window,
+            window,
+            groups,
+            activation};
+  }
+
+  Value layer(const Value& x, int64_t outputs, Window window = {}, Activation activation = kSilu, int64_t groups = 1) {
+    return make_node(conv(x, outputs, window, activation, groups), {x});
+  }
+
+  Value adding(const Value& x, const Value& residual, Window window, Activation activation) {
+    Conv last = conv(x, residual.shape()[1], window, activation);
+    last.residual = Residual::after_activation;
+    return make_node(last, {x, residual});
+  }
+
+  Value bottleneck(const Value& x, int64_t between) {
+    return adding(layer(x, between, centred(3)), x, centred(3), kSilu);
+  }
+
+  /// The last `width` channels go through a bottleneck, and a 1x1 layer mixes its result with all the channels.
+  Value mixed_bottleneck(const Shape& shape, int64_t width, int64_t between, int64_t outputs) {
+    const Value x = image(shape);
+    return layer(concat({x, bottleneck(slice(x, 1, shape[1] - width, width), between)}, 1), outputs);
+  }
+
+  Value nested_bottlenecks(const Shape& shape) {
+    const int64_t width = shape[1];
+    const Value x = image(shape), beside = image(shape), outer = image({shape[0], 4 * width, shape[2], shape[3]});
+    const Value inner = layer(concat({bottleneck(bottleneck(x, width), width), beside}, 1), 2 * width);
+    return layer(concat({outer, inner}, 1), 4 * width);
+  }
+
+  Value stem(const Shape& shape, int64_t width, int64_t outputs) {
+    return layer(layer(layer(planes(shape), width, centred(3, 2)), 2 * width, centred(3, 2)), outputs);
+  }
+
+  /// It adds `shortcut` where that has the result's shape.
+  Value separable(const Value& x, Window window, int64_t outputs, const Value& shortcut, int64_t group_width = 1) {
+    const Value filtered = layer(x, x.shape()[1], window, kRelu, x.shape()[1] / group_width);
+    const bool adds = shortcut.shape() == Shape{x.shape()[0], outputs, filtered.shape()[2], filtered.shape()[3]};
+    return adds ? adding(filtered, shortcut, {}, {}) : layer(filtered, outputs, {}, {});
+  }
+
+  Value separable_stem(const Shape& shape, int64_t width, Activation activation) {
+    const Value first = layer(planes(shape), width, centred(3, 2), activation);
+    return separable(first, centred(3), 16, first);
+  }
+
+  Value inverted_residual(const Shape& shape, int64_t width, Window window, int64_t group_width = 1) {
+    const Value x = image(shape);
+    return separable(layer(x, width, {}, kRelu), window, 24, x, group_width);
+  }
+
+ private:
+  const MakeInput& input_;
+  unsigned seed_ = 100;
+};
+
+ChainCase chain(std::string name, size_t layers, Value (*build)(Blocks&)) {
+  return {std::move(name), layers, [build](const MakeInput& input) {
+            Blocks blocks(input);
+            return pointwise(ScalarOp::neg, {build(blocks)});
+          }};
+}
+
+}  // namespace
+
+std::vector<ChainCase> chain_cases() {
+  return {
+      chain("stem", 3, [](Blocks& b) { return b.stem({2, 3, 19, 36}, 16, 24); }),
+      chain("wide stem", 3, [](Blocks& b) { return b.stem({1, 3, 18, 20}, 32, 64); }),
+      chain("stem and pool", 2,
+            [](Blocks& b) {
+              const Value first =
+                  b.layer(b.planes({1, 3, 21, 28}), 56, centred(7, 2), {Activation::Kind::clamp, -1, 0});
+              const Value pooled = make_node(Pool{Pool::Kind::max, centred(3, 2), centred(3, 2)}, {first});
+              return b.layer(transpose(pooled, {0, 1, 3, 2}), 8);  // It makes the pool's result f16, and stays outside.
+            }),
+      chain("separable stem", 3,
+            [](Blocks& b) { return b.separable_stem({2, 3, 13, 20}, 16, {Activation::Kind::hard_swish}); }),
+      chain("wide separable stem", 3, [](Blocks& b) { return b.separable_stem({1, 3, 16, 28}, 32, kRelu); }),
+      chain("bottleneck", 2, [](Blocks& b) { return b.bottleneck(b.image({2, 24, 5, 9}), 32); }),
+      chain("unpadded and dilated", 2,
+            [](Blocks& b) { return b.layer(b.layer(b.image({1, 32, 11, 12}), 32, {3}), 32, {3, 1, 2, 0, 3}); }),
+      chain("mixed 16", 3, [](Blocks& b) { return b.mixed_bottleneck({2, 32, 7, 11}, 16, 16, 32); }),
+      chain("mixed 16 to 64", 3, [](Blocks& b) { return b.mixed_bottleneck({1, 32, 9, 10}, 16, 8, 56); }),
+      chain("mixed 32", 3, [](Blocks& b) { return b.mixed_bottleneck({1, 64, 6, 9}, 32, 32, 64); }),
+      chain("mixed 32 of 96", 3, [](Blocks& b) { return b.mixed_bottleneck({1, 96, 7, 7}, 32, 24, 64); }),
+      chain("mixed 32 to 128", 3, [](Blocks& b) { return b.mixed_bottleneck({1, 64, 5, 11}, 32, 16, 128); }),
+      chain("nested 16", 6, [](Blocks& b) { return b.nested_bottlenecks({1, 16, 7, 9}); }),
+      chain("nested 32", 6, [](Blocks& b) { return b.nested_bottlenecks({1, 32, 3, 7}); }),
+      chain("inverted 64", 3, [](Blocks& b) { return b.inverted_residual({2, 16, 9, 14}, 64, centred(3, 2)); }),
+      chain("inverted 72", 3, [](Blocks& b) { return b.inverted_residual({1, 24, 8, 11}, 72, centred(3)); }),
+      chain("inverted 96", 3, [](Blocks& b) { return b.inverted_residual({1, 8, 10, 9}, 96, centred(3, 2), 4); }),
+      chain("inverted 144", 3, [](Blocks& b) { return b.inverted_residual({1, 24, 5, 7}, 144, centred(3)); }),
+      chain("narrow head", 3,
+            [](Blocks& b) {
+              return b.layer(b.layer(b.layer(b.image({1, 72, 6, 9}), 16, centred(3)), 16, centred(3)), 8, {}, {});
+            }),
+      chain("strided and mixed", 2,
+            [](Blocks& b) { return b.layer(b.layer(b.image({1, 32, 11, 14}), 64, centred(3, 2)), 64); }),
+      chain("mixed linearly", 2,
+            [](Blocks& b) { return b.layer(b.layer(b.image({1, 48, 5, 9}), 64, centred(3)), 56, {}, {}); }),
+  };
+}
+
+}  // namespace anyfer::testing

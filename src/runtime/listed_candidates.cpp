@@ -8,23 +8,28 @@
 
 namespace anyfer {
 
-std::vector<std::vector<Candidate>> list_candidates(Device& device, std::span<const Step> steps, bool only_cheapest) {
+void for_each_step(const Device& device, std::span<const Step> steps, const std::function<void(size_t)>& work) {
   constexpr int64_t kMostThreads = 6, kConvsForAThread = 10;
-  std::vector<std::vector<Candidate>> found(steps.size());
   std::atomic<size_t> next = 0;
-  const auto work = [&] {
-    for (size_t i = next++; i < steps.size(); i = next++)
-      found[i] = in_context(text("layer \"{}\"", steps[i].layer), [&] {
-        return only_cheapest ? device.cheapest_candidates(steps[i]) : device.candidates(steps[i]);
-      });
+  const auto take_turns = [&] {
+    for (size_t i = next++; i < steps.size(); i = next++) work(i);
   };
   const int64_t convs = std::ranges::count_if(steps, [](const Step& step) { return step.as<Conv>() != nullptr; });
-  const int64_t threads = device.info().id == "cpu" ? 1 : std::min(convs / kConvsForAThread, kMostThreads);
+  int64_t threads = device.info().id == "cpu" ? 1 : std::min(convs / kConvsForAThread, kMostThreads);
+  if (threads > 1) threads = std::min<int64_t>(threads, std::thread::hardware_concurrency());
   std::vector<std::future<void>> helpers;
-  while (std::ssize(helpers) + 1 < threads && helpers.size() + 1 < std::thread::hardware_concurrency())
-    helpers.push_back(std::async(work));
-  work();
+  while (std::ssize(helpers) + 1 < threads) helpers.push_back(std::async(take_turns));
+  take_turns();
   for (std::future<void>& helper : helpers) helper.get();
+}
+
+std::vector<std::vector<Candidate>> list_candidates(Device& device, std::span<const Step> steps, bool only_cheapest) {
+  std::vector<std::vector<Candidate>> found(steps.size());
+  for_each_step(device, steps, [&](size_t i) {
+    found[i] = in_context(text("layer \"{}\"", steps[i].layer), [&] {
+      return only_cheapest ? device.cheapest_candidates(steps[i]) : device.candidates(steps[i]);
+    });
+  });
   return found;
 }
 

@@ -4,8 +4,11 @@
 
 namespace anyfer {
 
-/// The device's candidates for each step, or only the cheapest. A GPU weighs thousands of tilings for a convolution,
-/// which is most of what a new shape costs there, so several threads share the steps.
+/// Calls `work` with the index of each step. A GPU weighs thousands of tilings for a convolution, which is most of what
+/// a new shape costs there, so several threads share the steps.
+void for_each_step(const Device& device, std::span<const Step> steps, const std::function<void(size_t)>& work);
+
+/// The device's candidates for each step, or only the cheapest.
 std::vector<std::vector<Candidate>> list_candidates(Device& device, std::span<const Step> steps, bool only_cheapest);
 
 }  // namespace anyfer

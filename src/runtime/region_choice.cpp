@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "core/error.hpp"
+#include "runtime/listed_candidates.hpp"
 
 namespace anyfer {
 
@@ -36,13 +37,14 @@ RegionChoice::RegionChoice(const Schedule& schedule, Device& device, std::span<c
 
 void RegionChoice::collect(const Schedule& schedule, Device& device, std::span<const Candidate> alone) {
   const std::vector<std::vector<int>> readers = find_readers(schedule);
-  for (int first = 0; first < std::ssize(alone); ++first) {
-    for (Region& region : regions_from(schedule, readers, first, device.longest_region())) {
-      Offered& offered = offered_.emplace_back(Offered{std::move(region)});
+  std::vector<std::list<Offered>> by_first(alone.size());
+  for_each_step(device, schedule.steps, [&](size_t first) {
+    for (Region& region : regions_from(schedule, readers, static_cast<int>(first), device.longest_region())) {
+      Offered& offered = by_first[first].emplace_back(Offered{std::move(region)});
       auto [candidates, refusal] = device.fuse(offered.region.step);
       if (candidates.empty()) {
         if (!refusal.empty()) reasons_[first] = refusal;
-        offered_.pop_back();
+        by_first[first].pop_back();
         continue;
       }
       reasons_[first] = "the next is fused with other steps";
@@ -52,7 +54,8 @@ void RegionChoice::collect(const Schedule& schedule, Device& device, std::span<c
       candidates.insert(candidates.begin(), separate);
       offered.candidates = std::move(candidates);
     }
-  }
+  });
+  for (std::list<Offered>& some : by_first) offered_.splice(offered_.end(), some);
 }
 
 // Weighted interval scheduling, where a region takes all steps from its first to its last.

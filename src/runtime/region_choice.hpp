@@ -1,6 +1,6 @@
 #pragma once
 
-#include <deque>
+#include <list>
 #include <map>
 
 #include "passes/regions.hpp"
@@ -40,7 +40,7 @@ class RegionChoice {
   void collect(const Schedule& schedule, Device& device, std::span<const Candidate> alone);
   void prefer_the_best_set();
 
-  std::deque<Offered> offered_;  ///< By their first steps. Candidates refer to their steps, so those never move.
+  std::list<Offered> offered_;  ///< By their first steps. Candidates refer to their steps, so those never move.
   std::vector<bool> is_fused_;
   std::vector<std::string> reasons_;
   std::map<int, Fused> fused_;

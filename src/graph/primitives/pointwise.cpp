@@ -49,6 +49,18 @@ Tensor Pointwise::reference(InputTensors inputs, const TensorType& output) const
     operands.push_back(broadcast_tensor(input.converted(in_flight(input.dtype())), output.shape));
   }
   Tensor result({in_flight(output.dtype), output.shape});
+  // A detector's anchors are folded anew for each shape, and that is plain arithmetic on floats.
+  if (const Instruction& only = program[0]; program.size() == 1 && is_all_float() && arity(only.op) == 2) {
+    const auto apply = [&](const auto& operation) {
+      std::ranges::transform(operands[only.operands[0]].values<float>(), operands[only.operands[1]].values<float>(),
+                             result.values<float>().begin(), operation);
+      return result.converted(output.dtype);
+    };
+    if (only.op == ScalarOp::add) return apply(std::plus());
+    if (only.op == ScalarOp::sub) return apply(std::minus());
+    if (only.op == ScalarOp::mul) return apply(std::multiplies());
+    if (only.op == ScalarOp::div) return apply(std::divides());
+  }
   std::array<Scalar, kMaxInputs + kMaxInstructions> slots{};
   for (int64_t i = 0; i < result.count(); ++i) {
     size_t used = 0;

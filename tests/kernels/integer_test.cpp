@@ -138,7 +138,7 @@ TEST_F(IntegerKernels, WeightsWithAZeroPoint) {
 TEST_F(IntegerKernels, TheLargestProductsDoNotSaturate) {
   constexpr int64_t kDepth = 512;
   // These sum in f32, which holds whole numbers only up to 2^24.
-  inexact.insert(inexact.end(), {"tiled_bytes", "broadcast_bytes", "matrix_bytes"});
+  inexact.insert(inexact.end(), {"tiled_bytes", "broadcast_bytes", "matrix_bytes", "conv_plain"});
   for (const float weight : {127.0F, -128.0F, 255.0F}) {
     std::vector weights(16 * kDepth, weight);
     for (int64_t first = 0; first < std::ssize(weights); first += kDepth) weights[first] = 1;

@@ -163,7 +163,8 @@ std::optional<Offer> copy_offer(const Step& step, Views views) {
   const DType dtype = step.output.dtype;
   const Pointwise& op = *step.as<Pointwise>();
   const bool is_copy = op.is_copy() && step.inputs[0].dtype == dtype;
-  if (!is_copy && !(step.inputs.size() == 1 && is_byte(step.inputs[0].dtype) && is_byte(dtype))) return std::nullopt;
+  const bool maps_bytes = step.inputs.size() == 1 && is_byte(step.inputs[0].dtype) && is_byte(dtype);
+  if (!is_copy && !maps_bytes) return std::nullopt;
   const int length = kVectorBytes / size_of(dtype);
   for (View& view : views) {
     if (!has_runs(view, innermost(views), length)) return std::nullopt;

@@ -141,8 +141,6 @@ class Device {
   virtual const DeviceInfo& info() const = 0;
   /// The precisions that it honours, with its default first.
   virtual std::vector<Precision> precisions() const = 0;
-  /// Whether it runs integer convolutions, max pools of bytes, and Quantise.
-  virtual bool has_integer_kernels() const { return false; }
   /// How many independent steps are worth keeping free to overlap. With 1, steps run in their order.
   virtual int concurrency() const = 0;
 

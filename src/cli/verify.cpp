@@ -93,7 +93,7 @@ int verify(const VerifyArguments& arguments) {
   double worst_step_error = 0;
   for (size_t segment = 0;; ++segment) {
     const auto& [plan, graph, host_layers] = places[segment];
-    Verdict verdict = anyfer::verify(graph ? *graph : setup.model->graph(setup.plan_options, plan->quantised()), plan,
+    Verdict verdict = anyfer::verify(graph ? *graph : setup.model->graph(setup.plan_options), plan,
                                      runner.inputs_of(segment), tolerances);
     verdict.worst_step_error = worst_step_error = std::max(worst_step_error, verdict.worst_step_error);
     if (!verdict.agrees() || segment + 1 == places.size()) {

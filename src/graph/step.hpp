@@ -23,13 +23,6 @@ inline std::optional<Precision> precision_named(std::string_view name) {
   return std::nullopt;
 }
 
-/// How a plan runs a model's 8-bit layers.
-enum class QuantisedAs : uint8_t {
-  integers,        ///< Tensors stay bytes between integer convolutions.
-  rounded_floats,  ///< In floats, which are rounded wherever the model rounds.
-  floats,          ///< As the float model that it was made from: what leads to a product is not rounded.
-};
-
 /// A tensor as a kernel sees it: a view into a storage, which is a block of device memory aligned to 64 bytes or more.
 struct Operand {
   DType dtype = DType::f32;
@@ -58,7 +51,7 @@ struct Piece {
 ///   negative. The input of a Conv with has_thin_input() is exempt. Other primitives get any strides.
 /// - A Pointwise meets every element type. Other primitives' floats are f32, or f32 and f16 in any mix under
 ///   Precision::f16, except that a Gather's output has its data's type.
-/// - Only a device that has integer kernels meets an integer Conv, a Pool of bytes, or a Quantise.
+/// - Bytes also meet an integer Conv and a max Pool, and come from a Quantise.
 ///
 /// A step with parts is a region: convolutions and pools, perhaps after a Quantise, that one kernel runs, and that a
 /// back end meets only in Device::fuse. Each part after the first reads an earlier one. The region's first input is the

@@ -16,8 +16,8 @@ bool computes(const Value& value) { return value.as<Pointwise>() && !value.as<Po
 
 Value shifted(const Value& x, int amount) { return amount == 0 ? x : x + scalar(amount); }
 
-Value expand_conversion(const Value& value, bool keeps_bytes) {
-  if (const auto* op = value.as<Quantise>(); op && (!keeps_bytes || computes(value->inputs[0])))
+Value expand_conversion(const Value& value, const Uses&) {
+  if (const auto* op = value.as<Quantise>(); op && computes(value->inputs[0]))
     return cast(shifted(steps_of(value->inputs[0], op->to), op->to.zero_point), op->to.dtype);
   if (const auto* op = value.as<Dequantise>())
     return shifted(cast(value->inputs[0], DType::f32), -op->from.zero_point) * scalar(op->from.scale);
@@ -26,17 +26,16 @@ Value expand_conversion(const Value& value, bool keeps_bytes) {
 
 }  // namespace
 
-Graph expand_quantisation(const Graph& graph, bool keeps_bytes) {
+Graph expand_quantisation(const Graph& graph) {
   // A pair in floats alone, which GPUs run many times faster than a mix of types.
-  const Rule expand_pair = [&](const Value& value, const Uses& uses) -> Value {
+  const Rule expand_pair = [](const Value& value, const Uses& uses) -> Value {
     const auto* first = value.as<Dequantise>() ? value->inputs[0].as<Quantise>() : nullptr;
-    if (!first || (keeps_bytes && !uses.is_sole(value->inputs[0]))) return {};
+    if (!first || !uses.is_sole(value->inputs[0])) return {};
     const Quantisation& from = value.as<Dequantise>()->from;
     return shifted(steps_of(value->inputs[0]->inputs[0], first->to), first->to.zero_point - from.zero_point) *
            scalar(from.scale);
   };
-  const Rule expand_rest = [&](const Value& value, const Uses&) { return expand_conversion(value, keeps_bytes); };
-  return rewrite(rewrite(graph, {expand_pair}), {expand_rest});
+  return rewrite(rewrite(graph, {expand_pair}), {expand_conversion});
 }
 
 }  // namespace anyfer

@@ -10,20 +10,16 @@ bool is_quantised(const Graph& graph) {
                              [](const Value& value) { return value.as<Quantise>() || value.as<Dequantise>(); });
 }
 
-Graph fuse_products(const Graph& graph, QuantisedAs quantised) {
+Graph fuse_products(const Graph& graph) {
   if (!is_quantised(graph)) return fuse_epilogues(recognise_patterns(graph));
-  if (quantised == QuantisedAs::integers) {
-    // The conversions that use_integers removes hid some patterns, such as the parts of a Split that are joined again.
-    return expand_quantisation(fuse_epilogues(recognise_patterns(use_integers(recognise_patterns(graph)))), true);
-  }
-  const Graph floats = expand_quantisation(quantised == QuantisedAs::floats ? skip_rounding(graph) : graph, false);
-  return fuse_epilogues(recognise_patterns(floats));
+  // The conversions that use_integers removes hid some patterns, such as the parts of a Split that are joined again.
+  return expand_quantisation(fuse_epilogues(recognise_patterns(use_integers(recognise_patterns(graph)))));
 }
 
 }  // namespace
 
-Graph optimise(const Graph& graph, QuantisedAs quantised) {
-  const Graph fused = fuse_pointwise(pad_channels(defer_enlarging(fuse_products(graph, quantised))));
+Graph optimise(const Graph& graph) {
+  const Graph fused = fuse_pointwise(pad_channels(defer_enlarging(fuse_products(graph))));
   return stack_affine_parts(reuse_results(fused));
 }
 

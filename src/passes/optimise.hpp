@@ -1,7 +1,6 @@
 #pragma once
 
 #include "graph/graph.hpp"
-#include "graph/step.hpp"
 
 namespace anyfer {
 
@@ -11,12 +10,9 @@ Graph recognise_patterns(const Graph& graph);
 /// Has convolutions read bytes and sum integers, wherever their input and weights are quantised.
 Graph use_integers(const Graph& graph);
 
-/// Removes the rounding to bytes from all that leads to a product. Saturation stays where it may be an activation.
-Graph skip_rounding(const Graph& graph);
-
-/// Turns each Quantise and Dequantise into arithmetic. With `keeps_bytes`, bytes that have several readers are made
-/// only once, and a Quantise stays if there is no other arithmetic for it to join.
-Graph expand_quantisation(const Graph& graph, bool keeps_bytes);
+/// Turns each Quantise and Dequantise that is left into arithmetic. Bytes that have several readers are made only once,
+/// and a Quantise stays if there is no other arithmetic for it to join.
+Graph expand_quantisation(const Graph& graph);
 
 /// Moves scales, biases, activations and residual additions into the convolutions before them.
 Graph fuse_epilogues(const Graph& graph);
@@ -38,7 +34,7 @@ Graph reuse_results(const Graph& graph);
 Graph stack_affine_parts(const Graph& graph);
 
 /// An equal graph of fewer steps. Each pass leaves alone what an earlier one could use better.
-Graph optimise(const Graph& graph, QuantisedAs quantised = QuantisedAs::rounded_floats);
+Graph optimise(const Graph& graph);
 
 /// The rewrites that pay only at some sizes, and so must wait until the batch is known.
 Graph adapt_to_sizes(const Graph& graph);

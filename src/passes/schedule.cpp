@@ -6,12 +6,12 @@
 
 namespace anyfer {
 
-Schedule make_steps(const Graph& graph, Precision precision, QuantisedAs quantised) {
-  return lay_out(adapt_to_sizes(optimise(graph, quantised)), precision);
+Schedule make_steps(const Graph& graph, Precision precision) {
+  return lay_out(adapt_to_sizes(optimise(graph)), precision);
 }
 
-Schedule make_schedule(const Graph& graph, Precision precision, int concurrency, QuantisedAs quantised) {
-  Schedule schedule = make_steps(graph, precision, quantised);
+Schedule make_schedule(const Graph& graph, Precision precision, int concurrency) {
+  Schedule schedule = make_steps(graph, precision);
   plan_memory(schedule, concurrency);
   return schedule;
 }

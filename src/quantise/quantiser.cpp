@@ -4,7 +4,6 @@
 
 #include "core/error.hpp"
 #include "passes/origins.hpp"
-#include "runtime/optional_rounding.hpp"
 
 namespace anyfer {
 namespace {
@@ -45,7 +44,6 @@ QuantisedModel quantise_model(const Model& model, const std::shared_ptr<Device>&
     result.quantised_layers = std::ranges::count(chosen, true);
     if (result.quantised_layers == 0) fail("every layer would stay in floats, so there is nothing to gain");
     result.network = with_qdq(floats, calibration, chosen);
-    result.network.metadata[kOptionalRoundingKey] = "true";
   });
   Model quantised(model.path(), result.network);
   result.comparison = trial.compare(quantised, progress);

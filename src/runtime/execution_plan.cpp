@@ -34,11 +34,6 @@ void forget_folded_weights(const Step& step) {
 
 }  // namespace
 
-QuantisedAs quantised_on(const Device& device, std::optional<Precision> precision) {
-  if (device.has_integer_kernels()) return QuantisedAs::integers;
-  return precision == Precision::f32 ? QuantisedAs::rounded_floats : QuantisedAs::floats;
-}
-
 size_t choose_cheapest(const Step&, const std::vector<Candidate>& candidates) {
   return std::ranges::min_element(candidates, {}, &Candidate::estimated_us) - candidates.begin();
 }
@@ -51,10 +46,9 @@ ExecutionPlan::ExecutionPlan(const Graph& graph, std::shared_ptr<WeightStore> we
                              std::optional<Precision> precision, const KernelChooser& choose)
     : weights_(std::move(weights)),
       precision_(honoured_precision(device(), precision)),
-      quantised_(quantised_on(device(), precision)),
       inputs_(ports_of(graph.inputs)),
       outputs_(ports_of(graph.outputs)),
-      schedule_(make_steps(graph, precision_, quantised_)) {
+      schedule_(make_steps(graph, precision_)) {
   choose_kernels(choose);
   plan_memory(schedule_, device().concurrency());
   for (size_t step = 0; step < choices_.size(); ++step) {

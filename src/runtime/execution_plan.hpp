@@ -20,9 +20,6 @@ using CountedBuffers = std::unordered_set<const Buffer*>;
 
 size_t choose_cheapest(const Step& step, const std::vector<Candidate>& candidates);
 
-/// `precision` is the one that was asked for, if any. Without integer kernels, only f32 keeps all the rounding.
-QuantisedAs quantised_on(const Device& device, std::optional<Precision> precision);
-
 /// The kernels that the device has for a step or a region.
 std::vector<Candidate> candidates_for(Device& device, const Step& step);
 
@@ -36,7 +33,6 @@ class ExecutionPlan {
 
   Device& device() const { return *weights_->device(); }
   Precision precision() const { return precision_; }
-  QuantisedAs quantised() const { return quantised_; }
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
   const Schedule& schedule() const { return schedule_; }
@@ -80,7 +76,6 @@ class ExecutionPlan {
 
   std::shared_ptr<WeightStore> weights_;
   Precision precision_;
-  QuantisedAs quantised_;
   std::vector<Port> inputs_, outputs_;
   Schedule schedule_;
   WeightStore::Ledger buffers_;

@@ -17,7 +17,6 @@
 #include "passes/origins.hpp"
 #include "passes/rebatch.hpp"
 #include "runtime/arena_pool.hpp"
-#include "runtime/optional_rounding.hpp"
 
 namespace anyfer {
 namespace {
@@ -75,7 +74,7 @@ bool has_layer(const Network& network, const std::string& pattern) {
 
 /// The graph of the first segment. If others follow, that segment is left in `segment`.
 Graph specialise_for(const Network& network, std::vector<Shape> shapes, std::vector<std::string> f32_layers,
-                     const std::vector<std::string>& widened_layers, int64_t stacked_items, QuantisedAs quantised,
+                     const std::vector<std::string>& widened_layers, int64_t stacked_items,
                      std::shared_ptr<const Segment>& segment) {
   require_known(network, shapes);
   for (const std::string& pattern : f32_layers) {
@@ -99,7 +98,7 @@ Graph specialise_for(const Network& network, std::vector<Shape> shapes, std::vec
   const Graph single = specialise(network, shapes);
   keep_in_f32(single, f32_layers);
   // First, as the reshapes of a batch would hide patterns from the passes.
-  const Graph optimised = optimise(single, quantised);
+  const Graph optimised = optimise(single);
   return batch > 0 ? rebatch(optimised, batch * stacked_items) : stack(optimised, stacked_items);
 }
 
@@ -148,11 +147,11 @@ std::vector<Shape> Model::input_shapes(const PlanOptions& options) const {
   return shapes;
 }
 
-Graph Model::graph(const PlanOptions& options, QuantisedAs quantised) const {
+Graph Model::graph(const PlanOptions& options) const {
   const std::vector<Shape> shapes = input_shapes(options);
   std::shared_ptr<const Segment> segment;
   return in_context(path_, [&] {
-    return specialise_for(network(), shapes, f32_layers(options), {}, options.stacked_items, quantised, segment);
+    return specialise_for(network(), shapes, f32_layers(options), {}, options.stacked_items, segment);
   });
 }
 
@@ -169,8 +168,8 @@ SegmentPlan Model::plan_first_segment(const std::shared_ptr<Device>& device, con
   if (first.plan) return first;
 
   in_context(path_, [&] {
-    const Graph graph = specialise_for(network(), key.shapes, key.f32_layers, key.widened_layers, key.stacked_items,
-                                       quantised_on(*device, precision_on(*device, options)), first.segment);
+    const Graph graph =
+        specialise_for(network(), key.shapes, key.f32_layers, key.widened_layers, key.stacked_items, first.segment);
     first.plan = planner(device, options).plan(graph);
     if (!options.tune) return;
     const Stopwatch stopwatch;
@@ -194,10 +193,6 @@ std::optional<Precision> Model::precision_on(const Device& device, const PlanOpt
   std::optional<Precision> precision = options.precision;
   const std::optional<Precision> compiled_for = engine_.defaults.precision;
   if (!precision && std::ranges::count(device.precisions(), compiled_for) > 0) precision = compiled_for;
-  // Without its rounding a model gives what its float original does, which is further off than runtimes are apart.
-  if (!precision && quantised_layers() > 0 && !device.has_integer_kernels() &&
-      !network().metadata.contains(kOptionalRoundingKey))
-    precision = Precision::f32;
   return precision;
 }
 

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <future>
 
-#include "passes/optimise.hpp"
 #include "runtime/execution.hpp"
 #include "runtime/step_runner.hpp"
 
@@ -205,11 +204,10 @@ Verdict verify(const Graph& graph, const std::shared_ptr<const ExecutionPlan>& p
   request.submit();
   request.wait();
 
-  const Graph meant = plan->quantised() == QuantisedAs::floats ? skip_rounding(graph) : graph;
   // The outputs alone would not do: a detector's coordinates drown any error in its scores.
   const DeviceRoundings roundings(*plan, inputs, tolerances.step.value_or(kRoundedTolerance));
   auto reference = std::async(std::launch::async, [&] {
-    return run_reference(meant, inputs, std::bind_front(&DeviceRoundings::follow, &roundings));
+    return run_reference(graph, inputs, std::bind_front(&DeviceRoundings::follow, &roundings));
   });
   const Verifier verifier{*plan, inputs, tolerances};
   Verdict verdict;

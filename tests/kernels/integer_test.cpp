@@ -22,7 +22,7 @@ class IntegerKernels : public KernelTest {
     for (const std::shared_ptr<Device>& device : KernelTest::devices()) {
       if (device->info().id == "cpu") {
         found.insert(found.end(), cpus.begin(), cpus.end());
-      } else if (device->has_integer_kernels()) {
+      } else {
         found.push_back(device);
       }
     }
@@ -75,7 +75,7 @@ class IntegerKernels : public KernelTest {
   void check(const std::vector<Value>& outputs) {
     Graph graph;
     for (const Value& output : outputs) graph.outputs.push_back({"y", output});
-    for (const Value& value : sorted_values(optimise(graph, QuantisedAs::integers))) {
+    for (const Value& value : sorted_values(optimise(graph))) {
       EXPECT_TRUE(!value.as<Conv>() || value.as<Conv>()->integer);
     }
     expect_matches_reference(outputs);

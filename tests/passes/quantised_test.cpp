@@ -3,8 +3,6 @@
 namespace anyfer::testing {
 namespace {
 
-using enum QuantisedAs;
-
 constexpr Quantisation kWide{1.0F / 32, 128}, kOther{1.0F / 16, 3, DType::i8}, kFromZero{1.0F / 64};
 
 class Quantised : public PassTest {
@@ -19,10 +17,7 @@ class Quantised : public PassTest {
     return make_node(op, {x});
   }
 
-  std::string steps_as(QuantisedAs how, const Value& output) {
-    quantised = how;
-    return steps_of({pixels(output)});
-  }
+  std::string steps_for(const Value& output) { return steps_of({pixels(output)}); }
 
   int integer_steps() const {
     return std::ranges::count_if(schedule.steps,
@@ -37,28 +32,18 @@ TEST_F(Quantised, AResidualBlockIsOneStepForEachConvolution) {
   const Value x = rounded(image(8));
   const Value inner = rounded(byte_conv(x), kFromZero);
   const Value y = byte_conv(rounded(rounded(byte_conv(inner), kOther) + x, kFromZero));
-  EXPECT_EQ(steps_as(integers, y), "quantise conv conv+residual conv");
+  EXPECT_EQ(steps_for(y), "quantise conv conv+residual conv");
   EXPECT_EQ(integer_steps(), 3);
   for (int step = 0; step < 3; ++step) EXPECT_EQ(schedule.steps[step].output.dtype, DType::u8);
   EXPECT_EQ(schedule.steps[2].inputs[1].dtype, DType::u8);
-
-  steps_as(rounded_floats, y);
-  EXPECT_EQ(integer_steps(), 0);
-
-  // The two ranges that begin at zero stand for ReLUs, without which the result would be far off.
-  tolerance = 0.06;
-  EXPECT_EQ(steps_as(floats, y), "conv+act conv+residual+act conv");
-  EXPECT_EQ(integer_steps(), 0);
 }
 
 TEST_F(Quantised, SiluFusesThoughItsGateIsRounded) {
   const Value sums = rounded(byte_conv(rounded(image(8))));
   const Value y = byte_conv(rounded(sums * rounded(pointwise(ScalarOp::sigmoid, {sums}), {1.0F / 256})));
-  EXPECT_EQ(steps_as(integers, y), "quantise conv+act conv");
+  EXPECT_EQ(steps_for(y), "quantise conv+act conv");
   const Value exact = byte_conv(rounded(image(8))), gate = rounded(pointwise(ScalarOp::sigmoid, {exact}), {1.0F / 256});
-  EXPECT_EQ(steps_as(integers, byte_conv(rounded(rounded(exact) * gate))), "quantise conv+act conv");
-  tolerance = 0.06;
-  EXPECT_EQ(steps_as(floats, y), "conv+act conv");
+  EXPECT_EQ(steps_for(byte_conv(rounded(rounded(exact) * gate))), "quantise conv+act conv");
 }
 
 TEST_F(Quantised, BytesPassThroughJoinsAndMaxPools) {
@@ -66,42 +51,29 @@ TEST_F(Quantised, BytesPassThroughJoinsAndMaxPools) {
   const Window window{3, 1, 1, 1, 1};
   const Value pooled = make_node(Pool{Pool::Kind::max, window, window}, {slice(x, 1, 8, 8)});
   const Value y = byte_conv(rounded(concat({x, pooled, byte_conv(pooled)}, 1)));
-  EXPECT_EQ(steps_as(integers, y), "quantise conv pool conv conv");
+  EXPECT_EQ(steps_for(y), "quantise conv pool conv conv");
   EXPECT_EQ(schedule.steps[2].output.dtype, DType::u8);
 }
 
-TEST_F(Quantised, AMaxPoolOfBytesIsFloatsWithoutIntegerKernels) {
+TEST_F(Quantised, AMaxPoolBetweenCastsPoolsTheBytes) {
   const Value bytes = quantise(byte_conv(rounded(image(8))), kOther);
   const Value pooled = cast(make_node(Pool{Pool::Kind::max, {2}, {2}}, {cast(bytes, DType::f32)}), DType::i8);
   const Value y = byte_conv(dequantise(pooled, kOther));
-  EXPECT_EQ(steps_as(integers, y), "quantise conv pool conv");
-  tolerance = 0.06;
-  EXPECT_EQ(steps_as(floats, y), "conv pool conv");
-  EXPECT_EQ(schedule.steps[1].output.dtype, DType::f32);
-}
-
-TEST_F(Quantised, SaturationBetweenConvolutionsStays) {
-  const Value y = byte_conv(rounded(byte_conv(image(8)), {1.0F / 512, 128}));
-  tolerance = 0.003;
-  EXPECT_EQ(steps_as(floats, y), "conv+act conv");
-}
-
-TEST_F(Quantised, WhatFollowsTheLastProductIsAlwaysRounded) {
-  EXPECT_EQ(steps_as(floats, rounded(byte_conv(image(8)), {0.5F, 128})), "conv pointwise");
+  EXPECT_EQ(steps_for(y), "quantise conv pool conv");
 }
 
 TEST_F(Quantised, FloatWeightsAndLayersKeptInF32StayFloats) {
   const Value x = rounded(image(8)), kept = byte_conv(x);
   kept->origin.keeps_f32 = true;
-  steps_as(integers, conv(x, 8, 3) * kept);
+  steps_for(conv(x, 8, 3) * kept);
   EXPECT_EQ(integer_steps(), 0);
 }
 
 TEST_F(Quantised, ScalesFoldOnlyBeforeARounding) {
   const Value factors = constant(Tensor::from_floats({1, 4, 1, 1}, {2, -0.3F, 0, 1}));
   const Value x = rounded(image(8));
-  EXPECT_EQ(steps_as(integers, byte_conv(x, 4) * factors), "quantise conv");
-  EXPECT_EQ(steps_as(integers, rounded(byte_conv(x, 4)) * factors), "quantise conv pointwise");
+  EXPECT_EQ(steps_for(byte_conv(x, 4) * factors), "quantise conv");
+  EXPECT_EQ(steps_for(rounded(byte_conv(x, 4)) * factors), "quantise conv pointwise");
 }
 
 }  // namespace

@@ -136,11 +136,11 @@ Conv random_conv(int64_t inputs, int64_t outputs, int64_t size, unsigned seed) {
 std::string PassTest::steps_of(const std::vector<Value>& outputs, Precision precision) {
   graph_.outputs.clear();
   for (const Value& output : outputs) graph_.outputs.push_back({"y", output});
-  schedule = make_schedule(graph_, precision, 1, quantised);
+  schedule = make_schedule(graph_, precision, 1);
   const std::vector<Tensor> inputs = random_inputs(graph_, 1), expected = run_reference(graph_, inputs);
   const std::vector<Tensor> actual = run_schedule(schedule, graph_, inputs);
   for (size_t i = 0; i < expected.size(); ++i) {
-    EXPECT_TRUE(tensors_near(actual[i], expected[i], precision == Precision::f32 ? tolerance : 5e-3));
+    EXPECT_TRUE(tensors_near(actual[i], expected[i], precision == Precision::f32 ? 1e-5 : 5e-3));
   }
   std::string steps;
   for (const Step& step : schedule.steps) steps += (steps.empty() ? "" : " ") + describe(step);

@@ -34,9 +34,7 @@ class PassTest : public ::testing::Test {
   /// Schedules the outputs, checks the results, and names the steps: "conv+act+residual copy pointwise".
   std::string steps_of(const std::vector<Value>& outputs, Precision precision = Precision::f32);
 
-  QuantisedAs quantised = QuantisedAs::rounded_floats;
-  double tolerance = 1e-5;  ///< In f32.
-  Schedule schedule;        ///< The last that steps_of made.
+  Schedule schedule;  ///< The last that steps_of made.
 
  private:
   Graph graph_;

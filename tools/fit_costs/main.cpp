@@ -38,7 +38,7 @@ struct Case {
 
   explicit Case(const std::string& name) {
     const std::vector<std::string> fields = split(name, ":");
-    graph = Model(fields.at(0)).graph({.batch = fields.size() > 1 ? std::stoll(fields[1]) : 1}, QuantisedAs::integers);
+    graph = Model(fields.at(0)).graph({.batch = fields.size() > 1 ? std::stoll(fields[1]) : 1});
     if (fields.size() > 2) precision = precision_named(fields[2]).value();
   }
 };
@@ -106,7 +106,7 @@ struct Timing {
 using Problem = std::vector<Timing>;
 
 std::map<std::string, Step> steps_by_problem(const Case& timed) {
-  const Schedule schedule = make_steps(timed.graph, timed.precision, QuantisedAs::integers);
+  const Schedule schedule = make_steps(timed.graph, timed.precision);
   const std::vector<std::vector<int>> readers = find_readers(schedule);
   std::map<std::string, Step> steps;
   for (int first = 0; first < std::ssize(schedule.steps); ++first) {

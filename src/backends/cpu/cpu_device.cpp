@@ -76,7 +76,6 @@ class CpuDevice final : public Device {
   std::vector<Precision> precisions() const override {
     return has_bf16_instructions() ? std::vector{Precision::f32, Precision::bf16} : std::vector{Precision::f32};
   }
-  bool has_integer_kernels() const override { return true; }
   int concurrency() const override { return 1; }
 
   std::unique_ptr<Buffer> allocate(size_t bytes) override { return std::make_unique<HostBuffer>(bytes); }

@@ -57,7 +57,6 @@ class CudaDevice final : public Device, public VideoDevice {
     if (gpu_->limits().has_slow_halves) return {Precision::f32, Precision::f16};
     return {Precision::f16, Precision::f32};
   }
-  bool has_integer_kernels() const override { return true; }
   int concurrency() const override { return 8; }
 
   std::unique_ptr<Buffer> allocate(size_t bytes) override { return allocate_on(*gpu_, bytes); }

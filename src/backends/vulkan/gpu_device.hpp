@@ -18,7 +18,6 @@ class GpuDevice final : public Device {
 
   const DeviceInfo& info() const override { return info_; }
   std::vector<Precision> precisions() const override;
-  bool has_integer_kernels() const override { return true; }
   int concurrency() const override { return 8; }
 
   std::unique_ptr<Buffer> allocate(size_t bytes) override {

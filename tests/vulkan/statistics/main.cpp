@@ -66,7 +66,7 @@ class Collector {
       const Graph graph = Model(path).graph({});
       for (const Precision precision : {Precision::f32, Precision::f16}) {
         if (precision != usual && !options.takes_all) continue;
-        for (const Step& step : make_schedule(graph, precision, 8, QuantisedAs::integers).steps) add(step, true);
+        for (const Step& step : make_schedule(graph, precision, 8).steps) add(step, true);
       }
     }
     for (const TestCase& test : self_test_cases()) add(test.step, false);

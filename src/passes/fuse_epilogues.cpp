@@ -114,8 +114,11 @@ Value fold_affine(const Value& value, const Uses& uses) {
       if (!numbers || !std::ranges::all_of(*numbers, stays_finite)) continue;
       found->conv.bias = combine_rows(found->conv.bias, op, *numbers);
       if (scales) found->conv.weights = combine_rows(found->conv.weights, op, *numbers);
-      if (auto& integer = found->conv.integer; integer && scales)
-        integer->weight_scales = combine_rows(integer->weight_scales, op, *numbers);
+      if (auto& integer = found->conv.integer; integer && scales) {
+        std::vector<float> sizes = *numbers;
+        for (float& size : sizes) size = std::abs(size);
+        integer->weight_scales = combine_rows(integer->weight_scales, op, sizes);
+      }
       return found->finish();
     }
   }

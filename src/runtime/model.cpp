@@ -61,12 +61,12 @@ int64_t forced_batch(const Network& network, const std::vector<Shape>& shapes) {
   return !shapes.empty() && shapes[0][0] > 1 ? shapes[0][0] : 0;
 }
 
-bool has_layer(const Network& network, const std::string& pattern) {
+bool has_layer(const Network& network, const std::string& pattern, std::string Layer::* field = &Layer::name) {
   for (const Layer& layer : network.layers) {
-    if (name_matches(pattern, layer.name)) return true;
+    if (name_matches(pattern, layer.*field)) return true;
     for (const auto& [name, attribute] : layer.attributes) {
       const auto* subgraph = std::get_if<std::shared_ptr<const Network>>(&attribute);
-      if (subgraph && has_layer(**subgraph, pattern)) return true;
+      if (subgraph && has_layer(**subgraph, pattern, field)) return true;
     }
   }
   return false;
@@ -135,6 +135,10 @@ size_t Model::count_quantised_layers() const {
   });
 }
 
+bool Model::finds_unscaled_sums() const {
+  return has_layer(network(), "*DynamicQuantize*", &Layer::type) || has_layer(network(), "*Integer*", &Layer::type);
+}
+
 std::vector<Shape> Model::input_shapes(const PlanOptions& options) const {
   in_context(path_, [&] { check_names(network(), options); });
   std::vector<Shape> shapes;
@@ -193,6 +197,7 @@ std::optional<Precision> Model::precision_on(const Device& device, const PlanOpt
   std::optional<Precision> precision = options.precision;
   const std::optional<Precision> compiled_for = engine_.defaults.precision;
   if (!precision && std::ranges::count(device.precisions(), compiled_for) > 0) precision = compiled_for;
+  if (!precision && has_unscaled_sums_) precision = Precision::f32;
   return precision;
 }
 

@@ -89,6 +89,9 @@ class Model {
   };
 
   size_t count_quantised_layers() const;
+  /// Dynamic quantisation scales its sums in later layers. The sums overflow f16, and the scales underflow it
+  /// unnoticed.
+  bool finds_unscaled_sums() const;
   const std::vector<std::string>& f32_layers(const PlanOptions& options) const;
   std::optional<Precision> precision_on(const Device& device, const PlanOptions& options) const;
   std::vector<std::string> widened_layers(const Device& device, const PlanOptions& options) const;
@@ -101,6 +104,7 @@ class Model {
   std::set<std::string> files_;
   Engine engine_;
   size_t quantised_layers_ = count_quantised_layers();
+  bool has_unscaled_sums_ = finds_unscaled_sums();
   std::function<void(const std::string&)> notify_;
   mutable std::mutex mutex_;  // Guards the engine's timings and what follows, but is not held while a plan is made.
   std::set<std::string> widened_layers_, said_topics_;

@@ -135,6 +135,15 @@ TEST_F(IntegerKernels, WeightsWithAZeroPoint) {
   check({1, 24, 7, 7}, byte_conv(24, 24, padded(3), padded(3), 24, 0));
 }
 
+TEST_F(IntegerKernels, NegatedFiltersAndLongStrides) {
+  const Value x = real({1, 16, 3, 4}, kUnsigned);
+  const Conv conv = byte_conv(16, 8, {}, {});
+  Conv negated = conv;
+  negated.weights = *(constant(conv.weights) * scalar(-1)).constant();
+  check({quantise(make_node(conv, {x}) * scalar(-1), kUnsigned), quantise(make_node(negated, {x}), kUnsigned)});
+  check({1, 8, 1, 4200}, byte_conv(8, 8, {}, {2, 2050}));
+}
+
 TEST_F(IntegerKernels, TheLargestProductsDoNotSaturate) {
   constexpr int64_t kDepth = 512;
   // These sum in f32, which holds whole numbers only up to 2^24.

@@ -119,6 +119,17 @@ TEST_F(Overflow, IsMendedInInputsWeightsAndLongChains) {
   }
 }
 
+TEST_F(Overflow, DynamicallyQuantisedModelsDefaultToF32) {
+  Network network = scaling({1});
+  const std::string result = network.outputs[0].name;
+  network.layers.push_back({"round", "DynamicQuantizeLinear", 11, {result}, {"bytes", "scale", "zero"}});
+  for (const std::shared_ptr<Device>& device : devices) {
+    Model plain("m", scaling({1})), dynamic("m", network);
+    EXPECT_EQ(Runner(plain, device).plan().precision(), Precision::f16);
+    EXPECT_EQ(Runner(dynamic, device).plan().precision(), Precision::f32);
+  }
+}
+
 TEST_F(Overflow, IsAnErrorWhereF16IsAskedFor) {
   for (const std::shared_ptr<Device>& device : devices) {
     Model model("m", scaling(kUpAndDown)), heavy("m", scaling({1e5F, 1}));

@@ -26,7 +26,8 @@ struct IntegerConv {
   static constexpr int64_t kMaxDepth = 1 << 15;
 
   Quantisation input;
-  /// f32 [output channels]. A filter's weights are whole multiples of its scale, which with zero span at most 255.
+  /// f32 [output channels], not negative. A filter's weights are whole multiples of its scale, which with zero span at
+  /// most 255.
   Tensor weight_scales;
   std::optional<Quantisation> residual;  ///< If that is bytes.
   /// Where the model rounds on the way: the sums with their bias; within SiLU, the sigmoid and what it multiplies; and

@@ -25,8 +25,8 @@ std::array<int64_t, 3> extra_bytes(const ConvChoice& choice) {
 
 bool fits_source_table(const ConvTiling& tiling) {
   const Pixel size = tiling.patch.size(), last = PatchSource::kLast;
-  return size.image <= last.image + 1 && int64_t{size.y} * tiling.patch_spacing.y <= last.y &&
-         int64_t{size.x} * tiling.patch_spacing.x <= last.x;
+  return size.image <= last.image + 1 && int64_t{size.y - 1} * tiling.patch_spacing.y < last.y &&
+         int64_t{size.x - 1} * tiling.patch_spacing.x + tiling.phases <= last.x;
 }
 
 void add_with_chunks(ConvChoices& choices, ConvChoice choice, const Limits& limits) {

@@ -153,7 +153,7 @@ Offer offer_of(const ConvChoice& choice, const Limits& limits, std::function<Bin
 }
 
 Offers offer_tiled_convs(const Step& step, const Limits& limits) {
-  if (!step.as<Conv>() || !(step.precision == Precision::f16 || step.as<Conv>()->integer)) return {};
+  if (!step.as<Conv>() || (step.precision != Precision::f16 && !step.as<Conv>()->integer)) return {};
   const auto widened = std::make_shared<const Step>(with_wide_groups(step));
   Offers offers;
   for (const ConvChoice& choice : shortlist_of(conv_choices(*widened, limits)))

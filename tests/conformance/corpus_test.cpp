@@ -57,7 +57,6 @@ Distance distance(const Tensor& output, const std::vector<float>& samples, size_
 
 void expect_outputs_match(Runner& runner, const Json& outputs, bool is_quantised) {
   constexpr double kQuantisedSpread = 0.11;  // Between ONNX Runtime's optimised and unoptimised runs.
-  ASSERT_EQ(runner.plan().precision(), Precision::f32);
   ASSERT_EQ(runner.outputs().size(), outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) {
     const auto& [name, type] = runner.outputs()[i];
@@ -98,7 +97,7 @@ TEST_P(Corpus, AgreesWithOnnxRuntime) {
     Runner exact(model, device, options);
     exact.run({input});
     expect_outputs_match(exact, expected["outputs"], is_quantised);
-    if (is_quantised) continue;  // Its limit holds for its default, f32.
+    if (is_quantised) continue;  // That was in the device's default precision.
     for (const Precision precision : device->precisions()) {
       if (precision == Precision::f32) continue;
       SCOPED_TRACE(name_of(precision));

@@ -18,17 +18,21 @@ using Floats = std::vector<float>;
 
 /// How far LiteRT's built-in kernels and XNNPACK are apart on the uint8 SSD, in a box's side and in a score.
 constexpr float kSsdBoxSpread = 0.016F, kSsdScoreSpread = 0.024F;
+/// On the probe, two anchors tie for one object. LiteRT gives the other's box, this far off, in a quarter of the runs
+/// in which twenty of the input's bytes are changed by one.
+constexpr float kSsdTiedBoxSpread = 0.029F;
 
 Json reference(const std::string& path) { return Json::parse(contents_of(corpus_path("expected/" + path + ".json"))); }
 
-/// A quantised model runs only in its default precision.
+/// A quantised model runs only in f32 and in the device's default precision.
 void for_each_plan(const Json& expected,
                    const std::function<void(Model&, const std::shared_ptr<Device>&, PlanOptions)>& check) {
   Model model("engine", Model(corpus_path(expected["model"])).serialise({}));
   ASSERT_FALSE(usable_devices().empty());
   for (const std::shared_ptr<Device>& device : usable_devices()) {
     for (const Precision precision : device->precisions()) {
-      if (precision != Precision::f32 && (precision != Precision::f16 || model.quantised_layers() > 0)) continue;
+      const bool tries_f16 = model.quantised_layers() == 0 || device->precisions().front() == Precision::f16;
+      if (precision != Precision::f32 && (precision != Precision::f16 || !tries_f16)) continue;
       SCOPED_TRACE(text("{} {}", device->info().id, name_of(precision)));
       check(model, device, {.precision = precision});
     }
@@ -127,7 +131,7 @@ TEST_F(Formats, QuantisedSsdGivesLiteRtsRowsWithinItsKernelsSpread) {
         float distance = 0;
         for (int i = 0; i < 4; ++i)
           distance = std::max(distance, std::abs(found(0, 4 * other + i) - boxes[4 * row + i]));
-        has_match |= distance <= kSsdBoxSpread && found(1, other) == classes[row] &&
+        has_match |= distance <= kSsdTiedBoxSpread && found(1, other) == classes[row] &&
                      std::abs(found(2, other) - scores[row]) <= kSsdScoreSpread;
       }
       EXPECT_TRUE(has_match) << "row " << row;

@@ -133,6 +133,7 @@ void KernelTest::for_each_plan(const std::function<void(const std::shared_ptr<co
       std::set<size_t> lengths{0};
       for (const size_t length : lengths) {
         for (size_t round = 0, rounds = 1; round < rounds; ++round) {
+          bool is_admitted = true;  // Not if a step has only kernels that the test leaves out.
           const auto choose = [&](const Step& step, const std::vector<Candidate>& candidates) -> size_t {
             lengths.insert(step.parts.size());
             if (step.parts.size() != length) return step.parts.empty() ? choose_cheapest(step, candidates) : 0;
@@ -142,11 +143,12 @@ void KernelTest::for_each_plan(const std::function<void(const std::shared_ptr<co
             size_t number = round % count;
             for (size_t tries = count; tries > 0 && !admits(candidates[first + number]); --tries)
               number = (number + 1) % count;
+            is_admitted &= admits(candidates[first + number]);
             return first + number;
           };
           const auto plan = std::make_shared<const ExecutionPlan>(graph_, weights, precision, choose);
           SCOPED_TRACE(describe(*plan));
-          check(plan);
+          if (is_admitted) check(plan);
         }
       }
     }

@@ -43,6 +43,7 @@ dependencies:
   - yaml-cpp=0.8
   - zeromq=4.3
   - zlib=1.3
+  - zstd=1.5
   # Tests and lint
   - gtest=1.18
   - mosquitto=2.0

@@ -37,6 +37,23 @@ bool has_only_narrow_floats(const Step& step) {
          std::ranges::count(step.inputs, DType::f64, &Operand::dtype) == 0;
 }
 
+Pointwise program_of(const Quantisation& to) {
+  using enum ScalarOp;
+  Pointwise op;
+  const auto with = [&](ScalarOp kind, float number) {
+    const auto last = static_cast<uint8_t>(op.program.size());  // Slot 0 is the input.
+    op.program.push_back({.op = literal, .literal = number});
+    op.program.push_back({.op = kind, .operands = {last, static_cast<uint8_t>(last + 1)}});
+  };
+  with(div, to.scale);
+  op.program.push_back({.op = round, .operands = {static_cast<uint8_t>(op.program.size())}});
+  with(add, static_cast<float>(to.zero_point));
+  with(max, static_cast<float>(to.lowest()));
+  with(min, static_cast<float>(to.highest()));
+  op.program.push_back({.op = cast, .to = to.dtype, .operands = {static_cast<uint8_t>(op.program.size())}});
+  return op;
+}
+
 std::vector<View> gather_views(const Step& step, int axis) {
   View lanes{step.output.shape(), step.inputs[0].view.strides};
   lanes.strides[axis] = 0;

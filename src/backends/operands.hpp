@@ -22,6 +22,8 @@ double operand_bytes(const Step& step);
 std::vector<View> pointwise_views(const Step& step);
 /// Whether a Pointwise computes only floats, and none of its operands is f64.
 bool has_only_narrow_floats(const Step& step);
+/// A Quantise as arithmetic and a cast.
+Pointwise program_of(const Quantisation& to);
 
 /// The views of a Gather's output, of the start of each lane of its data, and of its indices, in as few axes as can be.
 std::vector<View> gather_views(const Step& step, int axis);

@@ -209,23 +209,6 @@ bool computes_floats(const Step& step) {
          std::ranges::all_of(step.inputs, is_narrow, &Operand::dtype);
 }
 
-Pointwise program_of(const Quantisation& to) {
-  using enum ScalarOp;
-  Pointwise op;
-  const auto with = [&](ScalarOp kind, float number) {
-    const auto last = static_cast<uint8_t>(op.program.size());  // Slot 0 is the input.
-    op.program.push_back({.op = literal, .literal = number});
-    op.program.push_back({.op = kind, .operands = {last, static_cast<uint8_t>(last + 1)}});
-  };
-  with(div, to.scale);
-  op.program.push_back({.op = round, .operands = {static_cast<uint8_t>(op.program.size())}});
-  with(add, static_cast<float>(to.zero_point));
-  with(max, static_cast<float>(to.lowest()));
-  with(min, static_cast<float>(to.highest()));
-  op.program.push_back({.op = cast, .to = to.dtype, .operands = {static_cast<uint8_t>(op.program.size())}});
-  return op;
-}
-
 }  // namespace
 
 Offers offer_quantise(const Step& step, const Limits& limits) {

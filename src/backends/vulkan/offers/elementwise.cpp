@@ -19,26 +19,6 @@ bool needs_loop(const Instruction& instruction, const Limits& limits) {
   return instruction.op == ScalarOp::remainder || (is_costly && !is_float(instruction.from));
 }
 
-Pointwise program_of(const Quantise& op) {
-  using enum ScalarOp;
-  const Quantisation& to = op.to;
-  Pointwise pointwise;
-  std::vector<Instruction>& program = pointwise.program;
-  const auto last = [&] { return static_cast<uint8_t>(program.size()); };  // The input has slot 0.
-  const auto apply = [&](ScalarOp binary, float number) {
-    const uint8_t x = last();
-    program.push_back({.op = literal, .literal = number});
-    program.push_back({.op = binary, .operands = {x, last()}});
-  };
-  apply(div, to.scale);
-  program.push_back({.op = round, .operands = {last()}});
-  apply(add, to.zero_point);
-  apply(max, to.lowest());
-  apply(min, to.highest());
-  program.push_back({.op = cast, .to = to.dtype, .operands = {last()}});
-  return pointwise;
-}
-
 /// Whether floats can stand for all its elements, as it only loads, stores and casts its bytes.
 bool is_of_floats_and_bytes(const Step& step) {
   const auto is_narrow = [](DType dtype) { return dtype == DType::f32 || dtype == DType::f16 || is_byte(dtype); };
@@ -84,7 +64,7 @@ Launch launch_of(const char* shader, const Step& step, const std::vector<View>& 
 
 Offers offer_pointwise(const Step& step, const Limits& limits) {
   if (const auto* op = step.as<Quantise>())
-    return offer_pointwise({program_of(*op), step.inputs, step.output, step.precision}, limits);
+    return offer_pointwise({program_of(op->to), step.inputs, step.output, step.precision}, limits);
   if (!step.as<Pointwise>()) return {};
   const std::vector<View> views = pointwise_views(step);
   const int last = static_cast<int>(views[0].shape.size()) - 1;

@@ -32,7 +32,7 @@ TensorType type_from(const anyfer_type& type, bool is_declared) {
     if (type.rank > 0) required(type.shape, "shape");
     TensorType converted{element_type(type.dtype), {type.shape, type.shape + type.rank}};
     Shape known = converted.shape;
-    if (is_declared) std::erase(known, kUnknownDim);
+    if (is_declared) erase(known, kUnknownDim);
     element_count(known);
     return converted;
   } catch (const Error& error) {

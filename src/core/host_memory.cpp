@@ -13,8 +13,11 @@ namespace {
 
 #ifdef __SANITIZE_ADDRESS__
 constexpr size_t kLeastMappedBytes = SIZE_MAX;  // The sanitizer guards only the heap.
+constexpr size_t kLeastAlignedBytes = 0;        // And there, only the ends of a block.
 #else
 constexpr size_t kLeastMappedBytes = size_t{1} << 20;
+/// The heap is slow to align a block, so a smaller one is taken with room to spare.
+constexpr size_t kLeastAlignedBytes = size_t{64} << 10;
 #endif
 
 [[noreturn]] void fail_for_lack_of(size_t bytes) { fail("out of memory: cannot allocate {} MB", bytes >> 20); }
@@ -34,6 +37,10 @@ std::shared_ptr<std::byte> map_pages(size_t bytes) {
 
 std::shared_ptr<std::byte> allocate_on_host(size_t bytes) {
   constexpr std::align_val_t kAlignment{64};
+  if (bytes < kLeastAlignedBytes) {
+    const auto block = std::make_shared_for_overwrite<std::byte[]>(bytes + static_cast<size_t>(kAlignment));
+    return {block, block.get() + -reinterpret_cast<uintptr_t>(block.get()) % static_cast<size_t>(kAlignment)};
+  }
   void* const start = operator new(bytes, kAlignment, std::nothrow);
   if (!start) fail_for_lack_of(bytes);
   return {static_cast<std::byte*>(start), [](std::byte* memory) { operator delete(memory, kAlignment); }};

@@ -6,11 +6,13 @@
 #include <vector>
 
 #include "core/dtype.hpp"
+#include "core/small_vector.hpp"
 
 namespace anyfer {
 
-using Shape = std::vector<int64_t>;
-using Strides = std::vector<int64_t>;  ///< In elements. Zero repeats an element, and a negative one runs backwards.
+using Shape = SmallVector<int64_t, 6>;
+using Strides = Shape;                  ///< In elements. Zero repeats an element, and a negative one runs backwards.
+using AxisOrder = SmallVector<int, 8>;  ///< Each axis of a tensor once.
 
 constexpr int64_t kUnknownDim = -1;  ///< Only in a network's declared inputs and outputs.
 constexpr int kMaxRank = 8;

@@ -18,6 +18,18 @@ namespace {
 constexpr size_t kLeastDeferredBytes = 4096;
 /// Bounds the recursion, and the work that is repeated where two sources have one of their own in common.
 constexpr int kMostDeferredSteps = 32;
+/// What is folded from one tensor may differ for every input shape.
+constexpr size_t kMostSummaries = 32;
+
+template <class Numbers>
+void append_bytes(std::string& to, const Numbers& numbers) {
+  to.append(reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(numbers[0]));
+}
+
+void append_type(std::string& to, const TensorType& type) {
+  to.append({'\0', static_cast<char>(type.dtype), static_cast<char>(type.rank())});
+  append_bytes(to, type.shape);
+}
 
 Fingerprint hash_of(std::span<const std::byte> bytes, uint64_t seed) {
   const XXH128_hash_t hash = XXH3_128bits_withSeed(bytes.data(), bytes.size(), seed);
@@ -50,29 +62,36 @@ To convert_element(From value) {
 
 }  // namespace
 
-struct Tensor::Elements {
-  // Of a deferred tensor. They never change.
-  std::string recipe;
+/// Of a deferred tensor. It never changes.
+struct Tensor::Recipe {
+  std::string name;
   std::vector<Tensor> sources;
   Computation compute;
   int steps = 0;  ///< How many computations it takes, with those of its sources.
+
+  /// Sources that are computed only for this are forgotten again.
+  std::shared_ptr<std::byte> run() const;
+};
+
+struct Tensor::Elements {
+  std::unique_ptr<const Recipe> recipe;
 
   std::mutex mutex;  // Guards what follows, but the pointer may be read without it.
   std::shared_ptr<std::byte> memory;
   std::atomic<std::byte*> computed = nullptr;
   std::optional<Fingerprint> fingerprint;
-
-  /// Sources that are computed only for this are forgotten again.
-  std::shared_ptr<std::byte> run() const {
-    std::vector<const Tensor*> borrowed;
-    for (const Tensor& source : sources) {
-      if (source.elements_ && !source.elements_->computed) borrowed.push_back(&source);
-    }
-    std::shared_ptr<std::byte> result = compute(sources).shared_bytes();
-    for (const Tensor* source : borrowed) source->forget_elements();
-    return result;
-  }
+  std::vector<std::pair<Fingerprint, Tensor>> summaries;  ///< Of these and of what is folded from them; oldest first.
 };
+
+std::shared_ptr<std::byte> Tensor::Recipe::run() const {
+  std::vector<const Tensor*> borrowed;
+  for (const Tensor& source : sources) {
+    if (source.elements_ && !source.elements_->computed) borrowed.push_back(&source);
+  }
+  std::shared_ptr<std::byte> result = compute(sources).shared_bytes();
+  for (const Tensor* source : borrowed) source->forget_elements();
+  return result;
+}
 
 Tensor::Tensor(TensorType type)
     : type_(std::move(type)), count_(type_.count()), elements_(std::make_shared<Elements>()) {
@@ -80,13 +99,18 @@ Tensor::Tensor(TensorType type)
   data_ = elements_->memory.get();
 }
 
+bool Tensor::may_defer(const TensorType& type) { return type.bytes() >= kLeastDeferredBytes; }
+
 Tensor Tensor::deferred(TensorType type, std::string recipe, std::vector<Tensor> sources, Computation compute) {
   int steps = 1;
-  for (const Tensor& source : sources) steps += source.elements_ ? source.elements_->steps : 0;
-  if (type.bytes() < kLeastDeferredBytes || steps > kMostDeferredSteps) return compute(sources).reshaped(type.shape);
-  recipe += to_string(type);
+  for (const Tensor& source : sources) {
+    if (source.elements_ && source.elements_->recipe) steps += source.elements_->recipe->steps;
+  }
+  if (!may_defer(type) || steps > kMostDeferredSteps) return compute(sources).reshaped(type.shape);
+  append_type(recipe, type);
   Tensor tensor;
-  tensor.elements_ = std::make_shared<Elements>(std::move(recipe), std::move(sources), std::move(compute), steps);
+  tensor.elements_ = std::make_shared<Elements>(
+      std::make_unique<Recipe>(std::move(recipe), std::move(sources), std::move(compute), steps));
   tensor.count_ = type.count();
   tensor.type_ = std::move(type);
   return tensor;
@@ -95,7 +119,7 @@ Tensor Tensor::deferred(TensorType type, std::string recipe, std::vector<Tensor>
 std::byte* Tensor::computed_data() const {
   if (std::byte* ready = elements_->computed) return ready;
   const std::scoped_lock lock(elements_->mutex);
-  if (!elements_->memory) elements_->memory = elements_->run();
+  if (!elements_->memory) elements_->memory = elements_->recipe->run();
   return elements_->computed = elements_->memory.get();
 }
 
@@ -114,12 +138,35 @@ Fingerprint Tensor::fingerprint() const {
   std::optional<Fingerprint>& known = elements_->fingerprint;
   if (known) return *known;
   if (data_) return *(known = hash_of(bytes(), 0));
-  std::string whole = elements_->recipe;
-  for (const Tensor& source : elements_->sources) {
-    const auto [high, low] = source.fingerprint();
-    whole += text(" {} {:x} {:x}", to_string(source.type()), high, low);
+  std::string whole = elements_->recipe->name;
+  for (const Tensor& source : elements_->recipe->sources) {
+    append_type(whole, source.type());
+    append_bytes(whole, source.fingerprint());
   }
   return *(known = hash_of(std::as_bytes(std::span(whole)), 1));
+}
+
+Tensor Tensor::summary(std::string_view question, const std::function<Tensor()>& compute) const {
+  const Tensor* root = this;
+  while (root->elements_ && root->elements_->recipe && !root->elements_->recipe->sources.empty())
+    root = &*std::ranges::max_element(root->elements_->recipe->sources, {}, &Tensor::count);
+  if (!root->elements_) return compute();
+  std::string whole(question);
+  append_type(whole, type_);
+  append_bytes(whole, fingerprint());
+  const Fingerprint key = hash_of(std::as_bytes(std::span(whole)), 2);
+
+  std::vector<std::pair<Fingerprint, Tensor>>& known = root->elements_->summaries;
+  std::unique_lock lock(root->elements_->mutex);
+  for (const auto& [asked, answer] : known) {
+    if (asked == key) return answer;
+  }
+  lock.unlock();
+  Tensor answer = compute();
+  lock.lock();
+  if (known.size() == kMostSummaries) known.erase(known.begin());
+  known.emplace_back(key, answer);
+  return answer;
 }
 
 Tensor Tensor::from_bytes(TensorType type, std::span<const std::byte> bytes) {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "core/shape.hpp"
@@ -31,6 +32,8 @@ class Tensor {
   /// weights that a plan folds cost nothing if an earlier plan has packed them. `recipe` tells apart all computations
   /// that could give other elements from the same sources. Neither those nor the result may be written to.
   static Tensor deferred(TensorType type, std::string recipe, std::vector<Tensor> sources, Computation compute);
+  /// If not, there is no need to write a recipe.
+  static bool may_defer(const TensorType& type);
 
   const TensorType& type() const { return type_; }
   DType dtype() const { return type_.dtype; }
@@ -59,11 +62,16 @@ class Tensor {
   std::shared_ptr<std::byte> shared_bytes() const;
   /// It is remembered, so the elements may not change afterwards. It does not compute deferred ones.
   Fingerprint fingerprint() const;
+  /// What `compute` finds out about these elements, which must be small beside them. It is remembered with the weights
+  /// that they are folded from, so later plans, which fold those again, do not read them. `question` tells apart all
+  /// such computations.
+  Tensor summary(std::string_view question, const std::function<Tensor()>& compute) const;
   /// Frees the elements of a deferred tensor until they are read again. No span of them may be in use, in any copy.
   void forget_elements() const;
 
  private:
   struct Elements;
+  struct Recipe;
 
   std::byte* data() const { return data_ || !elements_ ? data_ : computed_data(); }
   std::byte* computed_data() const;

@@ -29,9 +29,16 @@ void copy_matrix(const T* source, const View& from, T* target, const View& to) {
   }
 }
 
+bool is_one_run(const View& view) { return view == View{view.shape, row_major_strides(view.shape), view.offset}; }
+
 /// Every plan folds its weights through this, so it moves whole runs where it can.
 void copy_between_views(const Tensor& source, const View& read, Tensor& target, const View& written) {
-  if (element_count(read.shape) == 0) return;
+  const int64_t count = element_count(read.shape), size = size_of(source.dtype());
+  if (count == 0) return;
+  if (is_one_run(read) && is_one_run(written)) {
+    std::ranges::copy(source.bytes().subspan(read.offset * size, count * size), &target.bytes()[written.offset * size]);
+    return;
+  }
   std::vector<View> views = simplify_together({written, read});
   for (View& view : views) {
     if (view.shape.size() == 1) view = view.broadcast_to({1, view.shape[0]});
@@ -57,7 +64,7 @@ void copy_between_views(const Tensor& source, const View& read, Tensor& target, 
 
 View View::row_major(const Shape& shape) { return {shape, row_major_strides(shape), 0}; }
 
-View View::dense(const Shape& shape, const std::vector<int>& order) {
+View View::dense(const Shape& shape, const AxisOrder& order) {
   View view{shape, Strides(shape.size()), 0};
   int64_t stride = 1;
   for (size_t i = order.size(); i-- > 0;) {
@@ -67,7 +74,7 @@ View View::dense(const Shape& shape, const std::vector<int>& order) {
   return view;
 }
 
-View View::transposed(const std::vector<int>& permutation) const {
+View View::transposed(const AxisOrder& permutation) const {
   View view{{}, {}, offset};
   for (int axis : permutation) {
     view.shape.push_back(shape[axis]);
@@ -113,14 +120,14 @@ std::optional<View> View::reshaped(const Shape& target) const {
   return view;
 }
 
-std::vector<int> View::axis_order() const {
-  std::vector<int> order(shape.size());
+AxisOrder View::axis_order() const {
+  AxisOrder order(shape.size());
   std::iota(order.begin(), order.end(), 0);
   // An axis that does not move through memory says nothing about the layout, so it goes outermost.
   const auto extent = [&](int axis) {
     return shape[axis] == 1 || strides[axis] == 0 ? INT64_MAX : std::abs(strides[axis]);
   };
-  std::ranges::stable_sort(order, [&](int a, int b) { return extent(a) > extent(b); });
+  std::ranges::sort(order, [&](int a, int b) { return extent(a) != extent(b) ? extent(a) > extent(b) : a < b; });
   return order;
 }
 

@@ -17,17 +17,17 @@ struct View {
 
   static View row_major(const Shape& shape);
   /// Without gaps; `order` lists the axes from the outermost to the innermost.
-  static View dense(const Shape& shape, const std::vector<int>& order);
+  static View dense(const Shape& shape, const AxisOrder& order);
 
   /// Axis i of the result is axis permutation[i] of this view.
-  View transposed(const std::vector<int>& permutation) const;
+  View transposed(const AxisOrder& permutation) const;
   View sliced(int axis, int64_t start, int64_t length, int64_t step = 1) const;
   View broadcast_to(const Shape& target) const;
   /// Empty where strides cannot express it, because it would merge axes that are not adjacent in memory.
   std::optional<View> reshaped(const Shape& target) const;
 
   /// The axes from the largest stride to the smallest.
-  std::vector<int> axis_order() const;
+  AxisOrder axis_order() const;
   /// Whether neighbours along `axis` are neighbours in memory.
   bool is_contiguous_along(int axis) const { return shape[axis] == 1 || strides[axis] == 1; }
   /// Whether both name the same elements.
@@ -41,7 +41,7 @@ std::vector<View> simplify_together(std::vector<View> views);
 /// Calls visit(offset) for each element of `view`, in row-major order of its shape.
 template <class Visit>
 void for_each_offset(const View& view, const Visit& visit) {
-  std::vector<int64_t> index(view.shape.size(), 0);
+  Shape index(view.shape.size(), 0);
   int64_t offset = view.offset;
   for (int64_t left = element_count(view.shape); left > 0; --left) {
     visit(offset);

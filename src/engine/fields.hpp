@@ -39,8 +39,8 @@ class FieldWriter {
     for (const auto& item : items) write(item);
   }
 
-  template <class Number>
-  void numbers(const std::vector<Number>& values) {
+  template <class Numbers, class Number = Numbers::value_type>
+  void numbers(const Numbers& values) {
     list(values, [&](Number value) { number<Number>(value); });
   }
 

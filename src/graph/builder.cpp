@@ -1,6 +1,7 @@
 #include "graph/builder.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/error.hpp"
 
@@ -22,14 +23,14 @@ Value constant(Tensor value) {
   return make_node(Constant{std::move(value)}, {});
 }
 
-Value scalar(float value) { return constant(Tensor::from_floats({}, {value})); }
+Value scalar(float value) { return constant(Tensor::from_bytes({}, std::as_bytes(std::span(&value, 1)))); }
 
 Value reshape(const Value& x, Shape shape) {
   if (x.as<Reshape>()) return reshape(x->inputs[0], std::move(shape));
   return shape == x.shape() ? x : make_node(Reshape{std::move(shape)}, {x});
 }
 
-Value transpose(const Value& x, std::vector<int> permutation) {
+Value transpose(const Value& x, AxisOrder permutation) {
   const Value result = make_node(Transpose{permutation}, {x});
   if (const auto* earlier = x.as<Transpose>()) {
     for (int& axis : permutation) axis = earlier->permutation[axis];
@@ -52,9 +53,9 @@ Value concat(std::vector<Value> parts, int64_t axis) {
   if (parts.empty()) fail("there is nothing to join");
   const Concat op{normalise_axis(axis, parts[0].rank())};
   const Value checked = make_node(op, parts);
-  std::erase_if(parts, [](const Value& part) { return part.type().count() == 0; });
+  const size_t dropped = std::erase_if(parts, [](const Value& part) { return part.type().count() == 0; });
   if (parts.size() == 1) return parts[0];
-  return checked.constant() ? checked : make_node(op, std::move(parts));
+  return checked.constant() || dropped == 0 ? checked : make_node(op, std::move(parts));
 }
 
 Value pointwise(ScalarOp op, std::vector<Value> operands) {
@@ -91,15 +92,24 @@ Value quantise(const Value& x, const Quantisation& to) { return make_node(Quanti
 
 Value dequantise(const Value& bytes, const Quantisation& from) { return make_node(Dequantise{from}, {bytes}); }
 
+Conv conv_of_matrix(const Value& matrix) {
+  const int64_t depth = matrix.shape()[0], columns = matrix.shape()[1];
+  return {.weights = transpose(matrix, {1, 0}).constant()->reshaped({columns, depth, 1, 1}),
+          .bias = Tensor({DType::f32, {columns}})};
+}
+
+Value multiply_rows(Conv conv, const Value& a) {
+  Shape shape = a.shape();
+  const int64_t depth = std::exchange(shape.back(), conv.output_channels());
+  const Value pixels = transpose(reshape(a, {1, 1, a.type().count() / depth, depth}), {0, 3, 1, 2});
+  return reshape(transpose(make_node(std::move(conv), {pixels}), {0, 2, 3, 1}), shape);
+}
+
 Value matmul(const Value& a, const Value& b) {
   if (!b.constant() || b.rank() != 2 || a.constant() || b.type().count() == 0) return make_node(MatMul{}, {a, b});
   const TensorType operands[] = {a.type(), b.type()};
-  const Shape shape = MatMul{}.infer(operands).shape;
-  const int64_t depth = b.shape()[0], columns = b.shape()[1];
-  const Conv conv{.weights = transpose(b, {1, 0}).constant()->reshaped({columns, depth, 1, 1}),
-                  .bias = Tensor({DType::f32, {columns}})};
-  const Value pixels = transpose(reshape(a, {1, 1, a.type().count() / depth, depth}), {0, 3, 1, 2});
-  return reshape(transpose(make_node(conv, {pixels}), {0, 2, 3, 1}), shape);
+  MatMul{}.infer(operands);  // For its errors.
+  return multiply_rows(conv_of_matrix(b), a);
 }
 
 Value reduce(Reduce::Kind kind, const Value& x, int64_t axis) {

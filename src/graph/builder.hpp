@@ -13,7 +13,7 @@ Value constant(Tensor value);  ///< Floats of every width become f32.
 Value scalar(float value);
 
 Value reshape(const Value& x, Shape shape);
-Value transpose(const Value& x, std::vector<int> permutation);
+Value transpose(const Value& x, AxisOrder permutation);
 Value slice(const Value& x, int64_t axis, int64_t start, int64_t length, int64_t step = 1);
 Value broadcast(const Value& x, Shape shape);
 Value concat(std::vector<Value> parts, int64_t axis);
@@ -34,6 +34,9 @@ Value activate(const Value& x, const Activation& activation);
 Value quantise(const Value& x, const Quantisation& to);
 Value dequantise(const Value& bytes, const Quantisation& from);
 
+/// The 1x1 convolution that multiplies by a constant matrix, and its product with the rows of `a` as pixels.
+Conv conv_of_matrix(const Value& matrix);
+Value multiply_rows(Conv conv, const Value& a);
 /// Where `b` is a constant matrix, this makes a convolution.
 Value matmul(const Value& a, const Value& b);
 Value reduce(Reduce::Kind kind, const Value& x, int64_t axis);

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <bit>
-#include <memory_resource>
 #include <unordered_map>
-#include <unordered_set>
+#include <utility>
 
 #include "core/error.hpp"
+#include "graph/node_map.hpp"
 
 namespace anyfer {
 namespace {
@@ -58,7 +58,7 @@ std::string recipe_of(const Primitive& op) {
 }
 
 Tensor fold(const Primitive& op, std::vector<Tensor> inputs, const TensorType& output) {
-  std::string recipe = recipe_of(op);
+  std::string recipe = Tensor::may_defer(output) ? recipe_of(op) : "";
   if (recipe.empty()) return run_reference(op, std::move(inputs), output);
   return Tensor::deferred(output, std::move(recipe), std::move(inputs), [op, output](InputTensors sources) {
     return run_reference(op, {sources.begin(), sources.end()}, output);
@@ -72,7 +72,12 @@ Value constant_node(Tensor value) {
 
 }  // namespace
 
-Node::Node(Primitive op, std::vector<Value> inputs, TensorType type)
+const std::string& LayerName::text() const {
+  static const std::string none;
+  return text_ ? *text_ : none;
+}
+
+Node::Node(Primitive&& op, std::vector<Value> inputs, TensorType type)
     : op(std::move(op)), inputs(std::move(inputs)), type(std::move(type)) {}
 
 Node::~Node() {
@@ -88,9 +93,10 @@ Node::~Node() {
 }
 
 Value make_node(Primitive op, std::vector<Value> inputs) {
-  std::vector<TensorType> types;
-  types.reserve(inputs.size());
-  for (const Value& input : inputs) types.push_back(input.type());
+  TensorType few_types[3];
+  std::vector<TensorType> many_types(inputs.size() > std::size(few_types) ? inputs.size() : 0);
+  const std::span<TensorType> types(many_types.empty() ? few_types : many_types.data(), inputs.size());
+  std::ranges::transform(inputs, types.begin(), &Value::type);
   TensorType type = std::visit([&](const auto& primitive) { return primitive.infer(types); }, op);
   if (type.rank() > kMaxRank) fail("{} has more than {} axes", to_string(type), kMaxRank);
 
@@ -108,8 +114,8 @@ Value make_node(Primitive op, std::vector<Value> inputs) {
   return Value(std::make_shared<Node>(std::move(op), std::move(inputs), std::move(type)));
 }
 
-void name_new_nodes(const Value& root, const std::string& layer) {
-  if (layer.empty()) return;
+void name_new_nodes(const Value& root, const LayerName& layer) {
+  if (layer.empty() || !root->layer.empty()) return;
   std::vector<const Node*> pending;
   const auto name = [&](const Node& node) {
     if (!node.layer.empty()) return;
@@ -127,13 +133,13 @@ void name_new_nodes(const Value& root, const std::string& layer) {
 }
 
 std::vector<Value> sorted_values(const Graph& graph) {
+  constexpr size_t kUsualNodes = 1000;
   std::vector<Value> sorted;
-  constexpr size_t kUsualNodes = 1024;
-  std::pmr::monotonic_buffer_resource memory(32 * kUsualNodes);
-  std::pmr::unordered_set<const Node*> seen(kUsualNodes, &memory);
+  sorted.reserve(kUsualNodes);
+  NodeMap<bool> seen(kUsualNodes);
   std::vector<std::pair<const Value*, size_t>> path;  // Each value with the number of its inputs that were entered.
   const auto enter = [&](const Value& value) {
-    if (seen.insert(value.node()).second) path.emplace_back(&value, 0);
+    if (!std::exchange(seen[value.node()], true)) path.emplace_back(&value, 0);
   };
   for (const auto* roots : {&graph.inputs, &graph.outputs}) {
     for (const NamedValue& root : *roots) {

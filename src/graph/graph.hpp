@@ -10,8 +10,8 @@ namespace anyfer {
 
 struct Node;
 
-/// The output of a node. It keeps alive all that it is computed from, and nodes never change, so what no output needs
-/// is freed by itself.
+/// The output of a node. It keeps alive all that it is computed from, so what no output needs is freed by
+/// itself. A node never changes, except in a pass that holds all references to it.
 class Value {
  public:
   Value() = default;
@@ -33,14 +33,32 @@ class Value {
   /// The elements, if they are known before the graph runs.
   const Tensor* constant() const;
 
+  /// How many Values refer to its node, this one included.
+  int64_t holders() const { return node_.use_count(); }
+
  private:
   friend struct Node;
   std::shared_ptr<const Node> node_;
 };
 
+/// The name of a layer. Copies share its text.
+class LayerName {
+ public:
+  LayerName() = default;
+  LayerName(const std::string& text) : text_(text.empty() ? nullptr : std::make_shared<const std::string>(text)) {}
+  LayerName(const char* text) : LayerName(std::string(text)) {}
+
+  bool empty() const { return text_ == nullptr; }
+  const std::string& text() const;
+  bool operator==(const LayerName& other) const { return text_ == other.text_ || text() == other.text(); }
+
+ private:
+  std::shared_ptr<const std::string> text_;
+};
+
 /// What a node stands for in the network. The passes keep it up to date: see passes/origins.hpp.
 struct Origin {
-  std::vector<std::string> layers;  ///< All that are fused into the node, in their order. Empty until a pass meets it.
+  std::vector<LayerName> layers;  ///< All that are fused into the node, in their order. Empty until a pass meets it.
   bool keeps_f32 = false;
 };
 
@@ -48,10 +66,10 @@ struct Node {
   Primitive op;
   std::vector<Value> inputs;
   TensorType type;
-  mutable std::string layer;  ///< The network's layer that it came from. Set once, by name_new_nodes.
+  mutable LayerName layer;  ///< The network's layer that it came from. Set once, by name_new_nodes.
   mutable Origin origin;
 
-  Node(Primitive op, std::vector<Value> inputs, TensorType type);
+  Node(Primitive&& op, std::vector<Value> inputs, TensorType type);
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
   ~Node();
@@ -73,7 +91,7 @@ struct Graph {
 Value make_node(Primitive op, std::vector<Value> inputs);
 
 /// Gives `layer` to the nodes under `root` that have no layer yet.
-void name_new_nodes(const Value& root, const std::string& layer);
+void name_new_nodes(const Value& root, const LayerName& layer);
 
 /// The graph's inputs and all that its outputs need, each after its own inputs.
 std::vector<Value> sorted_values(const Graph& graph);

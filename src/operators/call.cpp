@@ -35,11 +35,17 @@ std::set<std::string> outer_names(const Network& network) {
 }  // namespace
 
 Call::Call(const Layer& layer, Scope& scope) : layer_(layer), scope_(scope), read_inputs_(layer.inputs.size()) {
+  inputs_.reserve(layer.inputs.size());
   for (const std::string& name : layer.inputs) inputs_.push_back(name.empty() ? Value() : scope.find(name));
 }
 
 Call::Call(const Layer& layer, Scope& scope, std::vector<Value> inputs)
     : layer_(layer), scope_(scope), inputs_(std::move(inputs)), read_inputs_(inputs_.size()) {}
+
+bool Call::has_all_inputs() const {
+  return std::ranges::equal(layer_.inputs, inputs_,
+                            [](const std::string& name, const Value& value) { return name.empty() || value; });
+}
 
 Value Call::input(size_t index) {
   Value value = optional_input(index);
@@ -87,10 +93,13 @@ int64_t Call::known_int(size_t index) { return single(known(index), index).to_in
 float Call::known_float(size_t index) { return single(known(index), index).to_floats()[0]; }
 
 const Attribute& Call::read_attribute(const std::string& name) {
-  if (!has(name)) fail("the attribute {} is missing", name);
-  read_attributes_.insert(name);
-  return layer_.attributes.at(name);
+  const auto found = layer_.attributes.find(name);
+  if (found == layer_.attributes.end()) fail("the attribute {} is missing", name);
+  read_attributes_.push_back(&found->second);
+  return found->second;
 }
+
+bool Call::has_read(const Attribute& attribute) const { return std::ranges::count(read_attributes_, &attribute) > 0; }
 
 int64_t Call::integer(const std::string& name, int64_t fallback) {
   return has(name) ? attribute<int64_t>(name) : fallback;
@@ -108,7 +117,11 @@ std::string_view Call::choice(const std::string& name, std::initializer_list<std
   return *found;
 }
 
-void Call::ignore(std::initializer_list<const char*> names) { read_attributes_.insert(names.begin(), names.end()); }
+void Call::ignore(std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    if (has(name)) read_attribute(name);
+  }
+}
 
 Ints Call::moved_ints(const std::string& name, int since, size_t index) {
   if (version() < since) return ints(name);
@@ -137,7 +150,9 @@ Value Call::lower_as(const std::string& type, std::vector<Value> inputs, int ver
   const Layer other{layer_.name, type, version, {}, {"result"}, layer_.attributes};
   Call inner(other, scope_, std::move(inputs));
   Value result = find_operator(type)->lower(inner).values[0];
-  read_attributes_.merge(inner.read_attributes_);
+  for (const auto& [name, attribute] : other.attributes) {
+    if (inner.has_read(attribute)) read_attribute(name);
+  }
   return result;
 }
 
@@ -181,7 +196,7 @@ void Call::run_as_loop(std::vector<std::string> inputs, LoopFunction loop) {
 
 void Call::check_all_was_read() const {
   for (const auto& [name, attribute] : layer_.attributes) {
-    if (!read_attributes_.contains(name)) fail("the attribute {:?} is not supported", name);
+    if (!has_read(attribute)) fail("the attribute {:?} is not supported", name);
   }
   for (size_t i = 0; i < inputs_.size(); ++i) {
     if (inputs_[i] && !read_inputs_[i]) fail("input {} is not expected", i + 1);

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <initializer_list>
-#include <set>
 
 #include "core/error.hpp"
 #include "operators/scope.hpp"
@@ -22,6 +21,7 @@ class Call {
   const Layer& layer() const { return layer_; }
   int version() const { return layer_.version; }
   size_t input_count() const { return inputs_.size(); }
+  bool has_all_inputs() const;  ///< Whether the scope knows all that the layer names.
   size_t output_count() const { return layer_.outputs.size(); }
   bool wants_output(size_t index) const { return index < output_count() && !layer_.outputs[index].empty(); }
 
@@ -81,12 +81,13 @@ class Call {
   Call(const Layer& layer, Scope& scope, std::vector<Value> inputs);
 
   const Attribute& read_attribute(const std::string& name);
+  bool has_read(const Attribute& attribute) const;
 
   const Layer& layer_;
   Scope& scope_;
   std::vector<Value> inputs_;
-  std::vector<bool> read_inputs_;
-  std::set<std::string> read_attributes_;
+  SmallVector<bool, 16> read_inputs_;
+  SmallVector<const Attribute*, 8> read_attributes_;
 };
 
 }  // namespace anyfer

@@ -43,7 +43,11 @@ void Scope::give(const std::string& name, Value value) {
 }
 
 void Scope::define(const std::string& name, Value value) {
-  if (!values_.emplace(name, std::move(value)).second) fail("the tensor {:?} is defined twice", name);
+  char* const copy = std::pmr::polymorphic_allocator<char>(&memory_).allocate(name.size());
+  const std::string_view key(copy, name.copy(copy, name.size()));
+  const auto [entry, is_new] = values_.try_emplace(key);
+  if (!is_new) fail("the tensor {:?} is defined twice", name);
+  entry->second = std::move(value);
 }
 
 Value Scope::find(const std::string& name) const {
@@ -52,20 +56,27 @@ Value Scope::find(const std::string& name) const {
 }
 
 void Scope::give_constants(const Network& network) {
-  for (const auto& entry : network.constants) {
-    give(entry.first, in_context(text("tensor {:?}", entry.first), [&] { return checked_constant(entry.second); }));
+  for (const auto& [name, tensor] : network.constants) {
+    Value value;
+    try {
+      value = checked_constant(tensor);
+    } catch (const Error& error) {
+      fail("tensor {:?}: {}", name, error.what());
+    }
+    give(name, std::move(value));
   }
 }
 
 void Scope::enter(const Network& network) {
   if (!remainder_.branches.insert(&network).second) return;
+  values_.reserve(values_.size() + network.constants.size() + network.layers.size());
   give_constants(network);
   for (const Layer& layer : network.layers) lower(layer);
 }
 
 void Scope::lower(const Layer& layer) {
   // Each iteration of a loop ends with a layer that is replaced in its turn, which recursion would pay for in stack.
-  for (std::vector<const Layer*> pending{&layer}; !pending.empty();) {
+  for (SmallVector<const Layer*, 4> pending{&layer}; !pending.empty();) {
     const Layer* next = pending.back();
     pending.pop_back();
     const Network* replacement = lower_or_leave(*next);
@@ -76,14 +87,14 @@ void Scope::lower(const Layer& layer) {
 }
 
 const Network* Scope::lower_or_leave(const Layer& layer) {
-  const auto is_unknown = [&](const std::string& name) { return !name.empty() && !values_.contains(name); };
-  if (std::ranges::any_of(layer.inputs, is_unknown)) {
+  Call call(layer, *this);
+  if (!call.has_all_inputs()) {
     remainder_.layers.push_back(&layer);
     return nullptr;
   }
   const auto location = [&] { return text("node {:?} ({})", layer.name, layer.type); };
   try {
-    lower_now(layer);
+    lower_now(call);
   } catch (const Error& error) {
     fail("{}: {}", location(), error.what());
   } catch (const Postponed&) {
@@ -126,23 +137,23 @@ void Scope::replace_layer(Network replacement) {
   throw Replaced();
 }
 
-void Scope::lower_now(const Layer& layer) {
-  Call call(layer, *this);
+void Scope::lower_now(Call& call) {
+  const Layer& layer = call.layer();
   const std::vector<Value> results = find_operator(layer.type)->lower(call).values;
   call.check_all_was_read();
   for (size_t i = 0; i < layer.outputs.size(); ++i) {
     if (!call.wants_output(i)) continue;
     if (i >= results.size() || !results[i]) fail("output {} is not supported", i + 1);
-    if (results[i].constant()) count_folded(layer, *results[i].constant());
-    name_new_nodes(results[i], layer.name.empty() ? layer.outputs[i] : layer.name);
+    if (results[i].constant()) count_folded(call, *results[i].constant());
+    if (results[i]->layer.empty()) name_new_nodes(results[i], layer.name.empty() ? layer.outputs[i] : layer.name);
     define(layer.outputs[i], results[i]);
   }
 }
 
-void Scope::count_folded(const Layer& layer, const Tensor& result) {
-  const Value first = layer.inputs.empty() ? Value() : find(layer.inputs[0]);
+void Scope::count_folded(Call& call, const Tensor& result) {
+  const Value first = call.optional_input(0);
   if (first && first.constant() && first.constant()->shares_elements_with(result)) return;
-  (layer.inputs.empty() ? given_bytes_ : folded_bytes_) += result.type().bytes();
+  (call.input_count() == 0 ? given_bytes_ : folded_bytes_) += result.type().bytes();
   const size_t limit = kFoldingAllowance + kFoldingFactor * given_bytes_;
   if (folded_bytes_ > limit) fail("the model's constants fold to more than {} MiB", limit >> 20);
 }

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <functional>
+#include <memory_resource>
 #include <set>
 #include <unordered_map>
 
@@ -9,6 +10,8 @@
 #include "graph/network.hpp"
 
 namespace anyfer {
+
+class Call;
 
 using HostFunction = std::function<std::vector<Tensor>(InputTensors)>;
 
@@ -77,10 +80,11 @@ class Scope {
   /// Returns the network that takes the layer's place, if there is one.
   const Network* lower_or_leave(const Layer& layer);
   void define(const std::string& name, Value value);
-  void lower_now(const Layer& layer);
-  void count_folded(const Layer& layer, const Tensor& result);
+  void lower_now(Call& call);
+  void count_folded(Call& call, const Tensor& result);
 
-  std::unordered_map<std::string, Value> values_;
+  std::pmr::monotonic_buffer_resource memory_;  ///< Also holds the names.
+  std::pmr::unordered_map<std::string_view, Value> values_{&memory_};
   Remainder remainder_;
   std::shared_ptr<Replacements> replacements_;  ///< This segment's, once there is one.
   size_t given_bytes_ = 0, folded_bytes_ = 0;

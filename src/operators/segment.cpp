@@ -135,7 +135,7 @@ void Segment::hand_over(const Scope& scope) {
     if (value.as<Conv>()) channels_last_.insert(name);
     if (fetched.contains(name)) channels_last_.erase(name);
     if (channels_last_.contains(name)) name_new_nodes(value = transpose(value, {0, 2, 3, 1}), name);
-    const bool is_there_already = value.as<Input>() && value->layer == name;
+    const bool is_there_already = value.as<Input>() && value->layer.text() == name;
     if (!is_there_already) graph_.outputs.push_back({name, value});
   }
 }

@@ -54,6 +54,6 @@ Value split_mean(const Value& value, const Uses&) {
 
 }  // namespace
 
-Graph adapt_to_sizes(const Graph& graph) { return rewrite(graph, {join_projection, split_mean}); }
+Graph adapt_to_sizes(Graph graph) { return rewrite(std::move(graph), {join_projection, split_mean}); }
 
 }  // namespace anyfer

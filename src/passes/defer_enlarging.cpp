@@ -72,6 +72,6 @@ Value defer(const Value& value, const Uses& uses) {
 
 }  // namespace
 
-Graph defer_enlarging(const Graph& graph) { return rewrite(graph, {defer}); }
+Graph defer_enlarging(Graph graph) { return rewrite(std::move(graph), {defer}); }
 
 }  // namespace anyfer

@@ -26,7 +26,7 @@ Value expand_conversion(const Value& value, const Uses&) {
 
 }  // namespace
 
-Graph expand_quantisation(const Graph& graph) {
+Graph expand_quantisation(Graph graph) {
   // A pair in floats alone, which GPUs run many times faster than a mix of types.
   const Rule expand_pair = [](const Value& value, const Uses& uses) -> Value {
     const auto* first = value.as<Dequantise>() ? value->inputs[0].as<Quantise>() : nullptr;
@@ -35,7 +35,7 @@ Graph expand_quantisation(const Graph& graph) {
     return shifted(steps_of(value->inputs[0]->inputs[0], first->to), first->to.zero_point - from.zero_point) *
            scalar(from.scale);
   };
-  return rewrite(rewrite(graph, {expand_pair}), {expand_conversion});
+  return rewrite(rewrite(std::move(graph), {expand_pair}), {expand_conversion});
 }
 
 }  // namespace anyfer

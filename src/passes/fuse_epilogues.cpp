@@ -82,16 +82,24 @@ class Fusable {
   std::vector<Value> views_;  // From the seen value towards the convolution.
 };
 
-/// Applies `op` to each row of a tensor whose first axis is the output channel, and that channel's number.
+/// Applies `op`, one of the four of arithmetic, to each row of a tensor whose first axis is the output channel, and
+/// that channel's number.
 Tensor combine_rows(const Tensor& tensor, ScalarOp op, const std::vector<float>& numbers) {
   const auto combine = [op](InputTensors sources) {
     Tensor result(sources[0].type());
     const std::span<const float> from = sources[0].values<float>(), by = sources[1].values<float>();
     const std::span<float> to = result.values<float>();
     const size_t row = from.size() / by.size();
-    for (size_t channel = 0; channel < by.size(); ++channel) {
-      for (size_t i = channel * row; i < (channel + 1) * row; ++i) to[i] = evaluate_float(op, from[i], by[channel]);
-    }
+    const auto apply = [&](const auto& operation) {
+      if (row == 1) std::ranges::transform(from, by, to.begin(), operation);
+      for (size_t channel = 0; row > 1 && channel < by.size(); ++channel) {
+        for (size_t i = channel * row; i < (channel + 1) * row; ++i) to[i] = operation(from[i], by[channel]);
+      }
+    };
+    if (op == ScalarOp::add) apply(std::plus());
+    if (op == ScalarOp::sub) apply(std::minus());
+    if (op == ScalarOp::mul) apply(std::multiplies());
+    if (op == ScalarOp::div) apply(std::divides());
     return result;
   };
   return Tensor::deferred(tensor.type(), text("combine rows {}", static_cast<int>(op)),
@@ -110,7 +118,7 @@ Value fold_affine(const Value& value, const Uses& uses) {
       if (!found || !found->lacks_activation() || (scales && found->conv.residual != Residual::none)) continue;
       if (found->conv.integer && found->conv.integer->sums) continue;
       const auto numbers = found->per_channel(*other);
-      const auto stays_finite = [&](float number) { return std::isfinite(evaluate_float(op, 1, number)); };
+      const auto stays_finite = [&](float number) { return std::isfinite(op == div ? 1 / number : number); };
       if (!numbers || !std::ranges::all_of(*numbers, stays_finite)) continue;
       found->conv.bias = combine_rows(found->conv.bias, op, *numbers);
       if (scales) found->conv.weights = combine_rows(found->conv.weights, op, *numbers);
@@ -349,9 +357,9 @@ Value fuse_rounded_gate(const Value& value, const Uses& uses) {
 
 }  // namespace
 
-Graph fuse_epilogues(const Graph& graph) {
-  return rewrite(graph, {fold_affine, fold_into_normalisation, fuse_activation, merge_branches, fuse_residual,
-                         fuse_quantise, fuse_dequantise, fuse_rounded_gate});
+Graph fuse_epilogues(Graph graph) {
+  return rewrite(std::move(graph), {fold_affine, fold_into_normalisation, fuse_activation, merge_branches,
+                                    fuse_residual, fuse_quantise, fuse_dequantise, fuse_rounded_gate});
 }
 
 }  // namespace anyfer

@@ -11,9 +11,14 @@ namespace {
 /// Collects one program from several. Scalar constants become literals, and an input that is read twice is listed once.
 class ProgramWriter {
  public:
+  ProgramWriter() {
+    inputs_.reserve(Pointwise::kMaxInputs);
+    program_.reserve(Pointwise::kMaxInstructions);
+  }
+
   /// Adds the program of a Pointwise node, with that of `inlined` in place of that input. Returns its result's slot.
   int write(const Value& value, const Value& inlined = {}) {
-    std::vector<int> slots;
+    SmallVector<int, Pointwise::kMaxInputs + Pointwise::kMaxInstructions> slots;
     int inlined_slot = -1;
     for (const Value& input : value->inputs) {
       if (input == inlined && inlined_slot < 0) inlined_slot = write(input);
@@ -36,7 +41,7 @@ class ProgramWriter {
         if (slot >= kFirstResult) slot = slot - kFirstResult + inputs_.size();
       }
     }
-    const Value value = make_node(Pointwise{program_}, inputs_);
+    const Value value = make_node(Pointwise{std::move(program_)}, std::move(inputs_));
     return value.shape() == shape ? value : Value();
   }
 
@@ -125,6 +130,8 @@ Value push_into_concat(const Value& value, const Uses& uses) {
 
 }  // namespace
 
-Graph fuse_pointwise(const Graph& graph) { return rewrite(graph, {inline_producer, inline_scalars, push_into_concat}); }
+Graph fuse_pointwise(Graph graph) {
+  return rewrite(std::move(graph), {inline_producer, inline_scalars, push_into_concat});
+}
 
 }  // namespace anyfer

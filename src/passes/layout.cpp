@@ -5,7 +5,6 @@
 
 #include <map>
 #include <ranges>
-#include <set>
 
 #include "passes/natural_views.hpp"
 #include "passes/storage_types.hpp"
@@ -16,7 +15,13 @@ namespace {
 /// Where a value is, and the steps that put it there.
 struct Placed {
   Operand operand;
-  std::set<int> writers;
+  SmallVector<int, 4> writers;
+
+  void set_writers_from(std::span<const Placed> sources) {
+    for (const Placed& source : sources) writers.insert(writers.end(), source.writers.begin(), source.writers.end());
+    std::ranges::sort(writers);
+    writers.erase(std::ranges::unique(writers).begin(), writers.end());
+  }
 };
 
 Operand with_view(Operand operand, View view) {
@@ -41,7 +46,10 @@ class Layout {
       : precision_(precision),
         values_(sorted_values(graph)),
         types_(choose_storage_types(graph, precision)),
-        natural_(find_natural_views(values_)) {
+        natural_(find_natural_views(values_)),
+        wishes_(values_.size()),
+        placed_(values_.size()) {
+    schedule_.steps.reserve(values_.size() / 2);
     for (size_t i = 0; i < graph.inputs.size(); ++i) {
       const Value& input = graph.inputs[i].value;
       placed_[input.node()] = {add_dense(Storage::Kind::input, i, input.type())};
@@ -81,7 +89,8 @@ class Layout {
     if (types_.at(value.node()) != target.dtype) return;
     while (true) {
       if ((value.as<Conv>() || value.as<Pool>()) && !is_channels_last(target.view)) return;
-      if (!wishes_.emplace(value.node(), target).second) return;
+      if (wishes_.contains(value.node())) return;
+      wishes_[value.node()] = target;
       std::optional<View> before;
       if (const auto* turn = value.as<Transpose>()) before = turn->inverse().view(target.view);
       if (value.as<Reshape>() || is_alias(value)) before = target.view.reshaped(value->inputs[0].shape());
@@ -128,14 +137,13 @@ class Layout {
   }
 
   Placed add_step(const Primitive& op, const std::vector<Placed>& inputs, const Operand& output, const Value& origin) {
-    Step step{op, {}, output, precision_of(origin), origin->layer};
-    std::set<int> after;
-    for (const Placed& input : inputs) {
-      step.inputs.push_back(input.operand);
-      after.insert(input.writers.begin(), input.writers.end());
-    }
+    Step step{op, {}, output, precision_of(origin), origin->layer.text()};
+    step.inputs.reserve(inputs.size());
+    for (const Placed& input : inputs) step.inputs.push_back(input.operand);
+    Placed read;
+    read.set_writers_from(inputs);
     schedule_.steps.push_back(std::move(step));
-    schedule_.after.emplace_back(after.begin(), after.end());
+    schedule_.after.emplace_back(read.writers.begin(), read.writers.end());
     return {output, {static_cast<int>(schedule_.steps.size()) - 1}};
   }
 
@@ -173,23 +181,26 @@ class Layout {
     if (const std::optional<View> view = view_through(value->op, source.operand.view)) {
       return {with_view(source.operand, *view), source.writers};
     }
-    const auto wished = wishes_.find(value.node());
+    const Operand* wished = wishes_.find(value.node());
     const Operand target =
-        wished != wishes_.end() && wished->second.view.reshaped(input.shape())
-            ? wished->second
+        wished && wished->view.reshaped(input.shape())
+            ? *wished
             : add_temporary(source.operand.dtype, view_for_copied_reshape(source.operand.view, value.shape()));
     return {target, move_to(input, with_view(target, target.view.reshaped(input.shape()).value())).writers};
   }
 
   Placed place_concat(const Value& value) {
     const std::vector<Operand> parts = part_destinations(value);
+    std::vector<Placed> placed(parts.size());
+    for (size_t i = 0; i < parts.size(); ++i) placed[i] = move_to(value->inputs[i], parts[i]);
     Placed whole{destination(value)};
-    for (size_t i = 0; i < parts.size(); ++i) whole.writers.merge(move_to(value->inputs[i], parts[i]).writers);
+    whole.set_writers_from(placed);
     return whole;
   }
 
   Placed place_step(const Value& value) {
     std::vector<Placed> inputs;
+    inputs.reserve(value->inputs.size());
     for (size_t i = 0; i < value->inputs.size(); ++i) {
       const Value& input = value->inputs[i];
       inputs.push_back(needs_channels_last(value, i) ? as_image(input, value) : located(input));
@@ -197,7 +208,8 @@ class Layout {
       view = view.broadcast_to(broadcast_input_shape(value, i));
     }
     Placed placed = add_step(value->op, inputs, destination(value), value);
-    schedule_.steps.back().fused_layers = value->origin.layers;
+    std::ranges::transform(value->origin.layers, std::back_inserter(schedule_.steps.back().fused_layers),
+                           &LayerName::text);
     return placed;
   }
 
@@ -211,10 +223,10 @@ class Layout {
 
   Precision precision_;
   std::vector<Value> values_;
-  std::unordered_map<const Node*, DType> types_;
-  std::unordered_map<const Node*, View> natural_;
-  std::unordered_map<const Node*, Operand> wishes_;
-  std::unordered_map<const Node*, Placed> placed_;
+  NodeMap<DType> types_;
+  NodeMap<View> natural_;
+  NodeMap<Operand> wishes_;
+  NodeMap<Placed> placed_;
   std::map<std::pair<const Node*, DType>, Placed> images_;
   Schedule schedule_;
 };

@@ -7,7 +7,7 @@ namespace anyfer {
 namespace {
 
 /// Follows the largest input of the same rank that is no constant.
-View view_like_inputs(const Value& value, const std::unordered_map<const Node*, View>& views) {
+View view_like_inputs(const Value& value, const NodeMap<View>& views) {
   const Value* leader = nullptr;
   for (const Value& input : value->inputs) {
     if (input.constant() || input.rank() != value.rank()) continue;
@@ -18,14 +18,14 @@ View view_like_inputs(const Value& value, const std::unordered_map<const Node*, 
 
 /// [..., heads, queries, width] with each query's heads side by side, as the projection after attention reads them.
 View with_heads_joined(const Shape& shape) {
-  std::vector<int> order(shape.size());
+  AxisOrder order(shape.size());
   std::iota(order.begin(), order.end(), 0);
   if (order.size() > 2) std::swap(order.end()[-3], order.end()[-2]);
   return View::dense(shape, order);
 }
 
 View with_innermost(const Shape& shape, int axis) {
-  std::vector<int> order(shape.size());
+  AxisOrder order(shape.size());
   std::iota(order.begin(), order.end(), 0);
   std::rotate(order.begin() + axis, order.begin() + axis + 1, order.end());
   return View::dense(shape, order);
@@ -53,8 +53,8 @@ View view_for_copied_reshape(const View& input, const Shape& shape) {
   return keeps_channels ? with_innermost(shape, to) : View::row_major(shape);
 }
 
-std::unordered_map<const Node*, View> find_natural_views(const std::vector<Value>& sorted) {
-  std::unordered_map<const Node*, View> views;
+NodeMap<View> find_natural_views(const std::vector<Value>& sorted) {
+  NodeMap<View> views(sorted.size());
   for (const Value& value : sorted) {
     View& view = views[value.node()];
     if (is_view(value->op)) {

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <unordered_map>
-
 #include "graph/graph.hpp"
+#include "graph/node_map.hpp"
 
 namespace anyfer {
 
@@ -17,6 +16,6 @@ bool needs_channels_last(const Value& value, size_t index);
 View view_for_copied_reshape(const View& input, const Shape& shape);
 
 /// The view that each value would have if every node wrote a dense output in the order in which it best reads.
-std::unordered_map<const Node*, View> find_natural_views(const std::vector<Value>& sorted);
+NodeMap<View> find_natural_views(const std::vector<Value>& sorted);
 
 }  // namespace anyfer

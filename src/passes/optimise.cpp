@@ -10,17 +10,19 @@ bool is_quantised(const Graph& graph) {
                              [](const Value& value) { return value.as<Quantise>() || value.as<Dequantise>(); });
 }
 
-Graph fuse_products(const Graph& graph) {
-  if (!is_quantised(graph)) return fuse_epilogues(recognise_patterns(graph));
+Graph fuse_products(Graph graph) {
+  const bool has_conversions = is_quantised(graph);
+  graph = recognise_patterns(std::move(graph));
+  if (!has_conversions) return fuse_epilogues(std::move(graph));
   // The conversions that use_integers removes hid some patterns, such as the parts of a Split that are joined again.
-  return expand_quantisation(fuse_epilogues(recognise_patterns(use_integers(recognise_patterns(graph)))));
+  return expand_quantisation(fuse_epilogues(recognise_patterns(use_integers(std::move(graph)))));
 }
 
 }  // namespace
 
-Graph optimise(const Graph& graph) {
-  const Graph fused = fuse_pointwise(pad_channels(defer_enlarging(fuse_products(graph))));
-  return stack_affine_parts(reuse_results(fused));
+Graph optimise(Graph graph) {
+  graph = fuse_pointwise(pad_channels(defer_enlarging(fuse_products(std::move(graph)))));
+  return stack_affine_parts(reuse_results(std::move(graph)));
 }
 
 }  // namespace anyfer

@@ -1,7 +1,9 @@
 #include "passes/origins.hpp"
 
 #include <algorithm>
-#include <unordered_set>
+#include <utility>
+
+#include "graph/node_map.hpp"
 
 namespace anyfer {
 namespace {
@@ -9,36 +11,33 @@ namespace {
 /// Bounds both a node's list and the search for it, which keeps the passes linear.
 constexpr size_t kMaxLayers = 64;
 
-using Nodes = std::unordered_set<const Node*>;
-
-/// The nodes that a pass has just made, which have no origin yet, and the older ones that those read.
+/// The nodes that a pass has just made, which have no origin yet.
 struct Change {
-  Nodes made, read;
+  SmallVector<const Node*, 8> made;
+  NodeMap<bool> seen{16};  ///< Those, and the older ones that they read.
 
   explicit Change(const Value& root) { visit(root); }
 
   void visit(const Value& value) {
-    if (!value->origin.layers.empty()) {
-      read.insert(value.node());
-    } else if (made.insert(value.node()).second) {
-      for (const Value& input : value->inputs) visit(input);
-    }
+    if (std::exchange(seen[value.node()], true) || !value->origin.layers.empty()) return;
+    made.push_back(value.node());
+    for (const Value& input : value->inputs) visit(input);
   }
 
-  void assign(Origin origin, const std::string& layer_if_none) const {
+  void assign(Origin origin, const LayerName& layer_if_none) const {
     if (origin.layers.empty()) origin.layers = {layer_if_none};
     for (const Node* node : made) node->origin = origin;
   }
 };
 
 /// Adds the origins of the nodes that compute something, from `value` down to those in `seen`, inputs first.
-void collect(const Value& value, Nodes& seen, size_t& budget, Origin& merged) {
-  if (value->inputs.empty() || budget == 0 || !seen.insert(value.node()).second) return;
+void collect(const Value& value, NodeMap<bool>& seen, size_t& budget, Origin& merged) {
+  if (value->inputs.empty() || budget == 0 || std::exchange(seen[value.node()], true)) return;
   --budget;
   for (const Value& input : value->inputs) collect(input, seen, budget, merged);
   if (is_view(value->op) || value.as<Concat>()) return;
   merged.keeps_f32 |= value->origin.keeps_f32;
-  for (const std::string& layer : value->origin.layers) {
+  for (const LayerName& layer : value->origin.layers) {
     if (merged.layers.size() < kMaxLayers && std::ranges::count(merged.layers, layer) == 0) {
       merged.layers.push_back(layer);
     }
@@ -65,7 +64,7 @@ bool name_matches(std::string_view pattern, std::string_view name) {
 void keep_in_f32(const Graph& graph, const std::vector<std::string>& patterns) {
   if (patterns.empty()) return;
   for (const Value& value : sorted_values(graph)) {
-    for (const std::string& pattern : patterns) value->origin.keeps_f32 |= name_matches(pattern, value->layer);
+    for (const std::string& pattern : patterns) value->origin.keeps_f32 |= name_matches(pattern, value->layer.text());
   }
 }
 
@@ -82,8 +81,8 @@ void merge_origins(const Value& replacement, const Value& replaced) {
   Change change(replacement);
   Origin merged;
   size_t budget = kMaxLayers;
-  collect(replaced, change.read, budget, merged);
-  change.assign(merged, replaced->layer);
+  collect(replaced, change.seen, budget, merged);
+  change.assign(std::move(merged), replaced->layer);
 }
 
 }  // namespace anyfer

@@ -179,6 +179,8 @@ Value sink_slice(const Value& value, const Uses& uses) {
 
 }  // namespace
 
-Graph pad_channels(const Graph& graph) { return rewrite(graph, {read_whole_vectors, write_whole_vectors, sink_slice}); }
+Graph pad_channels(Graph graph) {
+  return rewrite(std::move(graph), {read_whole_vectors, write_whole_vectors, sink_slice});
+}
 
 }  // namespace anyfer

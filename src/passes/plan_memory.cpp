@@ -11,7 +11,7 @@ namespace {
 constexpr size_t kAlignment = 256;
 
 /// For each chain, the index of its latest step that is done, or -1.
-using Clock = std::vector<int>;
+using Clock = SmallVector<int, 8>;
 
 bool covers(const Clock& later, const Clock& earlier) {
   return std::ranges::equal(later, earlier, std::greater_equal());
@@ -32,7 +32,7 @@ std::vector<StepClocks> deal_into_chains(std::vector<std::vector<int>>& waits, i
   Clock tails(chains, -1);
   for (std::vector<int>& after : waits) {
     Clock start(chains, -1);
-    std::vector<int> needed;
+    SmallVector<int, 8> needed;
     const auto wait_for = [&](int step) {
       if (step < 0 || covers(start, clocks[step].end)) return;
       merge(start, clocks[step].end, std::ranges::max);
@@ -47,7 +47,7 @@ std::vector<StepClocks> deal_into_chains(std::vector<std::vector<int>>& waits, i
       if (start[other] == tails[other] && tails[other] > tails[chain]) chain = other;
     }
     wait_for(tails[chain]);
-    after = needed;
+    after.assign(needed.begin(), needed.end());
     Clock end = start;
     end[chain] = tails[chain] = static_cast<int>(clocks.size());
     clocks.push_back({start, end});

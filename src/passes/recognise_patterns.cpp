@@ -201,10 +201,10 @@ Value normalise_in_place(const Value& value, const Uses& uses) {
 
 }  // namespace
 
-Graph recognise_patterns(const Graph& graph) {
-  return rewrite(graph, {gated_activation, drop_identity, square, layer_normalisation, normalise_in_place, expectation,
-                         join_adjacent_slices, fold_padding, recognise_attention, recognise_deformable_attention,
-                         flatten_patches});
+Graph recognise_patterns(Graph graph) {
+  return rewrite(std::move(graph), {gated_activation, drop_identity, square, layer_normalisation, normalise_in_place,
+                                    expectation, join_adjacent_slices, fold_padding, recognise_attention,
+                                    recognise_deformable_attention, flatten_patches});
 }
 
 }  // namespace anyfer

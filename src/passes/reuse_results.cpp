@@ -21,7 +21,7 @@ bool is_same_operand(const Value& a, const Value& b) {
 
 }  // namespace
 
-Graph reuse_results(const Graph& graph) {
+Graph reuse_results(Graph graph) {
   constexpr size_t kMostRemembered = 16;  // For each first input, which keeps the pass linear.
   std::unordered_map<const Node*, std::vector<Value>> by_first_input;
   const Rule reuse = [&](const Value& value, const Uses&) -> Value {
@@ -48,7 +48,7 @@ Graph reuse_results(const Graph& graph) {
     if (known.size() < kMostRemembered) known.push_back(value);
     return {};
   };
-  return rewrite(graph, {reuse});
+  return rewrite(std::move(graph), {reuse});
 }
 
 }  // namespace anyfer

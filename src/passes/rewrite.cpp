@@ -8,74 +8,118 @@
 namespace anyfer {
 namespace {
 
-Value apply_rules(Value value, std::initializer_list<Rule> rules, Uses& uses) {
-  for (const Rule* rule = rules.begin(); rule != rules.end();) {
-    const Value better = (*rule++)(value, uses);
-    if (!better) continue;
-    name_new_nodes(better, value->layer);
-    merge_origins(better, value);
-    uses.set(better, uses.of(better) - 1 + uses.of(value));
-    value = better;
-    rule = rules.begin();
-  }
-  return value;
-}
-
 /// The same operation on other inputs. Unless it may now fold, their types tell that its own stays.
-Value with_inputs(const Value& value, const std::vector<Value>& inputs) {
+Value with_inputs(const Value& value, std::vector<Value> inputs, bool is_shared) {
   const bool may_fold = std::ranges::all_of(inputs, [](const Value& input) { return input.constant() != nullptr; });
   if (may_fold || !std::ranges::equal(inputs, value->inputs, {}, &Value::type, &Value::type))
-    return make_node(value->op, inputs);
-  return Value(std::make_shared<Node>(value->op, inputs, value.type()));
+    return make_node(value->op, std::move(inputs));
+  if (is_shared) return Value(std::make_shared<Node>(Primitive(value->op), std::move(inputs), value.type()));
+  const_cast<Node*>(value.node())->inputs = std::move(inputs);
+  return value;
 }
 
 }  // namespace
 
 int Uses::of(const Value& value) const {
-  const auto found = counts_.find(value.node());
-  return found == counts_.end() ? 1 : found->second.second;  // A node that a rule made has the one reader it gave it.
+  const Facts* found = facts_.find(value.node());
+  return found ? found->readers : 1;  // A node that a rule made has the one reader it gave it.
 }
 
-Graph rewrite(const Graph& graph, std::initializer_list<Rule> rules) {
-  const std::vector<Value> values = sorted_values(graph);
-  struct Facts {
-    int readers = 0;
-    bool is_exported = false;
-    Value rewritten;
-  };
-  // A model is planned for every new shape, and allocating each entry alone would take most of a pass's time.
-  std::pmr::monotonic_buffer_resource memory;
-  std::pmr::unordered_map<const Node*, Facts> facts(values.size(), &memory);
-  for (const NamedValue& output : graph.outputs) {
-    ++facts[output.value.node()].readers;
-    facts[output.value.node()].is_exported = true;
+/// Most passes change few nodes, and a model is planned for every new shape. So a node that stays costs only a few
+/// look-ups in one table.
+class Rewriter {
+ public:
+  Rewriter(Graph& graph, std::initializer_list<Rule> rules) : rules_(rules) {
+    for (const NamedValue& input : graph.inputs) copy_origin(input.value, input.value);
+    for (const NamedValue& output : graph.outputs) {
+      count_readers(output.value);
+      facts(output.value).is_exported = true;
+    }
+    for (const Value* value : std::views::reverse(order_)) pass_facts_to_inputs(*value);
+    for (const Value* value : order_) visit(*value);
+    for (NamedValue& output : graph.outputs) output.value = rewritten(output.value);
   }
-  for (const Value& value : std::views::reverse(values)) {
-    const bool exports_inputs = (is_view(value->op) || value.as<Concat>()) && facts[value.node()].is_exported;
-    for (const Value& input : value->inputs) {
-      Facts& of_input = facts[input.node()];
-      ++of_input.readers;
-      of_input.is_exported |= exports_inputs;
+
+ private:
+  Uses::Facts& facts(const Value& value) { return uses_.facts_[value.node()]; }
+
+  Value rewritten(const Value& value) {
+    const Value& replacement = facts(value).replacement;
+    return replacement ? replacement : value;
+  }
+
+  void count_readers(const Value& root) {
+    std::vector<std::pair<const Value*, size_t>> path;  // Each value with the number of its inputs that were entered.
+    if (facts(root).readers++ == 0) path.emplace_back(&root, 0);
+    while (!path.empty()) {
+      auto& [value, entered] = path.back();
+      if (entered == (*value)->inputs.size()) {
+        order_.push_back(value);
+        path.pop_back();
+      } else if (const Value& input = (*value)->inputs[entered++]; facts(input).readers++ == 0) {
+        path.emplace_back(&input, 0);
+      }
     }
   }
 
-  Uses uses(values.size());
-  std::vector<Value> inputs;
-  for (const Value& value : values) {
-    inputs.clear();
-    for (const Value& input : value->inputs) inputs.push_back(facts.at(input.node()).rewritten);
-    const Value current = inputs == value->inputs ? value : with_inputs(value, inputs);
-    name_new_nodes(current, value->layer);
-    copy_origin(current, value);
-    Facts& own = facts[value.node()];
-    uses.set(current, own.readers);
-    uses.is_exported = own.is_exported;
-    own.rewritten = apply_rules(current, rules, uses);
+  void pass_facts_to_inputs(const Value& value) {
+    if (value->inputs.empty()) return;
+    Uses::Facts& own = facts(value);
+    own.is_shared |= value.holders() > own.readers;
+    const bool is_shared = own.is_shared, is_exported = own.is_exported && (is_view(value->op) || value.as<Concat>());
+    for (size_t i = 0; (is_shared || is_exported) && i < value->inputs.size(); ++i) {
+      Uses::Facts& of_input = facts(value->inputs[i]);
+      of_input.is_shared |= is_shared;
+      of_input.is_exported |= is_exported;
+    }
   }
 
-  Graph result = graph;
-  for (NamedValue& output : result.outputs) output.value = facts.at(output.value.node()).rewritten;
-  return result;
+  void visit(const Value& value) {
+    if (value->origin.layers.empty() && value->inputs.empty()) copy_origin(value, value);
+    if (value->inputs.empty()) return;
+    const auto is_replaced = [&](const Value& input) { return static_cast<bool>(facts(input).replacement); };
+    const Uses::Facts own = facts(value);
+    Value current;
+    if (!kept_.empty() && std::ranges::any_of(value->inputs, is_replaced)) {
+      std::vector<Value> inputs;
+      inputs.reserve(value->inputs.size());
+      for (const Value& input : value->inputs) inputs.push_back(rewritten(input));
+      current = with_inputs(value, std::move(inputs), own.is_shared);
+      name_new_nodes(current, value->layer);
+      if (current != value) set_readers(current, own.readers);
+    }
+    copy_origin(current ? current : value, value);
+    uses_.is_exported = own.is_exported;
+    for (const Rule* rule = rules_.begin(); rule != rules_.end();) {
+      const Value& worse = current ? current : value;
+      Value better = (*rule++)(worse, uses_);
+      if (!better) continue;
+      name_new_nodes(better, worse->layer);
+      merge_origins(better, worse);
+      set_readers(better, uses_.of(better) - 1 + uses_.of(worse));
+      current = std::move(better);
+      rule = rules_.begin();
+    }
+    if (!current || current == value) return;
+    kept_.push_back(value);
+    facts(value).replacement = std::move(current);
+  }
+
+  void set_readers(const Value& value, int count) {
+    kept_.push_back(value);
+    facts(value).readers = count;
+  }
+
+  std::initializer_list<Rule> rules_;
+  Uses uses_;
+  /// Each after its inputs. It points into its first reader, which does not change before that reader's turn.
+  std::vector<const Value*> order_;
+  std::vector<Value> kept_;  ///< So that no new node gets an address that is in the table.
+};
+
+Graph rewrite(Graph graph, std::initializer_list<Rule> rules) {
+  const Rewriter rewriter(graph, rules);
+  return graph;
 }
 
 bool is_op(const Value& value, ScalarOp op) {

@@ -2,36 +2,41 @@
 
 #include <functional>
 #include <initializer_list>
-#include <memory_resource>
 #include <optional>
 #include <unordered_map>
 
 #include "graph/graph.hpp"
+#include "graph/node_map.hpp"
 
 namespace anyfer {
 
 /// How many nodes and outputs read each value. Rules use it to avoid computing a value twice; no result depends on it.
 class Uses {
  public:
-  explicit Uses(size_t values) { counts_.reserve(values); }
-
   int of(const Value& value) const;
   bool is_sole(const Value& value) const { return of(value) == 1; }
-  void set(const Value& value, int count) { counts_[value.node()] = {value, count}; }
 
   /// Whether the elements of the value that the rules are asked about appear unchanged in an output.
   bool is_exported = false;
 
  private:
-  std::pmr::monotonic_buffer_resource memory_;
-  std::pmr::unordered_map<const Node*, std::pair<Value, int>> counts_{&memory_};  // The Value keeps the address taken.
+  friend class Rewriter;
+
+  struct Facts {
+    int readers = 0;
+    bool is_exported = false;
+    bool is_shared = false;  ///< Whether it can be reached from outside the graph.
+    Value replacement;
+  };
+  NodeMap<Facts> facts_{500};
 };
 
 /// Returns an equal value that is better to compute, or an empty one. The inputs of `value` are already rewritten.
 using Rule = std::function<Value(const Value& value, const Uses& uses)>;
 
-/// Applies the rules to every node, inputs first, until none matches it.
-Graph rewrite(const Graph& graph, std::initializer_list<Rule> rules);
+/// Applies the rules to every node that has inputs, inputs first, until none matches it. Nodes that only this graph
+/// holds get their new inputs in place, so a pass is much faster if its graph is moved in.
+Graph rewrite(Graph graph, std::initializer_list<Rule> rules);
 
 /// Whether the value is a Pointwise that applies just `op` to its float inputs, in their order.
 bool is_op(const Value& value, ScalarOp op);

@@ -6,8 +6,8 @@
 
 namespace anyfer {
 
-Schedule make_steps(const Graph& graph, Precision precision) {
-  return lay_out(adapt_to_sizes(optimise(graph)), precision);
+Schedule make_steps(Graph graph, Precision precision) {
+  return lay_out(adapt_to_sizes(optimise(std::move(graph))), precision);
 }
 
 Schedule make_schedule(const Graph& graph, Precision precision, int concurrency) {

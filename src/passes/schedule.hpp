@@ -26,7 +26,7 @@ struct Schedule {
 };
 
 /// Fuses the graph and lays it out, but leaves its memory to plan_memory.
-Schedule make_steps(const Graph& graph, Precision precision);
+Schedule make_steps(Graph graph, Precision precision);
 
 /// The same with its memory planned. `concurrency` is the number of steps that may run at once.
 Schedule make_schedule(const Graph& graph, Precision precision, int concurrency);

@@ -125,6 +125,6 @@ Value stack_parts(const Value& value, const Uses& uses) {
 
 }  // namespace
 
-Graph stack_affine_parts(const Graph& graph) { return rewrite(graph, {stack_parts}); }
+Graph stack_affine_parts(Graph graph) { return rewrite(std::move(graph), {stack_parts}); }
 
 }  // namespace anyfer

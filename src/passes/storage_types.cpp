@@ -81,11 +81,15 @@ bool is_beyond_half(const Tensor& tensor) {
 
 bool is_beyond_half(const Value& value) { return value.constant() && is_beyond_half(*value.constant()); }
 
-std::unordered_map<const Node*, DType> choose_storage_types(const Graph& graph, Precision precision) {
+NodeMap<DType> choose_storage_types(const Graph& graph, Precision precision) {
   const std::vector<Value> values = sorted_values(graph);
+  NodeMap<DType> types(values.size());
+  for (const Value& value : values) types[value.node()] = value.dtype();
+  if (precision != Precision::f16) return types;
+
   std::unordered_set<const Node*> body, exported;  // An exported value's elements appear unchanged in an output.
   std::unordered_set<const Node*> wide;            // Written or read by a node that keeps f32.
-  const auto huge = precision == Precision::f16 ? find_huge(values) : std::unordered_set<const Node*>();
+  const auto huge = find_huge(values);
   for (const NamedValue& output : graph.outputs) exported.insert(output.value.node());
   for (const Value& value : std::views::reverse(values)) {
     // Floats that turn into integers are indices, coordinates or quantised values: rounding would change the result.
@@ -105,7 +109,6 @@ std::unordered_map<const Node*, DType> choose_storage_types(const Graph& graph, 
     }
   }
 
-  std::unordered_map<const Node*, DType> types;
   const auto is_half = [&](const Value& value) { return types.at(value.node()) == DType::f16; };
   const auto stores_half = [&](const Value& value) {
     if (value.as<Input>() || value.as<Constant>() || wide.contains(value.node()) || huge.contains(value.node()))
@@ -117,8 +120,7 @@ std::unordered_map<const Node*, DType> choose_storage_types(const Graph& graph, 
     return is_product(value) || (value.as<Concat>() && std::ranges::all_of(value->inputs, is_half));
   };
   for (const Value& value : values) {
-    const bool narrows = precision == Precision::f16 && value.dtype() == DType::f32 && stores_half(value);
-    types[value.node()] = narrows ? DType::f16 : value.dtype();
+    if (value.dtype() == DType::f32 && stores_half(value)) types[value.node()] = DType::f16;
   }
   return types;
 }

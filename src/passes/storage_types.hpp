@@ -1,8 +1,7 @@
 #pragma once
 
-#include <unordered_map>
-
 #include "graph/graph.hpp"
+#include "graph/node_map.hpp"
 #include "graph/step.hpp"
 
 namespace anyfer {
@@ -12,7 +11,7 @@ namespace anyfer {
 /// Under Precision::f16, the body of a network is stored as f16: all that leads to a convolution or a matrix product.
 /// What follows the last of those, such as box decoding, stays f32, since f16 spaces numbers near 640 half a pixel
 /// apart.
-std::unordered_map<const Node*, DType> choose_storage_types(const Graph& graph, Precision precision);
+NodeMap<DType> choose_storage_types(const Graph& graph, Precision precision);
 
 /// Whether it is a convolution so large that, even as a network's output, it is stored like an inner one and then
 /// copied. The fast kernels write only f16 in whole vectors.

@@ -113,18 +113,25 @@ std::optional<float> scale_of_filter(std::span<const float> filter) {
   return std::nullopt;
 }
 
+/// Empty if a filter has none.
+Tensor scales_of(const Tensor& weights) {
+  const int64_t outputs = weights.shape()[0], depth = weights.count() / outputs;
+  Tensor scales({DType::f32, {outputs}});
+  for (int64_t channel = 0; channel < outputs; ++channel) {
+    const std::optional<float> scale = scale_of_filter(weights.values<float>().subspan(channel * depth, depth));
+    if (!scale) return {};
+    scales.values<float>()[channel] = *scale;
+  }
+  return scales;
+}
+
 // conv(dequantise(bytes)) -> an integer conv(bytes)
 Value read_bytes(const Value& value, const Uses&) {
   if (!value.as<Conv>() || !value->inputs[0].as<Dequantise>() || value->origin.keeps_f32) return {};
   Conv conv = *value.as<Conv>();
-  const int64_t outputs = conv.output_channels(), depth = conv.weights.count() / outputs;
-  if (depth > IntegerConv::kMaxDepth) return {};
-  Tensor scales({DType::f32, {outputs}});
-  for (int64_t channel = 0; channel < outputs; ++channel) {
-    const std::optional<float> scale = scale_of_filter(conv.weights.values<float>().subspan(channel * depth, depth));
-    if (!scale) return {};
-    scales.values<float>()[channel] = *scale;
-  }
+  if (conv.weights.count() / conv.output_channels() > IntegerConv::kMaxDepth) return {};
+  const Tensor scales = conv.weights.summary("scales", [&] { return scales_of(conv.weights); });
+  if (scales.count() == 0) return {};
   conv.weights.forget_elements();  // Or the host would hold every layer's as floats until they are packed.
   conv.integer = {value->inputs[0].as<Dequantise>()->from, scales};
   std::vector<Value> inputs = value->inputs;
@@ -134,10 +141,11 @@ Value read_bytes(const Value& value, const Uses&) {
 
 }  // namespace
 
-Graph use_integers(const Graph& graph) {
+Graph use_integers(Graph graph) {
   // Each rewrite counts the readers anew, which the rules of the next depend on.
-  const Graph hoisted = rewrite(rewrite(rewrite(graph, {make_unsigned}), {sharing_conversions()}), {hoist_quantise});
-  return rewrite(hoisted, {cancel_conversions, sharing_conversions(), pool_bytes, sink_dequantise, read_bytes});
+  graph = rewrite(rewrite(std::move(graph), {make_unsigned}), {sharing_conversions()});
+  return rewrite(rewrite(std::move(graph), {hoist_quantise}),
+                 {cancel_conversions, sharing_conversions(), pool_bytes, sink_dequantise, read_bytes});
 }
 
 }  // namespace anyfer

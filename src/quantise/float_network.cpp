@@ -102,20 +102,19 @@ void find_groups(FloatNetwork& floats, const Scope& scope) {
   floats.group_count = static_cast<int>(numbers.size());
 }
 
-Scope lowered(const Network& network, const std::vector<Shape>& input_shapes) {
-  Scope scope;
+void lower(const Network& network, const std::vector<Shape>& input_shapes, Scope& scope) {
   Graph graph;
   for (size_t i = 0; const Port& port : network.inputs)
     scope.give(port.name, add_input(graph, port.name, {port.type.dtype, input_shapes.at(i++)}));
   scope.enter(network);
-  return scope;
 }
 
 }  // namespace
 
 FloatNetwork::FloatNetwork(const Network& original, const std::vector<Shape>& input_shapes)
     : network(modernised(original)) {
-  const Scope scope = lowered(network, input_shapes);
+  Scope scope;
+  lower(network, input_shapes, scope);
   for (size_t index = 0; index < network.layers.size(); ++index) {
     if (const std::optional<ProductLayer> product = as_product(network.layers[index], index, scope))
       products.push_back(*product);

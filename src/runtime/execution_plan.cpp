@@ -42,13 +42,13 @@ std::vector<Candidate> candidates_for(Device& device, const Step& step) {
   return step.parts.empty() ? device.candidates(step) : device.fuse(step).candidates;
 }
 
-ExecutionPlan::ExecutionPlan(const Graph& graph, std::shared_ptr<WeightStore> weights,
-                             std::optional<Precision> precision, const KernelChooser& choose)
+ExecutionPlan::ExecutionPlan(Graph graph, std::shared_ptr<WeightStore> weights, std::optional<Precision> precision,
+                             const KernelChooser& choose)
     : weights_(std::move(weights)),
       precision_(honoured_precision(device(), precision)),
       inputs_(ports_of(graph.inputs)),
       outputs_(ports_of(graph.outputs)),
-      schedule_(make_steps(graph, precision_)) {
+      schedule_(make_steps(std::move(graph), precision_)) {
   choose_kernels(choose);
   plan_memory(schedule_, device().concurrency());
   for (size_t step = 0; step < choices_.size(); ++step) {

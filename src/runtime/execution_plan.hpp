@@ -28,7 +28,7 @@ std::vector<Candidate> candidates_for(Device& device, const Step& step);
 class ExecutionPlan {
  public:
   /// Without a precision, it takes the device's default. One that the device cannot honour is refused.
-  ExecutionPlan(const Graph& graph, std::shared_ptr<WeightStore> weights, std::optional<Precision> precision,
+  ExecutionPlan(Graph graph, std::shared_ptr<WeightStore> weights, std::optional<Precision> precision,
                 const KernelChooser& choose = choose_cheapest);
 
   Device& device() const { return *weights_->device(); }

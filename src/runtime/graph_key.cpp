@@ -34,6 +34,7 @@ struct KeyWriter {
   ANYFER_DESCRIBE(Window, size, stride, dilation, pad_begin, pad_end)
   ANYFER_DESCRIBE(Activation, kind, alpha, beta)
   ANYFER_DESCRIBE(Quantisation, scale, zero_point, dtype)
+  ANYFER_DESCRIBE(IntegerConv, input, weight_scales, residual, sums, gate, gated, activated, output)
   ANYFER_DESCRIBE(Interpolate::Filter, positions, weights)
   ANYFER_DESCRIBE(Input, type)
   ANYFER_DESCRIBE(Constant, value)
@@ -60,7 +61,11 @@ struct KeyWriter {
 #undef ANYFER_DESCRIBE
 
   void describe(const Tensor& tensor) { add_all(tensor.type(), tensor.fingerprint()); }
-  void describe(const std::optional<IntegerConv>& integer) { is_complete &= !integer; }  // Only the passes set it.
+  template <class T>
+  void describe(const std::optional<T>& item) {
+    add(item.has_value());
+    if (item) add(*item);
+  }
   template <class T>
   void describe(const T&) {
     is_complete &= std::is_empty_v<T>;
@@ -77,7 +82,7 @@ std::optional<std::string> key_of(const Graph& graph) {
     writer.add_all(value->op.index(), value->inputs.size());
     std::visit([&](const auto& op) { writer.add(op); }, value->op);
     for (const Value& input : value->inputs) writer.add(places.at(input.node()));
-    if (!value->inputs.empty()) writer.add(std::hash<std::string>()(value->layer));
+    if (!value->inputs.empty()) writer.add(std::hash<std::string>()(value->layer.text()));
   }
   for (const auto* ports : {&graph.inputs, &graph.outputs}) {
     writer.add(ports->size());

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdio>
+#include <utility>
 
 #include "backends/dla/loadable.hpp"
 #include "core/error.hpp"
@@ -172,9 +173,9 @@ SegmentPlan Model::plan_first_segment(const std::shared_ptr<Device>& device, con
   if (first.plan) return first;
 
   in_context(path_, [&] {
-    const Graph graph =
+    Graph graph =
         specialise_for(network(), key.shapes, key.f32_layers, key.widened_layers, key.stacked_items, first.segment);
-    first.plan = planner(device, options).plan(graph);
+    first.plan = planner(device, options).plan(options.tune ? graph : std::exchange(graph, {}));
     if (!options.tune) return;
     const Stopwatch stopwatch;
     add_timings(tune(*first.plan, timings(), *options.tune));

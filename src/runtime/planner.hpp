@@ -11,7 +11,7 @@ struct Planner {
   std::vector<std::string> f32_layers;
   Timings timings;
 
-  std::shared_ptr<const ExecutionPlan> plan(const Graph& graph) const;
+  std::shared_ptr<const ExecutionPlan> plan(Graph graph) const;
 };
 
 }  // namespace anyfer

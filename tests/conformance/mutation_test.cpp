@@ -48,7 +48,8 @@ class Mutator {
     return kNumbers[pick(std::size(kNumbers))];
   }
 
-  void mutate(std::vector<int64_t>& list, int64_t value) {
+  template <class List>
+  void mutate(List& list, int64_t value) {
     if (list.empty() || pick(4) == 0) {
       list.push_back(value);
     } else if (pick(4) == 0) {

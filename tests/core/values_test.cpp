@@ -21,6 +21,24 @@ TEST(Shape, CountsElementsUpToTheLimit) {
   EXPECT_NE(error_of([] { element_count({0, int64_t{1} << 40}); }), "no error");
 }
 
+TEST(Tensor, RemembersASummaryForAllThatIsFoldedAlike) {
+  const Tensor weights = Tensor::from_floats({2048}, Floats(2048, 3));
+  int reads = 0;
+  const auto first_of = [&](const char* question, int factor) {
+    const Tensor folded = Tensor::deferred(weights.type(), std::to_string(factor), {weights}, [&](auto sources) {
+      ++reads;
+      return Tensor::from_floats({2048}, Floats(2048, sources[0].to_floats()[0] * factor));
+    });
+    return folded.summary(question, [&] { return Tensor::from_floats({}, {folded.to_floats()[0]}); }).to_floats()[0];
+  };
+  EXPECT_EQ(first_of("first", 2), 6);
+  EXPECT_EQ(first_of("first", 2), 6);
+  EXPECT_EQ(reads, 1);
+  EXPECT_EQ(first_of("first", 5), 15);
+  EXPECT_EQ(first_of("another", 2), 6);
+  EXPECT_EQ(reads, 3);
+}
+
 TEST(Shape, BroadcastsAsNumPyDoes) {
   EXPECT_EQ(broadcast_shapes({8, 1, 6, 1}, {7, 1, 5}), (Shape{8, 7, 6, 5}));
   EXPECT_EQ(broadcast_shapes({}, {2}), Shape{2});

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "core/error.hpp"
+#include "graph/builder.hpp"
 #include "import/support/onnx_file.hpp"
 #include "operators/specialise.hpp"
 #include "support/tensors.hpp"
@@ -81,6 +82,23 @@ TEST_F(Fusions, OfQuantisedWeights) {
   expect_alike(layer("MatMulNBits", {"x", "nibbles", "half"}, {"y"},
                      {{"K", int64_t{4}}, {"N", int64_t{1}}, {"block_size", int64_t{4}}}),
                {layer("MatMul", {"x", "column"}, {"y"})});
+}
+
+TEST_F(Fusions, OfADynamicZeroPointLeaveAProductOfBytesWithExactSums) {
+  constants_["bytes"] = (constant(varied({4, 5}, 127)) + scalar(128)).constant()->converted(DType::u8);
+  constants_["zeros"] = int_tensor({0, 255, 128, 7, 200}).converted(DType::u8);
+  const Layer rounding = layer("DynamicQuantizeLinear", {"x"}, {"a", "scale", "zero"});
+  const std::vector product{rounding, layer("MatMulInteger", {"a", "bytes", "zero", "zeros"}, {"b"}),
+                            layer("Cast", {"b"}, {"y"}, {{"to", int64_t{1}}})};
+  constants_["one"] = Tensor::from_floats({}, {1});
+  constants_["ones"] = Tensor::from_floats({5}, {1, 1, 1, 1, 1});
+  const Tensor expected =
+      result({rounding, layer("DequantizeLinear", {"a", "one", "zero"}, {"b"}),
+              layer("DequantizeLinear", {"bytes", "ones", "zeros"}, {"c"}), layer("MatMul", {"b", "c"}, {"y"})});
+  EXPECT_EQ(result(product).to_floats(), expected.to_floats());
+  const Graph graph = specialise({{{"x", x_.type()}}, {floats("y")}, constants_, product}, {x_.shape()});
+  EXPECT_TRUE(std::ranges::any_of(sorted_values(graph),
+                                  [](const Value& value) { return value.as<Conv>() && value.as<Conv>()->integer; }));
 }
 
 TEST_F(Fusions, OfAQuantisedSoftmaxFollowTheirOperatorSet) {

@@ -1,5 +1,6 @@
 #include <numbers>
 
+#include "passes/optimise.hpp"
 #include "schedules.hpp"
 
 namespace anyfer::testing {
@@ -28,6 +29,18 @@ TEST_F(Patterns, SpelledOutActivationsAreRecognised) {
     ASSERT_EQ(steps_of({pixels(formula)}), "conv+act");
     EXPECT_EQ(schedule.steps[0].as<Conv>()->activation.kind, kind);
   }
+}
+
+TEST_F(Patterns, APassChangesNoNodeThatOthersHold) {
+  const Value x = input({5});
+  const Value held = sigmoid(sigmoid(x * sigmoid(x)));
+  const Node* product = held->inputs[0]->inputs[0].node();
+  Graph own{.outputs = {{"y", sigmoid(held)}}};
+  const Node* last = own.outputs[0].value.node();
+  const Graph result = recognise_patterns(std::move(own));
+  EXPECT_EQ(held->inputs[0]->inputs[0].node(), product);
+  EXPECT_EQ(result.outputs[0].value.node(), last);
+  EXPECT_EQ(last->inputs[0]->inputs[0]->inputs[0].as<Pointwise>()->program[0].op, ScalarOp::silu);
 }
 
 TEST_F(Patterns, FormulasThatOnlyLookAlikeStay) {

@@ -92,31 +92,30 @@ class CpuDevice final : public Device {
   std::vector<Candidate> candidates(const Step& step) override {
     constexpr double kCyclesPerMicrosecond = 3000;
     std::vector<Candidate> found;
-    const auto add = [&](std::string name, std::optional<Offer> offer) {
+    const auto add = [&](const char* family, const char* instructions, std::optional<Offer> offer) {
       if (!offer) return;
-      found.push_back(
-          {std::move(name), offer->cycles / kCyclesPerMicrosecond / pool_.size(), std::move(offer->prepare)});
+      found.push_back({instructions ? std::string(family) + ' ' + instructions : family,
+                       offer->cycles / kCyclesPerMicrosecond / pool_.size(), std::move(offer->prepare)});
     };
     for (const IntegerRoutines* routines : integer_sets_) {
       const Target target{*instruction_sets_[0], pool_.size()};
-      add(text("int8 {}", routines->name), offer_integer_conv(step, target, *routines));
-      add(text("byte_pool {}", routines->name), offer_byte_pool(step, target, *routines));
-      add(text("quantise {}", routines->name), offer_quantise(step, target, *routines));
-      add(text("byte_table {}", routines->name), offer_byte_table(step, target, *routines));
+      add("int8", routines->name, offer_integer_conv(step, target, *routines));
+      add("byte_pool", routines->name, offer_byte_pool(step, target, *routines));
+      add("quantise", routines->name, offer_quantise(step, target, *routines));
+      add("byte_table", routines->name, offer_byte_table(step, target, *routines));
     }
     if (const IntegerRoutines* amx = step.as<Conv>() && step.as<Conv>()->integer ? amx_integer_routines() : nullptr)
-      add(text("int8 {}", amx->name), offer_integer_conv(step, {*instruction_sets_[0], pool_.size()}, *amx));
+      add("int8", amx->name, offer_integer_conv(step, {*instruction_sets_[0], pool_.size()}, *amx));
     if (!found.empty() && !step.as<Pointwise>()) return found;  // The other convolutions and pools take only floats.
     for (const Routines* simd : instruction_sets_) {
       for (const Family& family : kFamilies) {
         if (!family.is_vectorised && simd != instruction_sets_[0]) continue;
-        add(family.is_vectorised ? text("{} {}", family.name, simd->name) : family.name,
-            family.offer(step, {*simd, pool_.size()}));
+        add(family.name, family.is_vectorised ? simd->name : nullptr, family.offer(step, {*simd, pool_.size()}));
       }
     }
     if (step.precision != Precision::bf16) return found;
     for (const Bf16Routines& routines : supported_bf16_routines()) {
-      add(text("bf16 {}", routines.name), offer_bf16_conv(step, {*instruction_sets_[0], pool_.size()}, routines));
+      add("bf16", routines.name, offer_bf16_conv(step, {*instruction_sets_[0], pool_.size()}, routines));
     }
     return found;
   }

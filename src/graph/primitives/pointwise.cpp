@@ -23,7 +23,7 @@ void check_domain(const Instruction& instruction) {
 
 TensorType Pointwise::infer(InputTypes inputs) const {
   Shape shape;
-  std::vector<DType> slots;
+  SmallVector<DType, kMaxInputs + kMaxInstructions> slots;
   for (const TensorType& input : inputs) {
     shape = broadcast_shapes(shape, input.shape);
     slots.push_back(input.dtype);

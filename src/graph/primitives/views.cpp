@@ -15,7 +15,7 @@ TensorType Reshape::infer(InputTypes inputs) const {
 }
 
 TensorType Transpose::infer(InputTypes inputs) const {
-  std::vector<int> axes(inputs[0].rank());
+  Shape axes(inputs[0].rank());
   std::iota(axes.begin(), axes.end(), 0);
   if (!std::ranges::is_permutation(permutation, axes)) {
     fail("{} does not order the axes of {}", to_string(Shape(permutation.begin(), permutation.end())),

@@ -18,7 +18,7 @@ struct Reshape {
 
 struct Transpose {
   static constexpr std::string_view name = "transpose";
-  std::vector<int> permutation;  ///< Output axis i is input axis permutation[i].
+  AxisOrder permutation;  ///< Output axis i is input axis permutation[i].
 
   TensorType infer(InputTypes inputs) const;
   Tensor reference(InputTensors inputs, const TensorType& output) const;

@@ -1,6 +1,7 @@
 #include "graph/primitives/windows.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/error.hpp"
 
@@ -121,6 +122,25 @@ std::vector<int16_t> Conv::integer_filter(int64_t channel) const {
   const float* from = weights.values<float>().data() + channel * filter.size();
   for (size_t i = 0; i < filter.size(); ++i) filter[i] = static_cast<int16_t>(from[i] / scale + 256.5F) - 256;
   return filter;
+}
+
+std::vector<FilterSummary> Conv::filter_summaries() const {
+  const auto [high, low] = integer->weight_scales.fingerprint();
+  const Tensor table = weights.summary(text("filters in steps of {:x} {:x}", high, low), [&] {
+    std::vector<FilterSummary> rows;
+    for (int64_t channel = 0; channel < output_channels(); ++channel) {
+      const std::vector<int16_t> filter = integer_filter(channel);
+      const auto [lowest, highest] = std::ranges::minmax(filter);
+      rows.push_back({lowest, highest, std::accumulate(filter.begin(), filter.end(), 0)});
+    }
+    return Tensor::from_bytes({DType::i32, {output_channels(), 3}}, std::as_bytes(std::span(rows)));
+  });
+  const auto* first = reinterpret_cast<const FilterSummary*>(table.bytes().data());
+  return {first, first + output_channels()};
+}
+
+bool Conv::has_shifted_filters() const {
+  return std::ranges::any_of(filter_summaries(), [](const FilterSummary& filter) { return filter.shift() != 0; });
 }
 
 Tensor Conv::reference(InputTensors inputs, const TensorType& output) const {

@@ -2,6 +2,7 @@
 
 // Primitives that slide a window over an image of shape [batch, channels, height, width].
 
+#include <algorithm>
 #include <optional>
 
 #include "core/activation.hpp"
@@ -36,6 +37,14 @@ struct IntegerConv {
   std::optional<Quantisation> output;  ///< Without it, the output is floats.
 };
 
+/// About one filter of an integer convolution, in units of its scale.
+struct FilterSummary {
+  int32_t lowest, highest, sum;
+
+  /// The number nearest to zero that, added to each weight, makes it a signed byte.
+  int shift() const { return std::max(INT8_MIN - lowest, std::min(INT8_MAX - highest, 0)); }
+};
+
 /// Convolution with constant weights, and what is fused after it. Inputs: the image, then the residual if there is one.
 /// A product with a constant matrix is a convolution too, over rows as pixels.
 struct Conv {
@@ -55,6 +64,10 @@ struct Conv {
   float activated(float x) const;
   /// Of an integer convolution: the weights of one output channel, in units of its scale.
   std::vector<int16_t> integer_filter(int64_t channel) const;
+  /// Of an integer convolution, for each output channel. Only a model's first plan reads the weights for this.
+  std::vector<FilterSummary> filter_summaries() const;
+  /// Whether any of those has a shift.
+  bool has_shifted_filters() const;
 
   int64_t output_channels() const { return weights.shape()[0]; }
   int64_t input_channels() const { return weights.shape()[1] * groups; }

@@ -48,7 +48,7 @@ Tensor Weights::read(const Node& node) {
   if (!bytes_) bytes_ = companions_.require(file, "weights");
   const ElementType& element =
       node.has("element_type") ? find_type(node.word("element_type", "")) : find_type(name_of(node.output().dtype));
-  const TensorType type{element.dtype, node.has("shape") ? node.ints("shape") : node.output().shape};
+  const TensorType type{element.dtype, node.has("shape") ? Shape(node.ints("shape")) : node.output().shape};
   const int64_t offset = node.integer("offset"), size = ceil_div(type.count() * element.bits, 8);
   if (offset < 0 || node.integer("size") < size) fail("its offset or size does not suit {}", to_string(type));
   if (size > 0 && offset > std::ssize(*bytes_) - size) {

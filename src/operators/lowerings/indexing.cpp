@@ -16,10 +16,12 @@ Value read_indices(Call& call, size_t index) {
 
 /// Counts negative indices from the end. Fails on a constant one that is outside the axis.
 Value from_front(const Value& indices, int64_t length) {
-  if (indices.constant()) {
-    for (const int64_t index : indices.constant()->values<int64_t>()) in_range(index, -length, length - 1, "an index");
-  }
-  return select(less(indices, integer(0)), indices + integer(length), indices);
+  if (!indices.constant()) return select(less(indices, integer(0)), indices + integer(length), indices);
+  Tensor positions(indices.type());
+  std::ranges::transform(
+      indices.constant()->values<int64_t>(), positions.values<int64_t>().begin(),
+      [&](int64_t index) { return in_range(index, -length, length - 1, "an index") < 0 ? index + length : index; });
+  return constant(positions);
 }
 
 Results gather_slices(Call& call) {

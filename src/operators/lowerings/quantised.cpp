@@ -68,9 +68,12 @@ Value dequantised_weights(const Value& x, const Value& scale, const Value& zero_
   const auto compute = [run, channels](InputTensors sources) {
     const std::vector<float> zeros = sources[2].to_floats();
     Tensor weights = sources[0].converted(DType::f32);
-    for (int64_t first = 0, channel = 0; first < weights.count(); first += run, channel = (channel + 1) % channels) {
-      const float zero = zeros[channel], step = sources[1].values<float>()[channel];
-      for (float& weight : weights.values<float>().subspan(first, run)) weight = (weight - zero) * step;
+    const float* steps = sources[1].values<float>().data();
+    for (float *weight = weights.values<float>().data(), *end = weight + weights.count(); weight != end;) {
+      for (int64_t channel = 0; channel < channels; ++channel) {
+        const float zero = zeros[channel], step = steps[channel];
+        for (const float* last = weight + run; weight != last; ++weight) *weight = (*weight - zero) * step;
+      }
     }
     return weights;
   };
@@ -136,9 +139,21 @@ Results integer_convolution(Call& call) {
   return whole_sums(convolve(call, centred(call.input(0), call.optional_input(2), {}), weights, {}));
 }
 
+/// The integers `a` times those of input 1, each less its zero point, as floats.
+Value centred_product(Call& call, const Value& a, const Value& a_zero, const Value& b_zero) {
+  const Value b = call.input(1), weights = centred(b, b_zero, {-1});
+  const bool is_dynamic =
+      is_byte(a.dtype()) && !a.constant() && a_zero && !a_zero.constant() && a_zero.type().count() == 1;
+  const bool are_bytes = weights.constant() && is_byte(b.dtype()) && (!b_zero || b_zero.dtype() == b.dtype());
+  if (is_dynamic && are_bytes && a.rank() >= 2 && b.rank() == 2 && a.shape().back() == b.shape()[0] &&
+      b.type().count() > 0 && b.shape()[0] <= IntegerConv::kMaxDepth) {
+    return product_of_bytes(a, a_zero, weights);
+  }
+  return matrix_product(centred(a, a_zero, {-2}), weights);
+}
+
 Results integer_product(Call& call) {
-  const Value weights = centred(call.input(1), call.optional_input(3), {-1});
-  return whole_sums(matrix_product(centred(call.input(0), call.optional_input(2), {-2}), weights));
+  return whole_sums(centred_product(call, call.input(0), call.optional_input(2), call.optional_input(3)));
 }
 
 /// An integer bias counts in units of the two operands' scales, which are inputs 1 and 4.
@@ -221,20 +236,19 @@ Results linear_where(Call& call) {
   return quantised(call, select(call.input(0), dequantised(call, 1), dequantised(call, 4)), 7, call.input(1).dtype());
 }
 
-/// The integers `a` times the weights of input 1, in units of both scales, plus a bias.
-Value scaled_product(Call& call, const Value& a, const Value& scale, size_t zero_point_index, size_t bias_index) {
-  const Value product = matrix_product(a, centred(call.input(1), call.optional_input(zero_point_index), {-1})) * scale;
-  return call.optional_input(bias_index) ? product + call.float_input(bias_index) : product;
+Value with_bias(Call& call, const Value& product, size_t index) {
+  return call.optional_input(index) ? product + call.float_input(index) : product;
 }
 
 Results dynamic_product(Call& call) {
   const DynamicBytes a = quantise_by_range(call.float_input(0));
-  return scaled_product(call, a.centred(), a.scale * call.float_input(2), 3, 4);
+  const Value sums = centred_product(call, cast(a.bytes, DType::u8), a.zero_point, call.optional_input(3));
+  return with_bias(call, sums * (a.scale * call.float_input(2)), 4);
 }
 
 Results integer_product_as_floats(Call& call) {
-  const Value a = centred(call.input(0), call.optional_input(4), {-2});
-  return scaled_product(call, a, call.float_input(2) * call.float_input(3), 5, 6);
+  const Value sums = centred_product(call, call.input(0), call.optional_input(4), call.optional_input(5));
+  return with_bias(call, sums * (call.float_input(2) * call.float_input(3)), 6);
 }
 
 /// The first `count` numbers of each of the rows that the bytes fill, as floats. A byte's lowest bits come first.
@@ -267,8 +281,7 @@ Results few_bits_product(Call& call) {
   const Value steps = split_axis(unpacked_rows(call.known(1), columns, blocks * block, bits), 1, {blocks, block}) -
                       (zero_points ? reshape(zero_points, each_block) : scalar(1 << (bits - 1)));
   const Value weights = slice(merge_axes(steps * reshape(call.float_input(2), each_block), 1, 3), 1, 0, depth);
-  const Value product = matrix_product(call.float_input(0), transpose(weights, {1, 0}));
-  return call.optional_input(5) ? product + call.float_input(5) : product;
+  return with_bias(call, matrix_product(call.float_input(0), transpose(weights, {1, 0})), 5);
 }
 
 Results linear_concat(Call& call) {

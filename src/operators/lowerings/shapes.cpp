@@ -8,7 +8,7 @@ namespace {
 
 /// An empty batch still tells the size of its items.
 int64_t count_without_zeros(Shape shape) {
-  std::erase(shape, 0);
+  erase(shape, 0);
   return element_count(shape);
 }
 

@@ -21,7 +21,7 @@ Shape carried_over(const Shape& shape, const Shape& from, Shape to) {
 
 /// Of the known dimensions, and how many are open.
 std::pair<int64_t, int64_t> size_of_pattern(Shape shape) {
-  const auto open = static_cast<int64_t>(std::erase(shape, kUnknownDim));
+  const auto open = static_cast<int64_t>(erase(shape, kUnknownDim));
   return {element_count(shape), open};
 }
 

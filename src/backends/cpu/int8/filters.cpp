@@ -1,7 +1,5 @@
 #include "backends/cpu/int8/filters.hpp"
 
-#include <numeric>
-
 #include "backends/cpu/memory.hpp"
 #include "backends/weight_store.hpp"
 #include "core/error.hpp"
@@ -9,17 +7,9 @@
 namespace anyfer::cpu {
 namespace {
 
-int shift_of(const std::vector<int16_t>& filter) {
-  const auto [low, high] = std::ranges::minmax(filter);
-  return std::max(INT8_MIN - low, std::min(INT8_MAX - high, 0));
-}
-
 bool suits_columns(const Conv& conv, const IntegerRoutines& routines) {
-  if (!routines.multiply_columns || !conv.is_depthwise() || conv.y.size != 3 || conv.x.size != 3) return false;
-  for (int64_t channel = 0; channel < conv.output_channels(); ++channel) {
-    if (shift_of(conv.integer_filter(channel)) != 0) return false;
-  }
-  return true;
+  return routines.multiply_columns && conv.is_depthwise() && conv.y.size == 3 && conv.x.size == 3 &&
+         !conv.has_shifted_filters();
 }
 
 }  // namespace
@@ -45,25 +35,35 @@ PackedFilters::PackedFilters(const Conv& conv, float unit, const IntegerRoutines
   const IntegerConv& integer = *conv.integer;
   const int input_zero =
       integer.input.zero_point + flip_of(integer.input.dtype) - routines.input_flip(DType::u8, element_bytes());
-  Tensor packed({DType::i32, {width_ * depth() + (routines.begin ? kTileWords * routines.panel_width : 0)}});
+  const std::vector<FilterSummary> filters = conv.filter_summaries();
+  const auto shift_in = [&](int64_t channel) { return word_elements_ == 2 ? 0 : filters[channel].shift(); };
   columns_ = Tensor({DType::i32, {2, width_}});
   factors_ = Tensor({DType::f32, {2, width_}});
+  const std::span<int32_t> columns = columns_.values<int32_t>();
+  const std::span<float> factors = factors_.values<float>();
+  const std::span<const float> scales = integer.weight_scales.values<float>(), biases = conv.bias.values<float>();
   bool has_zero_points = false;
   for (const PackedPanel& panel : panels) {
     for (int i = 0; i < panel.channels.count; ++i) {
       const int64_t channel = panel.channels.first + i, column = panel.first_column + i;
-      const std::vector<int16_t> filter = conv.integer_filter(channel);
-      const int shift = word_elements_ == 2 ? 0 : shift_of(filter);
-      has_zero_points |= shift != 0;
-      pack(filter, shift, &packed.values<int32_t>()[panel.first_column * depth()], i, panel.channels.width);
-      columns_.values<int32_t>()[column] = -input_zero * std::accumulate(filter.begin(), filter.end(), 0);
-      columns_.values<int32_t>()[width_ + column] = shift;
-      factors_.values<float>()[column] =
-          1.0 * integer.input.scale * integer.weight_scales.values<float>()[channel] / unit;
-      factors_.values<float>()[width_ + column] = conv.bias.values<float>()[channel] / unit;
+      has_zero_points |= shift_in(channel) != 0;
+      columns[column] = -input_zero * filters[channel].sum;
+      columns[width_ + column] = shift_in(channel);
+      factors[column] = 1.0 * integer.input.scale * scales[channel] / unit;
+      factors[width_ + column] = biases[channel] / unit;
     }
   }
-  weights_ = store.plain(packed);
+  const auto [high, low] = integer.weight_scales.fingerprint();
+  const std::string format = text("int8 {} {} {} {:x} {:x}", routines.name, conv.groups, segment_taps, high, low);
+  weights_ = store.packed(conv.weights, format, [&] {
+    Tensor packed({DType::i32, {width_ * depth() + (routines.begin ? kTileWords * routines.panel_width : 0)}});
+    for (const PackedPanel& panel : panels) {
+      int32_t* const to = &packed.values<int32_t>()[panel.first_column * depth()];
+      for (int64_t i = 0, channel = panel.channels.first; i < panel.channels.count; ++i, ++channel)
+        pack(conv.integer_filter(channel), shift_in(channel), to, static_cast<int>(i), panel.channels.width);
+    }
+    return packed;
+  });
   if (!has_zero_points) return;
   ones_ = Tensor({DType::i32, {round_up(depth(), kTileWords), routines.lanes}});
   pack(std::vector<int16_t>(conv.weights.count() / conv.output_channels()), 1, ones_.values<int32_t>().data(), 0,

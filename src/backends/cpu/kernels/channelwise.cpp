@@ -112,8 +112,9 @@ class DepthwiseConv final : public ChannelwiseKernel<Conv> {
         run.weights = floats_in(weights_) + (taps.begin * x.size + stretch.taps.begin) * tap_floats_ + panel.first;
         run.weight_row_step = x.size * tap_floats_;
         run.weight_column_step = tap_floats_;
-        simd.window_dot(run, panel.count, memory.scratch, panel.width);
         at.x = stretch.x;
+        run.outputs = {memory.output_floats() + output.offset(at) + panel.first, output.x_stride, 1};
+        simd.window_dot(run, panel.count, memory.scratch, panel.width);
         simd.finish({memory.scratch, 0, panel.width}, result_.pixels(memory, at, 1, stretch.count), panel,
                     result_.epilogue());
       }

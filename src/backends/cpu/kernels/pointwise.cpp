@@ -13,7 +13,9 @@ constexpr int64_t kBlockSize = BlockGrid::kBlockSize;
 
 /// View 0 of the grid is the output, and the inputs follow.
 BlockGrid grid_of(const Step& step, const Target& target, double cycles) {
-  std::vector<View> views{step.output.view};
+  std::vector<View> views;
+  views.reserve(step.inputs.size() + 1);
+  views.push_back(step.output.view);
   for (const Operand& input : step.inputs) views.push_back(input.view);
   return {std::move(views), target, cycles};
 }
@@ -70,7 +72,11 @@ class Interpreter final : public TaskKernel {
         grid_(grid_of(step, target, Machine::cycles(step, target.simd))),
         program_(step.as<Pointwise>()->program),
         output_type_(step.output.dtype) {
-    for (const Operand& input : step.inputs) input_types_.push_back(input.dtype);
+    for (const Operand& input : step.inputs) {
+      input_types_.push_back(input.dtype);
+      is_uniform_.push_back(input.view == View{input.shape(), Strides(input.shape().size()), input.view.offset});
+    }
+    for (const Instruction& instruction : program_) is_uniform_.push_back(instruction.op == ScalarOp::literal);
   }
 
   int64_t task_count() const override { return grid_.task_count(); }
@@ -79,30 +85,54 @@ class Interpreter final : public TaskKernel {
   }
 
   void run(int64_t task, const TaskMemory& memory) const override {
-    const auto slot = [&](size_t index) { return reinterpret_cast<Value*>(memory.scratch) + index * kBlockSize; };
+    const auto own = [&](size_t slot) { return reinterpret_cast<Value*>(memory.scratch) + slot * kBlockSize; };
+    const size_t last = is_uniform_.size() - 1;
+    const Value* slots[Pointwise::kMaxInputs + Pointwise::kMaxInstructions];
+    for (size_t slot = 0; slot <= last; ++slot) slots[slot] = own(slot);
+    int64_t filled = 0;  // So many elements of each uniform slot are there from earlier blocks.
     grid_.for_each_block(task, [&](const Block& block) {
-      size_t used = 0;
-      for (; used < input_types_.size(); ++used) {
-        visit_element_type(input_types_[used], [&]<class T>(T) {
-          machine_.load(grid_.part(used + 1, reinterpret_cast<const T*>(memory.inputs[used]), block), block,
-                        slot(used));
+      const auto is_ready = [&](size_t slot) { return is_uniform_[slot] && filled >= block.size(); };
+      size_t slot = 0;
+      for (; slot < input_types_.size(); ++slot) {
+        if (is_ready(slot)) continue;
+        visit_element_type(input_types_[slot], [&]<class T>(T) {
+          const Matrix<const T> part = grid_.part(slot + 1, reinterpret_cast<const T*>(memory.inputs[slot]), block);
+          const Value* const lying = as_slot(part, block);
+          if (!lying) machine_.load(part, block, own(slot));
+          slots[slot] = lying ? lying : own(slot);
         });
       }
-      for (const Instruction& instruction : program_) {
-        const auto& [a, b, c] = instruction.operands;
-        machine_.compute(instruction, slot(a), slot(b), slot(c), slot(used++), block.size());
-      }
       visit_element_type(output_type_, [&]<class T>(T) {
-        machine_.store(slot(used - 1), block, grid_.part(0, reinterpret_cast<T*>(memory.output), block));
+        const Matrix<T> part = grid_.part(0, reinterpret_cast<T*>(memory.output), block);
+        Value* const lying = is_uniform_[last] ? nullptr : const_cast<Value*>(as_slot(part.read_only(), block));
+        for (const Instruction& instruction : program_) {
+          const auto& [a, b, c] = instruction.operands;
+          Value* const result = slot == last && lying ? lying : own(slot);
+          if (!is_ready(slot++)) machine_.compute(instruction, slots[a], slots[b], slots[c], result, block.size());
+        }
+        if (!lying) machine_.store(own(last), block, part);
       });
+      filled = std::max(filled, block.size());
     });
   }
 
  private:
+  /// The block's part of an operand, if it can serve as a slot where it lies: one run of whole vectors.
+  template <class T>
+  static const Value* as_slot(Matrix<const T> part, const Block& block) {
+    if constexpr (std::is_same_v<T, Value>) {
+      const bool is_run = part.column_stride == 1 && (block.rows == 1 || part.row_stride == block.columns);
+      if (is_run && block.size() % kMaxLanes == 0) return part.data;
+    }
+    return nullptr;
+  }
+
   Machine machine_;
   BlockGrid grid_;
   std::vector<Instruction> program_;
-  std::vector<DType> input_types_;
+  SmallVector<DType, Pointwise::kMaxInputs> input_types_;
+  /// For each slot, whether all its elements are one number.
+  SmallVector<bool, Pointwise::kMaxInputs + Pointwise::kMaxInstructions> is_uniform_;
   DType output_type_;
 };
 

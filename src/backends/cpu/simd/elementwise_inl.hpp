@@ -101,7 +101,7 @@ inline void narrow_to_bytes(const float* floats, uint8_t* bytes, int64_t count) 
 inline void apply(const Instruction& instruction, const float* a, const float* b, float* result, int64_t count) {
   const auto each = [=](const auto& function) HWY_ATTR {
     for (int64_t i = 0; i < count; i += kLanes) {
-      hn::Store(function(hn::Load(kFloats, a + i), hn::Load(kFloats, b + i)), kFloats, result + i);
+      hn::StoreU(function(hn::LoadU(kFloats, a + i), hn::LoadU(kFloats, b + i)), kFloats, result + i);
     }
   };
   const ScalarOp op = instruction.op;

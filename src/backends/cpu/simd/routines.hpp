@@ -81,6 +81,7 @@ struct WindowRun {
   int64_t rows, columns, row_step, column_step;
   const float* weights;  ///< Depthwise only: that tap in [row][column][channel], each with whole aligned vectors.
   int64_t weight_row_step, weight_column_step;
+  Matrix<const float> outputs;  ///< Depthwise only, to prefetch: where [window][channel] will be stored.
 };
 
 /// Winograd's F(4x4, 3x3) turns 6x6 input pixels into 4x4 output pixels. Its polynomials are evaluated at 0, infinity
@@ -127,7 +128,7 @@ struct Routines {
   void (*winograd_output)(const float* points, int64_t point_stride, int width, float* sums);
 
   void (*copy)(Matrix<const float> from, Matrix<float> to, int64_t rows, int64_t columns);
-  /// The arrays of these five are aligned, and padded to whole vectors.
+  /// The arrays of these five are padded to whole vectors, and but for the last one's aligned.
   void (*widen)(const uint16_t* halves, float* floats, int64_t count);
   void (*narrow)(const float* floats, uint16_t* halves, int64_t count);
   void (*widen_bytes)(const uint8_t* bytes, bool are_signed, float* floats, int64_t count);

@@ -214,15 +214,9 @@ Tensor summed_weights(const Conv& conv) {
 }
 
 bool has_two_parts(const Conv& conv) {
-  if (!conv.integer) return false;
-  const int64_t depth = conv.weights.count() / conv.output_channels();
-  int found = 0;  // Without an early exit, the loop is vectorised.
-  for (int64_t channel = 0; channel < conv.output_channels(); ++channel) {
-    const float limit = 128.5F * std::abs(conv.integer->weight_scales.values<float>()[channel]);
-    for (const float weight : conv.weights.values<float>().subspan(channel * depth, depth))
-      found |= int{std::abs(weight) > limit};
-  }
-  return found != 0;
+  return conv.integer && std::ranges::any_of(conv.filter_summaries(), [](const FilterSummary& filter) {
+           return std::max(-filter.lowest, filter.highest) > -INT8_MIN;
+         });
 }
 
 Tensor byte_parts(const Conv& conv) {

@@ -113,7 +113,7 @@ Offers offer_tiled_convs(const Step& step, const Limits& limits) {
   const bool is_half_input = step.inputs[0].dtype == DType::f16;
   const bool is_half = step.precision == Precision::f16 && (is_half_input || conv->has_thin_input() || conv->integer);
   source.is_vector &= is_half == is_half_input || conv->integer;
-  const bool has_dots = conv->integer && limits.has_dots, has_shifts = has_dots && needs_shifts(*conv);
+  const bool has_dots = conv->integer && limits.has_dots, has_shifts = has_dots && conv->has_shifted_filters();
   const bool has_wide_bytes =
       has_dots && has_runs(step.inputs[0].view, 1, kVectorBytes) && sliding.group_inputs % kVectorBytes == 0;
 

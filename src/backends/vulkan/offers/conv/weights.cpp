@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
 
 #include "backends/vulkan/offers/operands.hpp"
 #include "core/error.hpp"
@@ -28,20 +27,17 @@ Tensor filters_of(const Conv& conv, float step) {
   return filters;
 }
 
-/// See kernels/sums.glsl.
-template <class Steps>
-int shift_of(const Steps& filter) {
-  const auto [low, high] = std::ranges::minmax(filter);
-  return std::max(INT8_MIN - static_cast<int>(low), std::min(INT8_MAX - static_cast<int>(high), 0));
-}
-
-/// Whole filters of steps, with their padding, as signed bytes.
-Tensor shifted_to_bytes(const Tensor& filters, int64_t depth) {
+/// [group][output, padded][step, padded] as signed bytes. See kernels/sums.glsl.
+Tensor shifted_to_bytes(const Tensor& filters, const Conv& conv) {
+  const std::vector<FilterSummary> summaries = conv.filter_summaries();
+  const int64_t outputs = conv.output_channels() / conv.groups, padded_outputs = filters.shape()[1];
+  const int64_t depth = filters.count() / conv.groups / padded_outputs;
   Tensor bytes({DType::i8, filters.shape()});
-  for (int64_t first = 0; first < filters.count(); first += depth) {
-    const std::span<const float> filter = filters.values<float>().subspan(first, depth);
-    std::ranges::transform(filter, &bytes.values<int8_t>()[first],
-                           [shift = shift_of(filter)](float steps) { return static_cast<int8_t>(steps + shift); });
+  for (int64_t channel = 0; channel < conv.output_channels(); ++channel) {
+    const int64_t first = (channel / outputs * padded_outputs + channel % outputs) * depth;
+    std::ranges::transform(
+        filters.values<float>().subspan(first, depth), &bytes.values<int8_t>()[first],
+        [shift = summaries[channel].shift()](float steps) { return static_cast<int8_t>(steps + shift); });
   }
   return bytes;
 }
@@ -50,6 +46,7 @@ Tensor channel_rows(const Conv& conv, int64_t groups, int64_t padded_outputs, fl
   const IntegerConv& integer = *conv.integer;
   const int64_t outputs = conv.output_channels() / groups, width = groups * padded_outputs;
   const int signed_zero = integer.input.zero_point - integer.input.lowest() + INT8_MIN;
+  const std::vector<FilterSummary> filters = has_dots ? conv.filter_summaries() : std::vector<FilterSummary>();
   Tensor rows({DType::i32, {static_cast<int>(ChannelRow::end) * width + kVectorBytes / 4}});
   for (int64_t channel = 0; channel < conv.output_channels(); ++channel) {
     const auto set = [&](ChannelRow row, auto word) {
@@ -59,9 +56,8 @@ Tensor channel_rows(const Conv& conv, int64_t groups, int64_t padded_outputs, fl
     set(ChannelRow::biases, conv.bias.values<float>()[channel]);
     set(ChannelRow::scales, integer.input.scale * integer.weight_scales.values<float>()[channel] / step);
     if (!has_dots) continue;
-    const std::vector<int16_t> filter = conv.integer_filter(channel);
-    set(ChannelRow::starts, -signed_zero * std::accumulate(filter.begin(), filter.end(), 0));
-    set(ChannelRow::shifts, shift_of(filter));
+    set(ChannelRow::starts, -signed_zero * filters[channel].sum);
+    set(ChannelRow::shifts, filters[channel].shift());
   }
   std::ranges::fill(rows.bytes().last(kVectorBytes), static_cast<std::byte>(integer.input.zero_point));
   return rows;
@@ -118,7 +114,7 @@ Tensor tiled_weights(const Conv& conv, const Tiling& tiling, const MatrixShape& 
   const Tensor by_depth = rearranged(filters, {groups, outputs, inputs, window}, {0, 1, 3, 2})
                               .reshaped({groups, outputs, taps, folded * inputs});
   Tensor whole = padded(by_depth, {groups, int64_t{params.column_tiles} * params.columns, taps, params.chunks * chunk});
-  if (has_dots) whole = shifted_to_bytes(whole, taps * params.chunks * chunk);
+  if (has_dots) whole = shifted_to_bytes(whole, conv);
   if (method.is_winograd)
     return rearranged(whole, {blocks, params.columns, taps, int64_t{params.chunks} * params.chunk, vector},
                       {0, 3, 2, 4, 1});
@@ -139,13 +135,6 @@ Weights pack_by_tap(const Conv& conv, int64_t groups, WeightStore& store) {
   };
   return {store.packed(conv.weights, text("by tap {} {}", groups, conv.integer.has_value()), pack),
           pack_bias(conv, groups, round_up(outputs, kRun), store)};
-}
-
-bool needs_shifts(const Conv& conv) {
-  for (int64_t channel = 0; channel < conv.output_channels(); ++channel) {
-    if (shift_of(conv.integer_filter(channel)) != 0) return true;
-  }
-  return false;
 }
 
 Weights pack_tiles(const Conv& conv, const Tiling& tiling, const MatrixShape& shape, WeightStore& store) {

@@ -11,9 +11,6 @@ namespace anyfer::vulkan {
 /// f32 [group][tap][input][output], with the outputs of each of `groups` in whole runs.
 Weights pack_by_tap(const Conv& conv, int64_t groups, WeightStore& store);
 
-/// Whether a filter of an integer convolution does not fit in signed bytes as it is.
-bool needs_shifts(const Conv& conv);
-
 /// A vector that stands for zeros of the input follows the rows of ChannelRow. `shape` counts only where the tiling
 /// uses matrices.
 Weights pack_tiles(const Conv& conv, const Tiling& tiling, const MatrixShape& shape, WeightStore& store);

@@ -16,6 +16,9 @@ constexpr int kDefaultSide = 640;
 bool is_pixel_mask(const Port& input) { return input.name == "pixel_mask" && input.type.rank() == 3; }
 /// Of RT-DETR's and D-FINE's own exports: [N, 2], the width and height by which they multiply their boxes.
 bool is_target_size(const Port& input) { return input.name == "orig_target_sizes" && input.type.rank() == 2; }
+/// Of PaddleDetection's exports: [N, 2], the height and width.
+bool is_image_shape(const Port& input) { return input.name == "im_shape" && input.type.rank() == 2; }
+bool is_pair(const Port& input) { return is_target_size(input) || is_image_shape(input) || is_scale_factor(input); }
 
 /// Ultralytics stores "[height, width]" under "imgsz".
 Size exported_size(const std::map<std::string, std::string>& metadata) {
@@ -70,8 +73,10 @@ Value luma_of(const Value& images, bool is_bgr) {
 
 }  // namespace
 
+bool is_scale_factor(const Port& input) { return input.name == "scale_factor" && input.type.rank() == 2; }
+
 ImageInput find_image_input(const std::vector<Port>& inputs) {
-  const auto is_image = [](const Port& input) { return !is_pixel_mask(input) && !is_target_size(input); };
+  const auto is_image = [](const Port& input) { return !is_pixel_mask(input) && !is_pair(input); };
   if (std::ranges::count_if(inputs, is_image) != 1)
     fail("a detector has one input, but this model has {}", inputs.size());
   const auto image = std::ranges::find_if(inputs, is_image);
@@ -122,7 +127,7 @@ PlanOptions options_for_images(const Model& model, PlanOptions options) {
   const ImageInput sized = in_context(model.path(), [&] { return find_image_input({chosen}); });
   for (size_t index = 0; index < inputs.size(); ++index) {
     if (is_pixel_mask(inputs[index])) fill(index, {sized.batch, sized.size.height, sized.size.width});
-    if (is_target_size(inputs[index])) fill(index, {sized.batch, 2});
+    if (is_pair(inputs[index])) fill(index, {sized.batch, 2});
   }
   const int64_t batch = options.batch > 0 ? options.batch : sized.batch;
   const bool has_nms = std::ranges::count(model.network().layers, "NonMaxSuppression", &Layer::type) > 0;
@@ -163,8 +168,9 @@ void describe_images(Runner& runner) {
     if (index == image.index) continue;
     const TensorType& type = inputs[index].type;
     std::vector<int64_t> values(type.count(), 1);
-    for (size_t i = 0; is_target_size(inputs[index]) && i < values.size(); ++i) {
-      values[i] = i % 2 == 0 ? image.size.width : image.size.height;
+    const bool has_width_first = is_target_size(inputs[index]);
+    for (size_t i = 0; (has_width_first || is_image_shape(inputs[index])) && i < values.size(); ++i) {
+      values[i] = (i % 2 == 0) == has_width_first ? image.size.width : image.size.height;
     }
     runner.set_input(index, Tensor::from_ints(type.shape, values).converted(type.dtype));
   }

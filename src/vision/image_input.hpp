@@ -17,6 +17,9 @@ struct ImageInput {
   bool has_batch_axis = true;  ///< If not, it is [3, H, W], as torchvision's detectors take an image.
 };
 
+/// Of PaddleDetection's exports: [N, 2], by which they divide their boxes.
+bool is_scale_factor(const Port& input);
+
 /// Fails unless the model takes images and nothing that we cannot give.
 ImageInput find_image_input(const std::vector<Port>& inputs);
 

@@ -68,6 +68,7 @@ Signature signature_of(const Model& model, Runner& runner, Trial& trial, const D
       .is_channels_last = image.is_channels_last,
       .has_batch_axis = image.has_batch_axis,
       .has_pixel_mask = image.mask.has_value(),
+      .has_scale_factor = std::ranges::any_of(runner.plan().inputs(), is_scale_factor),
       .is_segmented = runner.is_segmented(),
       .batch = image.batch,
       .sample = [&trial](size_t output) { return trial.output(output); },

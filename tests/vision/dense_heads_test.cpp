@@ -59,6 +59,15 @@ TEST(DenseHeads, NanoDetPlusMeasuresFromTheCornerOfACell) {
   expect_one_box(giving({rows}), {8, 0, 24, 16, 0.8, 2});
 }
 
+TEST(DenseHeads, NanoDetReportsABoxForEachOfItsClasses) {
+  Tensor rows = repeated_rows(32 + 8 + 2 + 1, one_stride_each_way({0, 0, 0}));
+  for_each_detector(giving({with_row(rows, 35 * kObjectCell, 1, {0.6, 0, 0.8})}), {}, [](Detector& detector) {
+    const std::vector<Detection> found = detector.detect(Image(64, 32));
+    ASSERT_EQ(found.size(), 2);
+    EXPECT_THAT(row_of(found[1]), ::testing::Pointwise(::testing::FloatNear(1e-5), DetectionRow{8, 0, 24, 16, 0.6, 0}));
+  });
+}
+
 TEST(DenseHeads, ADecodedYoloV5FaceKeepsItsPixels) {
   std::vector<float> rows;
   for (const int stride : {8, 16, 32}) {

@@ -178,6 +178,34 @@ TEST(Heads, ReadYoloV7WithItsNms) {
   for_each_result(nothing, {}, [](const Objects& objects) { EXPECT_TRUE(objects.empty()); });
 }
 
+Network with_names(Network network, const std::vector<std::string>& names) {
+  for (size_t i = 0; i < names.size(); ++i) network.outputs[i].name = network.layers[i].outputs[0] = names[i];
+  return network;
+}
+
+TEST(Heads, ReadOnlyAsManyBoxesAsAModelCounts) {
+  const Network network =
+      giving({Tensor::from_ints({1, 1}, {1}), Tensor::from_floats({1, 2, 4}, {1, 2, 30, 20, 9, 9, 0, 0}),
+              Tensor::from_floats({1, 2}, {0.5, 0.9}), Tensor::from_ints({1, 2}, {3, -1})});
+  expect_one_box(with_names(network, {"num_dets", "det_boxes", "det_scores", "det_classes"}), {1, 2, 30, 20, 0.5, 3});
+  expect_one_box(with_names(network, {"num_dets", "boxes", "scores", "labels"}), {1, 2, 30, 20, 0.5, 3});
+}
+
+TEST(Heads, ReadPaddlesRowsOnceTheirInputIsNamed) {
+  Network network = giving({Tensor::from_floats({1, 6}, {3, 0.5, 1, 2, 30, 20}), Tensor::from_ints({1}, {1})});
+  // It divides by its scale factor, and here the last corner also comes from the image's shape.
+  network.inputs.push_back({"scale_factor", {DType::f32, {kUnknownDim, 2}}});
+  network.inputs.push_back({"im_shape", {DType::f32, {kUnknownDim, 2}}});
+  network.constants["start"] = Tensor::from_floats({1, 4}, {3, 0.5, 1, 2});
+  network.layers[0] = {"a", "Div", 17, {"im_shape", "scale_factor"}, {"corner"}};
+  network.constants["shrinking"] = Tensor::from_floats({2}, {1, 0.25});
+  network.layers.push_back({"b", "Mul", 17, {"corner", "shrinking"}, {"end"}});
+  network.layers.push_back({"c", "Concat", 17, {"start", "end"}, {"output0"}, {{"axis", int64_t{1}}}});
+  expect_one_box(network, {1, 2, 32, 16, 0.5, 3}, {.head = "pp-yoloe"});
+  EXPECT_THAT(error_of([&] { for_each_detector(network, {}, [](Detector&) {}); }),
+              ::testing::EndsWith("give --head pp-yoloe or pp-yoloe-plus"));
+}
+
 TEST(Heads, ReadRtDetrInEachOfItsExports) {
   const Tensor box = Tensor::from_floats({1, 1, 4}, {0.5, 0.5, 0.25, 0.5});
   expect_one_box(giving({Tensor::from_floats({1, 1, 2}, {-9, 0}), box}), {24, 8, 40, 24, 0.5, 1}, {.head = "rt-detr"});

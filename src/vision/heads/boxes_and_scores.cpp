@@ -51,6 +51,9 @@ std::optional<Head> read_beside(const Signature& signature, const Matrix& boxes,
 
 std::optional<Head> recognise_boxes_and_scores(const Signature& signature) {
   if (signature.outputs.size() != 2) return {};
+  if (signature.has_scale_factor &&
+      (!signature.options.head || (signature.needs_proof && signature.options.head == "boxes-and-scores")))
+    return {};  // Paddle's heads take it.
   for (const size_t output : {0, 1}) {
     for (const Matrix& boxes : matrices_in(signature, output)) {
       for (const Matrix& scores : matrices_in(signature, 1 - output)) {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/error.hpp"
+#include "operators/compose.hpp"
 #include "vision/heads/dense_families.hpp"
 #include "vision/heads/pyramid_outputs.hpp"
 #include "vision/heads/yolo_layout.hpp"
@@ -154,7 +155,7 @@ struct DenseReading {
   const DensePart& scores() const { return *part({Role::classes, Role::face, Role::face_or_not}); }
   const DensePart* points() const { return part({Role::face_points, Role::stated_points}); }
 
-  Candidates decode(std::span<const Value> values, bool wants_points) const {
+  Candidates decode(std::span<const Value> values, Size input, bool wants_points) const {
     std::vector<Value> fields;
     fields.reserve(outputs.fields.size());
     for (const PyramidOutputs::Field& field : outputs.fields) fields.push_back(outputs.matrix_of(field, values));
@@ -163,6 +164,8 @@ struct DenseReading {
       return own.has_logits ? pointwise(ScalarOp::sigmoid, {numbers(own)}) : numbers(own);
     };
     Candidates candidates = family->coding.boxes_from(squashed(*part({Role::box})), outputs.cells);
+    if (family->clips_corners)
+      candidates.boxes = minimum(maximum(candidates.boxes, scalar(0)), in_pixels(scalar(1), input));
     candidates.scores = numbers(scores());
     if (const DensePart* objectness = part({Role::objectness}); objectness && family->takes_root) {
       candidates.scores = pointwise(ScalarOp::sqrt, {candidates.scores * numbers(*objectness)});
@@ -238,7 +241,9 @@ Head head_for(const Signature& signature, DenseReading reading) {
     head.task = Task::pose;
     head.keypoint_shape = reading.point_shape;
   }
-  head.decode = [=](std::span<const Value> outputs) { return reading.decode(outputs, wants_points); };
+  head.decode = [=, input = signature.input](std::span<const Value> outputs) {
+    return reading.decode(outputs, input, wants_points);
+  };
   return head;
 }
 

@@ -37,10 +37,13 @@ std::vector<DenseFamily> list_dense_families() {
   };
   // Generalised focal loss: NanoDet and its kin differ in a cell's origin and in their input, which no output shows.
   const auto focal = [](Head head, float origin, Mark mark) {
+    const bool is_nanodet = head.name != "picodet";
+    head.is_multi_label = true;
     return DenseFamily{.head = std::move(head),
                        .parts = {classes, box},
                        .coding = {distributions, origin},
                        .box_widths = {4 * 8, 4 * 11},
+                       .clips_corners = is_nanodet,
                        .mark = mark};
   };
 

@@ -35,6 +35,7 @@ struct DenseFamily {
   std::vector<float> anchor_sizes;  ///< As in Cells, from stride 8 on.
   bool takes_logits = false;        ///< Its scores, and the sigmoids of its boxes, may be left to the program.
   bool takes_root = false;          ///< A score is the square root of its product with the objectness.
+  bool clips_corners = false;       ///< To the input, before NMS.
   Mark mark = Mark::none_needed;
   std::string_view doubt;  ///< The error for a model that fits, where the head has to be named.
 };

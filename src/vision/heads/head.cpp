@@ -29,6 +29,8 @@ const Family kFamilies[] = {
     {{"yolox"}, recognise_yolox},
     {{"labelled-boxes"}, recognise_labelled_boxes},
     {{"dets-and-labels"}, recognise_dets_and_labels},
+    {{"counted-boxes"}, recognise_counted_boxes},
+    {{"pp-yoloe", "pp-yoloe-plus"}, recognise_paddle},
     {{"boxes-and-scores"}, recognise_boxes_and_scores},
     {{"ssd", "ssd-tf"}, recognise_ssd},
     {{"detr", "rt-detr", "rf-detr"}, recognise_detr},

@@ -19,7 +19,8 @@ struct Signature {
   bool is_channels_last = false;        ///< Of the input.
   bool has_batch_axis = true;
   bool has_pixel_mask = false;
-  bool is_segmented = false;  ///< The outputs' shapes depend on the data, and are those for a test image.
+  bool has_scale_factor = false;  ///< It takes the input of that name, as PaddleDetection's exports do.
+  bool is_segmented = false;      ///< The outputs' shapes depend on the data, and are those for a test image.
   int batch = 1;
   /// One image's part of an output, for a test image, as f32. The first call runs the model, so a head that metadata
   /// names makes none.
@@ -105,6 +106,8 @@ std::optional<Head> recognise_dense(const Signature& signature);
 std::optional<Head> recognise_torchvision(const Signature& signature);
 std::optional<Head> recognise_labelled_boxes(const Signature& signature);
 std::optional<Head> recognise_dets_and_labels(const Signature& signature);
+std::optional<Head> recognise_counted_boxes(const Signature& signature);
+std::optional<Head> recognise_paddle(const Signature& signature);
 std::optional<Head> recognise_boxes_and_scores(const Signature& signature);
 std::optional<Head> recognise_ssd(const Signature& signature);
 std::optional<Head> recognise_detr(const Signature& signature);

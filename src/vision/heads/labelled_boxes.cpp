@@ -2,9 +2,11 @@
 //
 //   labelled-boxes   RT-DETR's and D-FINE's own: outputs named boxes, scores, and labels or classes
 //   dets-and-labels  MMDeploy's: [N, boxes, 5] of a box and its score, and the classes [N, boxes]
+//   counted-boxes    YOLOv6's, YOLO-World's and YOLO-NAS's: how many boxes there are, and boxes, scores and classes
 
 #include <algorithm>
 
+#include "operators/compose.hpp"
 #include "vision/heads/grid.hpp"
 #include "vision/heads/sample.hpp"
 
@@ -58,6 +60,32 @@ std::optional<Head> recognise_labelled_boxes(const Signature& signature) {
   head.confidence = 0.25F;
   head.iou = usual_iou(anchors);
   return head;
+}
+
+std::optional<Head> recognise_counted_boxes(const Signature& signature) {
+  const std::vector<Port>& outputs = signature.outputs;
+  const auto index_of = [&](const char* word) {
+    return std::ranges::find_if(outputs, [&](const Port& port) { return port.name.find(word) != std::string::npos; }) -
+           outputs.begin();
+  };
+  const int64_t number = index_of("num_"), boxes = index_of("boxes"), scores = index_of("scores"),
+                classes = std::min(index_of("labels"), index_of("classes"));
+  if (outputs.size() != 4 || std::max({number, boxes, scores, classes}) == 4) return {};
+  const TensorType& type = outputs[boxes].type;
+  const int64_t count = type.count() / 4;
+  if (type.rank() < 2 || type.shape.back() != 4 || outputs[number].type.count() != signature.batch ||
+      outputs[scores].type.count() != count || outputs[classes].type.count() != count) {
+    return {};
+  }
+  const auto decode = [=](std::span<const Value> values) {
+    const Value rows = rows_of(values[boxes]);
+    const Shape column{rows.shape()[0]};
+    const Value is_counted = less(cast(iota(column[0]), DType::f32), reshape(values[number], {}));
+    const auto counted = [&](int64_t output) { return select(is_counted, reshape(values[output], column), scalar(0)); };
+    return Candidates{rows, counted(scores), counted(classes), {}, BoxForm::corners};
+  };
+  return Head{
+      .class_count = signature.chosen_class_count(), .units = Units::either, .is_unproven = true, .decode = decode};
 }
 
 std::optional<Head> recognise_dets_and_labels(const Signature& signature) {

@@ -3,7 +3,7 @@
     pip install dist/anyfer-*.whl -r tests/python/clients/requirements.txt
 
 Each figure is from a process of its own: the seconds of all calls, those of importing and loading before them, and the
-peak memory.
+peak memory. A workload may also be an ONNX file with open sizes: a text encoder, a Piper voice or a model of images.
 """
 
 import argparse
@@ -89,11 +89,44 @@ def faster_rcnn() -> Callable[[], object]:
     return lambda: [session.run(None, {"image": image}) for image in images]
 
 
+def model_file(path: str) -> Callable[[], object]:
+    """40 lengths of text from 8 to 125, 10 of phonemes from 30 to 120, or 20 sizes of image from 256 to 640."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    names, random = [port.name for port in session.get_inputs()], np.random.default_rng(0)
+
+    def text(length: int) -> dict[str, object]:
+        others = {name: np.full((1, length), name == "attention_mask", np.int64) for name in names}
+        return others | {"input_ids": random.integers(1000, 9000, (1, length))}
+
+    def speech(length: int) -> dict[str, object]:
+        without_noise = np.array([0, 1, 0], np.float32)  # So that both runtimes make sounds of one length.
+        return {
+            "input": random.integers(1, 60, (1, length)),
+            "input_lengths": np.array([length]),
+            "scales": without_noise,
+        }
+
+    def image(height: int, width: int) -> dict[str, object]:
+        return {names[0]: random.random((1, 3, height, width), np.float32)}
+
+    if "input_ids" in names:
+        feeds = [text(length) for length in random.permutation(range(8, 128, 3))]
+    elif "scales" in names:
+        feeds = [speech(length) for length in random.permutation(range(30, 130, 10))]
+    else:
+        feeds = [image(height, width) for height in range(256, 641, 96) for width in range(256, 641, 128)]
+    return lambda: [len(session.run(None, feed)) for feed in feeds]
+
+
 WORKLOADS = {"rapidocr": rapidocr, "ddddocr": ddddocr, "faster_rcnn": faster_rcnn}
 
 
 def measure(name: str) -> None:
-    work = WORKLOADS[name]()
+    work = WORKLOADS[name]() if name in WORKLOADS else model_file(name)
     start = time.process_time()
     work()
     print(json.dumps([time.process_time() - start, start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]))
@@ -101,7 +134,7 @@ def measure(name: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=f"default: {' '.join(WORKLOADS)}")
+    parser.add_argument("workloads", nargs="*", help=f"or ONNX files; default: {' '.join(WORKLOADS)}")
     parser.add_argument("--measure", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("--export", help=argparse.SUPPRESS)
     args = parser.parse_args()
@@ -124,7 +157,10 @@ def main() -> None:
                 calls, loading, megabytes = json.loads(
                     subprocess.check_output(command, env=environment).splitlines()[-1]
                 )
-                print(f"{name:13}{runtime:14}{calls:6.2f} s{loading:6.2f} s to load{megabytes:7.0f} MB", flush=True)
+                print(
+                    f"{Path(name).stem:13} {runtime:14}{calls:6.2f} s{loading:6.2f} s to load{megabytes:7.0f} MB",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":

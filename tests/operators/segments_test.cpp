@@ -31,6 +31,29 @@ std::vector<Layer> positive_squares(const std::string& name) {
 
 Network filter(const Shape& shape) { return {{floats("x", shape)}, {floats("y")}, {}, positive_squares("y")}; }
 
+TEST(Segments, DrawNewNoiseInEachRun) {
+  constexpr int kCount = 20'000;
+  const auto noisy = [](std::map<std::string, Attribute> attributes) {
+    attributes.insert({{"mean", 3.F}, {"scale", 2.F}});
+    return model_of({{floats("x", {kCount})},
+                     {floats("y")},
+                     {},
+                     {layer("RandomNormalLike", {"x"}, {"noise"}, attributes), layer("Add", {"x", "noise"}, {"y"})}});
+  };
+  Model seeded = noisy({{"seed", 1.F}}), unseeded = noisy({});
+  const std::vector<float> ones(kCount, 1);
+  for (const auto& device : usable_devices()) {
+    Runner repeating(seeded, device), changing(unseeded, device);
+    const std::vector<float> y = run(repeating, ones);
+    double sum = 0, squares = 0;
+    for (const float number : y) sum += number, squares += (number - 4) * (number - 4);
+    EXPECT_NEAR(sum / kCount, 4, 0.1);
+    EXPECT_NEAR(squares / kCount, 4, 0.2);
+    EXPECT_EQ(run(repeating, ones), y);
+    EXPECT_NE(run(changing, ones), run(changing, ones));
+  }
+}
+
 TEST(Segments, FollowTheDataAndReuseTheirPlans) {
   Model model = model_of(filter({1, 4}));
   for (const auto& device : usable_devices()) {

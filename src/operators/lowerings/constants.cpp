@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <bit>
+#include <random>
 
 #include "graph/element_codes.hpp"
 #include "operators/compose.hpp"
@@ -71,6 +73,22 @@ Results dropout(Call& call) {
   return std::vector{x, broadcast(integer(1, call.version() < 10 ? x.dtype() : DType::boolean), x.shape())};
 }
 
+/// The host draws the numbers in each run, as speech synthesisers need them to differ.
+Results normal_noise(Call& call) {
+  if (call.has("dtype") ? !is_float(element_type(call.attribute<int64_t>("dtype"))) : !is_float(call.input(0).dtype()))
+    fail("its numbers must be floats");
+  const TensorType type{DType::f32, call.input(0).shape()};
+  in_range(type.count(), 0, kMaxTableElements, "the number of elements");
+  const float mean = call.real("mean", 0), scale = call.real("scale", 1), seed = call.real("seed", 0);
+  call.run_as_loop({}, [=, has_seed = call.has("seed")](InputTensors, const BodyRunner&) {
+    std::mt19937 generator(has_seed ? std::bit_cast<uint32_t>(seed) : std::random_device()());
+    std::normal_distribution<float> normal;
+    Tensor noise(type);
+    for (float& number : noise.values<float>()) number = mean + scale * normal(generator);
+    return std::vector{noise};
+  });
+}
+
 Results branch(Call& call) {
   call.ignore({"then_branch", "else_branch"});
   return call.lower_subgraph(call.known_int(0) != 0 ? "then_branch" : "else_branch");
@@ -85,6 +103,7 @@ constexpr Operator kConstantOperators[] = {
     {"EyeLike", eye_like},
     {"Identity", [](Call& call) -> Results { return call.input(0); }},
     {"If", branch, "The condition is known."},
+    {"RandomNormalLike", normal_noise, "Drawn on the host. With a `seed`, every run has the same numbers."},
     {"Range", range, "All inputs are known."},
     {"Shape", shape_of},
     {"Size", [](Call& call) -> Results { return integer(call.input(0).type().count()); }},

@@ -19,6 +19,14 @@ View without_axis(View view, int axis) {
   return view;
 }
 
+double distinct_bytes(const Operand& operand) {
+  double bytes = size_of(operand.dtype);
+  for (size_t axis = 0; axis < operand.shape().size(); ++axis) {
+    if (operand.view.strides[axis] != 0) bytes *= operand.shape()[axis];
+  }
+  return bytes;
+}
+
 double operand_bytes(const Step& step) {
   const auto bytes = [](const Operand& operand) { return element_count(operand.shape()) * size_of(operand.dtype); };
   double total = bytes(step.output);
@@ -95,12 +103,16 @@ std::vector<View> query_views(const Step& step) {
 }
 
 std::optional<LaneWork> lane_work_of(const Step& step) {
-  static_assert(static_cast<int>(LaneKind::argmin) == static_cast<int>(Reduce::Kind::argmin));
+  static_assert(static_cast<int>(LaneKind::norm) == static_cast<int>(Reduce::Kind::norm));
   if (const auto* op = step.as<Reduce>()) return LaneWork{static_cast<LaneKind>(op->kind), op->axis};
   if (const auto* op = step.as<Softmax>()) return LaneWork{LaneKind::softmax, op->axis};
   if (const auto* op = step.as<Expectation>()) return LaneWork{LaneKind::expectation, op->axis, &op->values};
   if (const auto* op = step.as<Normalise>())
-    return LaneWork{LaneKind::normalise, op->axis, &op->scale, &op->shift, op->epsilon};
+    return LaneWork{LaneKind::normalise, op->axis, &op->scale, &op->shift, op->epsilon, op->activation};
+  if (const auto* op = step.as<Moments>())
+    return LaneWork{.kind = op->epsilon ? LaneKind::standardising : LaneKind::spread,
+                    .axis = op->axis,
+                    .epsilon = op->epsilon.value_or(0)};
   return std::nullopt;
 }
 

@@ -15,6 +15,8 @@ bool has_runs(const View& view, int axis, int length);
 /// The view without one of its axes.
 View without_axis(View view, int axis);
 
+/// Elements that are repeated by broadcasting count once.
+double distinct_bytes(const Operand& operand);
 /// The bytes of the step's output and inputs.
 double operand_bytes(const Step& step);
 
@@ -44,14 +46,20 @@ Tensor interpolation_table(const Step& step, int which);
 /// can be.
 std::vector<View> query_views(const Step& step);
 
-/// The primitives of graph/primitives/lanes.hpp, which one kernel can serve.
-enum class LaneKind : uint8_t { sum, mean, product, max, min, argmax, argmin, softmax, expectation, normalise };
+/// The primitives of graph/primitives/lanes.hpp, which one kernel can serve. Moments with an epsilon are
+/// `standardising`, and those without are a `spread`.
+// clang-format off
+enum class LaneKind : uint8_t {
+  sum, mean, product, max, min, argmax, argmin, norm, softmax, expectation, normalise, spread, standardising
+};
+// clang-format on
 
 struct LaneWork {
   LaneKind kind;
   int axis;
   const Tensor *scale = nullptr, *shift = nullptr;  ///< In the step. An expectation's values are its scale.
   float epsilon = 0;
+  Activation activation;
 };
 
 std::optional<LaneWork> lane_work_of(const Step& step);

@@ -21,10 +21,10 @@
 namespace anyfer {
 
 /// All that a graph can compute. Each has static shapes, axes counted from the front, and one output.
-using Primitive =
-    std::variant<Input, Constant, Reshape, Transpose, Slice, Broadcast, Concat,  //
-                 Pointwise, Conv, Pool, MatMul, Reduce, Softmax, Expectation, Normalise, Gather, Scatter, TopK,
-                 Letterbox, BestClass, Nms, Attention, Interpolate, GridSample, Loadable, Quantise, Dequantise>;
+using Primitive = std::variant<Input, Constant, Reshape, Transpose, Slice, Broadcast, Concat,  //
+                               Pointwise, Conv, Pool, MatMul, Reduce, Softmax, Expectation, Normalise, Gather, Scatter,
+                               TopK, Letterbox, BestClass, Nms, Attention, Interpolate, GridSample, Loadable, Quantise,
+                               Dequantise, Moments>;
 
 std::string_view name_of(const Primitive& op);
 /// Whether it is a Reshape, Transpose, Slice or Broadcast.

@@ -33,11 +33,14 @@ Value join_projection(const Value& value, const Uses& uses) {
   return make_node(joined, {concat({value->inputs[0], read}, 1)});
 }
 
-// mean(x) -> mean(the means of pieces of x), where a layer's few long lanes would leave most of a device idle
+// mean(x) -> mean(the means of pieces of x), and so for a norm, where a layer's few long lanes would leave most of a
+// device idle
 Value split_mean(const Value& value, const Uses&) {
   constexpr int64_t kLongLane = 3000, kFewLanes = 1024, kMostPieces = 64;
   const auto* op = value.as<Reduce>();
-  if (!op || op->kind != Reduce::Kind::mean || value.rank() == kMaxRank || value.type().count() > kFewLanes) return {};
+  if (!op || (op->kind != Reduce::Kind::mean && op->kind != Reduce::Kind::norm) || value.rank() == kMaxRank ||
+      value.type().count() > kFewLanes)
+    return {};
   const Value& x = value->inputs[0];
   const int64_t length = x.shape()[op->axis];
   if (length < kLongLane || !TracedView::of(x).root.as<Conv>()) return {};
@@ -48,8 +51,7 @@ Value split_mean(const Value& value, const Uses&) {
   split[op->axis] /= pieces;
   split.insert(split.begin() + op->axis, pieces);
   means[op->axis] = pieces;
-  return reduce(Reduce::Kind::mean, reshape(reduce(Reduce::Kind::mean, reshape(x, split), op->axis + 1), means),
-                op->axis);
+  return reduce(op->kind, reshape(reduce(op->kind, reshape(x, split), op->axis + 1), means), op->axis);
 }
 
 }  // namespace

@@ -6,7 +6,10 @@
 #include "passes/optimise.hpp"
 #include "passes/origins.hpp"
 #include "passes/rewrite.hpp"
+#include "passes/shuffle_rules.hpp"
 #include "passes/storage_types.hpp"
+#include "passes/traced_view.hpp"
+#include "passes/transformer_rules.hpp"
 
 namespace anyfer {
 namespace {
@@ -38,6 +41,12 @@ class Fusable {
   /// Whether the sums are still unchanged, but for a residual.
   bool lacks_activation() const {
     return conv.activation.kind == Kind::none && !(conv.integer && conv.integer->activated);
+  }
+
+  /// Whether rows of its results are seen as columns, as where a layer mixes tokens.
+  bool is_seen_transposed() const {
+    return !views_.empty() && views_[0].as<Transpose>() && seen().rank() == 3 &&
+           seen().shape()[1] == conv.output_channels() && views_.size() > 2;
   }
 
   /// A value of the seen shape, arranged as the convolution's output.
@@ -133,6 +142,19 @@ Value fold_affine(const Value& value, const Uses& uses) {
   return {};
 }
 
+// conv(c * s) -> conv(c) with scaled weights, where c is a convolution with an activation and s is one number
+Value fold_input_scale(const Value& value, const Uses&) {
+  const auto* op = value.as<Conv>();
+  const auto scaled = op && !op->integer ? match_with_scalar(value->inputs[0], ScalarOp::mul) : std::nullopt;
+  // A factor far from 1 may be what keeps the numbers within the range of f16.
+  if (!scaled || !scaled->operand.as<Conv>() || !(std::abs(std::log2(std::abs(scaled->number))) <= 4)) return {};
+  Conv conv = *op;
+  conv.weights = combine_rows(conv.weights, ScalarOp::mul, {scaled->number});
+  std::vector<Value> inputs = value->inputs;
+  inputs[0] = scaled->operand;
+  return make_node(conv, inputs);
+}
+
 struct Activated {
   Value operand;
   Activation activation;
@@ -185,8 +207,53 @@ Value fuse_activation(const Value& value, const Uses& uses) {
   return found->finish();
 }
 
+// activation(normalise(x)) -> normalise(x) with that activation
+Value activate_normalisation(const Value& value, const Uses& uses) {
+  const auto match = match_activation(value);
+  const auto seen = match ? SoleViews::of(match->operand, uses) : std::nullopt;
+  const auto* op = seen ? seen->source.as<Normalise>() : nullptr;
+  if (!op || op->activation.kind != Kind::none) return {};
+  Normalise activated = *op;
+  activated.activation = match->activation;
+  return seen->on(make_node(activated, seen->source->inputs));
+}
+
+// f(concat(conv(x), conv(y)) along the channels) -> concat(conv(x), conv(y)) with f in each, as in MixNet
+Value push_into_parts(const Value& value, const Uses& uses) {
+  if (!value.as<Pointwise>() || value.rank() != 4) return {};
+  const Value& joined = value->inputs[0];
+  if (!joined.as<Concat>() || joined.as<Concat>()->axis != 1 || !uses.is_sole(joined) ||
+      joined.shape() != value.shape())
+    return {};
+  std::vector<Value> parts;
+  int64_t start = 0;
+  for (const Value& part : joined->inputs) {
+    if (!part.as<Conv>() || part.as<Conv>()->integer) return {};
+    std::vector<Value> operands = value->inputs;
+    operands[0] = part;
+    for (Value& operand : std::span(operands).subspan(1)) {
+      if (!operand.constant()) return {};
+      const int axis = operand.rank() - 3;
+      if (axis >= 0 && operand.shape()[axis] > 1) operand = slice(operand, axis, start, part.shape()[1]);
+    }
+    const Value pushed = make_node(value->op, operands);
+    copy_origin(pushed, value);
+    Value fused = fold_affine(pushed, uses);
+    if (!fused) fused = fuse_activation(pushed, uses);
+    if (!fused) return {};
+    merge_origins(parts.emplace_back(fused), pushed);  // Or each part would claim the others' layers too.
+    start += part.shape()[1];
+  }
+  return concat(parts, 1);
+}
+
 /// A branch of a block as a convolution of `x` with the groups of `like`: it is one, or scales and shifts each channel.
 std::optional<Conv> as_convolution(const Value& branch, const Value& x, const Conv& like, const Uses& uses) {
+  if (branch == x && like.is_depthwise()) {  // Its taps are few, so the rounding of a weight near 1 does little harm.
+    return Conv{.weights = Tensor::from_floats({like.groups, 1, 1, 1}, std::vector<float>(like.groups, 1)),
+                .bias = Tensor({DType::f32, {like.groups}}),
+                .groups = like.groups};
+  }
   if (!uses.is_sole(branch)) return std::nullopt;
   if (const auto* conv = branch.as<Conv>()) {
     const bool is_bare = conv->activation.kind == Kind::none && conv->residual == Residual::none && !conv->integer;
@@ -252,7 +319,7 @@ Value fold_into_normalisation(const Value& value, const Uses& uses) {
     for (int side = 0; side < 2 && is_op(value, op); ++side) {
       const Value &normalised = value->inputs[side], &numbers = value->inputs[1 - side];
       if (!normalised.as<Normalise>() || !uses.is_sole(normalised) || !numbers.constant() ||
-          normalised.shape() != value.shape())
+          normalised.shape() != value.shape() || normalised.as<Normalise>()->activation.kind != Kind::none)
         continue;
       Normalise folded = *normalised.as<Normalise>();
       const int axis = folded.axis - (value.rank() - numbers.rank());
@@ -299,6 +366,8 @@ Value fuse_residual(const Value& value, const Uses& uses) {
   for (int side : {later, 1 - later}) {
     auto found = Fusable::find(value->inputs[side], uses);
     if (!found || found->conv.residual != Residual::none) continue;
+    // The residual would need a copy, and would keep the channels from being padded to whole vectors.
+    if (found->is_seen_transposed() && found->conv.output_channels() % 8 != 0) continue;
     found->conv.residual = found->lacks_activation() ? Residual::before_activation : Residual::after_activation;
     const Value& other = value->inputs[1 - side];
     found->inputs.push_back(
@@ -358,8 +427,10 @@ Value fuse_rounded_gate(const Value& value, const Uses& uses) {
 }  // namespace
 
 Graph fuse_epilogues(Graph graph) {
-  return rewrite(std::move(graph), {fold_affine, fold_into_normalisation, fuse_activation, merge_branches,
-                                    fuse_residual, fuse_quantise, fuse_dequantise, fuse_rounded_gate});
+  return rewrite(std::move(graph), {fold_affine, fold_input_scale, fold_into_normalisation, fuse_activation,
+                         activate_normalisation, push_into_parts, merge_branches, join_projections, gather_rolled_rows,
+                         normalise_shuffled_rows, shuffle_before_projection, order_filters_by_pixel, fuse_residual,
+                         fuse_quantise, fuse_dequantise, fuse_rounded_gate});
 }
 
 }  // namespace anyfer

@@ -77,11 +77,50 @@ Value inline_producer(const Value& value, const Uses& uses) {
   if (!value.as<Pointwise>()) return {};
   for (const Value& input : value->inputs) {
     const auto* producer = input.as<Pointwise>();
-    if (!producer || input.type().count() != value.type().count()) continue;
+    if (!producer) continue;
+    constexpr int64_t kFewElements = 1 << 13;  // A step of its own would cost more than repeating it for these.
+    if (input.type().count() != value.type().count() && (value.type().count() > kFewElements || !is_cheap(*producer)))
+      continue;
     if (uses.of(input) > std::ranges::count(value->inputs, input) && !is_cheap(*producer)) continue;
     ProgramWriter writer;
     writer.write(value, input);
     if (Value fused = writer.finish(value.shape())) return fused;
+  }
+  return {};
+}
+
+/// An operand of an elementwise step on `merged`, with the axes that this Reshape of two into one has merged split
+/// again.
+Value split_like(const Value& operand, const Value& merged, int axis) {
+  const int own_axis = axis - (merged.rank() - operand.rank());
+  if (own_axis < 0) return operand;
+  Shape shape = operand.shape();
+  const int64_t outer = shape[own_axis] == 1 ? 1 : merged->inputs[0].shape()[axis];
+  shape[own_axis] /= outer;
+  shape.insert(shape.begin() + own_axis, outer);
+  return reshape(operand, shape);
+}
+
+// g(reshape(f(x)), y) -> reshape(one program), where the reshape merges two axes, as after a GroupNorm
+Value inline_through_reshape(const Value& value, const Uses& uses) {
+  if (!value.as<Pointwise>()) return {};
+  for (const Value& input : value->inputs) {
+    if (!input.as<Reshape>() || input.shape() != value.shape()) continue;
+    const Value& producer = input->inputs[0];
+    if (!producer.as<Pointwise>() || producer.rank() != value.rank() + 1 || !uses.is_sole(producer) ||
+        uses.of(input) > std::ranges::count(value->inputs, input)) {
+      continue;
+    }
+    const int axis =
+        static_cast<int>(std::ranges::mismatch(value.shape(), producer.shape()).in1 - value.shape().begin());
+    if (axis == value.rank() || value.shape()[axis] != producer.shape()[axis] * producer.shape()[axis + 1] ||
+        split_like(input, input, axis) != producer)
+      continue;
+    std::vector<Value> operands = value->inputs;
+    for (Value& operand : operands) operand = split_like(operand, input, axis);
+    ProgramWriter writer;
+    writer.write(make_node(value->op, operands), producer);
+    if (const Value fused = writer.finish(producer.shape())) return reshape(fused, value.shape());
   }
   return {};
 }
@@ -99,6 +138,25 @@ Value inline_scalars(const Value& value, const Uses&) {
 Value slice_operand(const Value& operand, int rank, int axis, int64_t start, int64_t length) {
   const int own_axis = axis - (rank - operand.rank());
   return own_axis < 0 || operand.shape()[own_axis] == 1 ? operand : slice(operand, own_axis, start, length);
+}
+
+// sum(f(x)) over a few large slices, as in split attention -> f(x[0]) + f(x[1]) + ...
+Value add_slices(const Value& value, const Uses& uses) {
+  constexpr int64_t kMostSlices = 4, kFewestElements = 1 << 14;
+  const auto* op = value.as<Reduce>();
+  if (!op || op->kind != Reduce::Kind::sum || value.type().count() < kFewestElements) return {};
+  const Value& terms = value->inputs[0];
+  const int64_t count = terms.shape()[op->axis];
+  if (count > kMostSlices || op->axis == value.rank() - 1) return {};
+  const bool is_program = terms.as<Pointwise>() && uses.is_sole(terms);
+  Value sum;
+  for (int64_t i = 0; i < count; ++i) {
+    std::vector<Value> operands = is_program ? terms->inputs : std::vector{terms};
+    for (Value& operand : operands) operand = slice_operand(operand, value.rank(), op->axis, i, 1);
+    const Value term = is_program ? make_node(terms->op, operands) : operands[0];
+    sum = sum ? sum + term : term;
+  }
+  return sum;
 }
 
 // g(concat(f1(x), f2(y)), c) -> concat(g(f1(x), c1), g(f2(y), c2)), which is one step shorter once the parts fuse
@@ -131,7 +189,7 @@ Value push_into_concat(const Value& value, const Uses& uses) {
 }  // namespace
 
 Graph fuse_pointwise(Graph graph) {
-  return rewrite(std::move(graph), {inline_producer, inline_scalars, push_into_concat});
+  return rewrite(std::move(graph), {inline_producer, inline_through_reshape, inline_scalars, add_slices, push_into_concat});
 }
 
 }  // namespace anyfer

@@ -89,6 +89,10 @@ class Layout {
     if (types_.at(value.node()) != target.dtype) return;
     while (true) {
       if ((value.as<Conv>() || value.as<Pool>()) && !is_channels_last(target.view)) return;
+      // A transposing copy is faster than a normalisation that scatters its results.
+      if (const auto* op = value.as<Normalise>();
+          op && !target.view.is_contiguous_along(op->axis) && natural_.at(value.node()).is_contiguous_along(op->axis))
+        return;
       if (wishes_.contains(value.node())) return;
       wishes_[value.node()] = target;
       std::optional<View> before;
@@ -181,12 +185,19 @@ class Layout {
     if (const std::optional<View> view = view_through(value->op, source.operand.view)) {
       return {with_view(source.operand, *view), source.writers};
     }
+    // Two reshapes of one value share a copy.
+    if (const Placed* copied = copies_.find(input.node())) {
+      if (const std::optional<View> view = view_through(value->op, copied->operand.view))
+        return {with_view(copied->operand, *view), copied->writers};
+    }
     const Operand* wished = wishes_.find(value.node());
     const Operand target =
         wished && wished->view.reshaped(input.shape())
             ? *wished
             : add_temporary(source.operand.dtype, view_for_copied_reshape(source.operand.view, value.shape()));
-    return {target, move_to(input, with_view(target, target.view.reshaped(input.shape()).value())).writers};
+    const Placed& copy = copies_[input.node()] =
+        move_to(input, with_view(target, target.view.reshaped(input.shape()).value()));
+    return {target, copy.writers};
   }
 
   Placed place_concat(const Value& value) {
@@ -226,7 +237,7 @@ class Layout {
   NodeMap<DType> types_;
   NodeMap<View> natural_;
   NodeMap<Operand> wishes_;
-  NodeMap<Placed> placed_;
+  NodeMap<Placed> placed_, copies_;
   std::map<std::pair<const Node*, DType>, Placed> images_;
   Schedule schedule_;
 };

@@ -65,6 +65,13 @@ NodeMap<View> find_natural_views(const std::vector<Value>& sorted) {
       view = channels_last(value.shape());
     } else if (value.as<Attention>() || value.as<GridSample>()) {
       view = with_heads_joined(value.shape());
+    } else if (const auto* moments =
+                   value.as<Moments>()) {  // Each of the two is dense by itself, with any copies innermost.
+      const View& input = views.at(value->inputs[0].node());
+      AxisOrder order = input.axis_order();
+      std::ranges::stable_partition(order, [&](int axis) { return input.strides[axis] != 0; });
+      std::ranges::stable_partition(order, [&](int axis) { return axis == moments->axis; });
+      view = View::dense(value.shape(), order);
     } else {
       view = value.as<MatMul>() ? View::row_major(value.shape()) : view_like_inputs(value, views);
     }

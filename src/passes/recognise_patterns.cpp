@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "graph/builder.hpp"
+#include "passes/normalisation_rules.hpp"
 #include "passes/optimise.hpp"
 #include "passes/rewrite.hpp"
 #include "passes/transformer_rules.hpp"
@@ -79,39 +80,35 @@ Value drop_identity(const Value& value, const Uses& uses) {
   return {};
 }
 
+// where(a constant that is the same everywhere, a, b) -> a or b
+Value drop_selection(const Value& value, const Uses& uses) {
+  const auto* op = value.as<Pointwise>();
+  if (!op || op->program.size() != 1 || op->program[0].op != ScalarOp::select || value->inputs.size() != 3 ||
+      !value->inputs[0].constant() || uses.is_exported) {
+    return {};
+  }
+  const std::span<const uint8_t> mask = value->inputs[0].constant()->values<uint8_t>();
+  const Value& chosen = value->inputs[mask[0] != 0 ? 1 : 2];
+  const bool is_uniform = std::ranges::adjacent_find(mask, std::not_equal_to()) == mask.end();
+  return is_uniform && chosen.shape() == value.shape() ? chosen : Value();
+}
+
+// matmul(a, b) * c -> matmul(a * c, b), for a constant with a number for each matrix, as cosine attention has
+Value scale_left_factor(const Value& value, const Uses& uses) {
+  if (!is_op(value, ScalarOp::mul)) return {};
+  const Value &product = value->inputs[0], &numbers = value->inputs[1];
+  if (!product.as<MatMul>() || !numbers.constant() || numbers.rank() < 3 || numbers.shape().back() != 1 ||
+      numbers.shape().end()[-2] != 1 || product.shape() != value.shape() || !uses.is_sole(product) ||
+      !product->inputs[0].as<Pointwise>()) {
+    return {};
+  }
+  return matmul(product->inputs[0] * numbers, product->inputs[1]);
+}
+
 // pow(x, 2) -> x * x
 Value square(const Value& value, const Uses&) {
   const auto power = match_with_scalar(value, ScalarOp::pow);
   return power && power->number == 2 ? power->operand * power->operand : Value();
-}
-
-/// The axis over which `value` is a mean of `x`, or -1.
-int axis_of_mean(const Value& value, const Value& x) {
-  const auto* op = value.as<Reduce>();
-  return op && op->kind == Reduce::Kind::mean && value->inputs[0] == x ? op->axis : -1;
-}
-
-// d / sqrt(mean(d * d) + epsilon), where d = x - mean(x) -> normalise(x)
-Value layer_normalisation(const Value& value, const Uses&) {
-  if (!is_op(value, ScalarOp::div) || !is_op(value->inputs[1], ScalarOp::sqrt)) return {};
-  const auto guarded = match_with_scalar(value->inputs[1]->inputs[0], ScalarOp::add);
-  const Value& deviation = value->inputs[0];
-  if (!guarded || !guarded->operand.as<Reduce>() || !is_op(deviation, ScalarOp::sub)) return {};
-  const Value &x = deviation->inputs[0], &squares = guarded->operand->inputs[0];
-  const int axis = axis_of_mean(deviation->inputs[1], x);
-  const auto is_deviation = [&](const Value& factor) {
-    return is_op(factor, ScalarOp::sub) && factor->inputs == deviation->inputs;
-  };
-  if (axis < 0 || axis_of_mean(guarded->operand, squares) != axis || !is_op(squares, ScalarOp::mul) ||
-      !std::ranges::all_of(squares->inputs, is_deviation)) {
-    return {};
-  }
-  const int64_t length = x.shape()[axis];
-  constexpr int64_t kLongestLane = 1 << 16;  // Its scale and shift are as long.
-  if (length > kLongestLane) return {};
-  return make_node(Normalise{axis, guarded->number, Tensor::from_floats({length}, std::vector<float>(length, 1)),
-                             Tensor({DType::f32, {length}})},
-                   {x});
 }
 
 // conv(softmax(x, channels), one 1x1 filter) -> expectation(x), which never stores the probabilities.
@@ -179,32 +176,12 @@ Value fold_padding(const Value& value, const Uses&) {
   return make_node(conv, inputs);
 }
 
-// A normalisation over all of an image, as GroupNorm with one group, may as well take its elements channels-last.
-Value normalise_in_place(const Value& value, const Uses& uses) {
-  if (!value.as<Reshape>() || value.rank() != 4) return {};
-  const Value& lanes = value->inputs[0];
-  const auto* op = lanes.as<Normalise>();
-  if (!op || !uses.is_sole(lanes) || !lanes->inputs[0].as<Reshape>()) return {};
-  const Value& image = lanes->inputs[0]->inputs[0];
-  const Shape& shape = value.shape();
-  const auto is_uniform = [](const Tensor& numbers) {
-    return std::ranges::adjacent_find(numbers.values<float>(), std::not_equal_to()) == numbers.values<float>().end();
-  };
-  if (image.shape() != shape || image.as<Input>() || is_view(image->op) || shape[1] == 1 || shape[2] * shape[3] == 1 ||
-      op->axis != lanes.rank() - 1 || lanes.shape().back() != shape[1] * shape[2] * shape[3] ||
-      !is_uniform(op->scale) || !is_uniform(op->shift)) {
-    return {};
-  }
-  const Value pixels = transpose(image, {0, 2, 3, 1});
-  return transpose(reshape(make_node(*op, {reshape(pixels, lanes.shape())}), pixels.shape()), {0, 3, 1, 2});
-}
-
 }  // namespace
 
 Graph recognise_patterns(Graph graph) {
-  return rewrite(std::move(graph), {gated_activation, drop_identity, square, layer_normalisation, normalise_in_place,
-                                    expectation, join_adjacent_slices, fold_padding, recognise_attention,
-                                    recognise_deformable_attention, flatten_patches});
+  return rewrite(std::move(graph), {gated_activation, drop_identity, square, layer_normalisation, normalise_groups, euclidean_norm,
+                         drop_selection, scale_left_factor, expectation, join_adjacent_slices, fold_padding,
+                         recognise_attention, recognise_deformable_attention, flatten_patches});
 }
 
 }  // namespace anyfer

@@ -94,7 +94,7 @@ NodeMap<DType> choose_storage_types(const Graph& graph, Precision precision) {
   for (const Value& value : std::views::reverse(values)) {
     // Floats that turn into integers are indices, coordinates or quantised values: rounding would change the result.
     const bool needs_exact_inputs = !is_float(value.dtype());
-    if (value->origin.keeps_f32) wide.insert(value.node());
+    if (value->origin.keeps_f32 || value.as<Moments>()) wide.insert(value.node());
     if (const Node* squares = summed_squares(value)) wide.insert({squares, value.node()});
     const bool passes_on_width = wide.contains(value.node()) && (only_moves_data(value) || value.as<Gather>());
     for (const Value& input : value->inputs) {

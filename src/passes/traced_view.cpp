@@ -3,9 +3,13 @@
 #include "graph/builder.hpp"
 
 namespace anyfer {
+namespace {
+
+constexpr size_t kMostViews = 12;
+
+}  // namespace
 
 TracedView TracedView::of(const Value& value) {
-  constexpr size_t kMostViews = 12;
   std::vector<Value> chain{value};
   while (is_view(chain.back()->op) && chain.size() <= kMostViews) chain.push_back(chain.back()->inputs[0]);
   for (;; chain.pop_back()) {
@@ -20,6 +24,20 @@ Value TracedView::as_value() const {
   const View ordered = view.transposed(to_memory_order.permutation);
   if (ordered != View::row_major(ordered.shape) || element_count(ordered.shape) != root.type().count()) return {};
   return transpose(reshape(root, ordered.shape), to_memory_order.inverse().permutation);
+}
+
+std::optional<SoleViews> SoleViews::of(const Value& value, const Uses& uses) {
+  SoleViews found{value};
+  for (; uses.is_sole(found.source) && found.views.size() <= kMostViews; found.source = found.views.back()->inputs[0]) {
+    if (!is_view(found.source->op)) return found;
+    found.views.push_back(found.source);
+  }
+  return std::nullopt;
+}
+
+Value SoleViews::on(Value other) const {
+  for (size_t i = views.size(); i-- > 0;) other = make_node(views[i]->op, {other});
+  return other;
 }
 
 Value rejoined(const std::vector<Value>& parts, int axis) {

@@ -2,7 +2,7 @@
 
 // What a chain of views does in all, whichever way an exporter spelled it.
 
-#include "graph/graph.hpp"
+#include "passes/rewrite.hpp"
 
 namespace anyfer {
 
@@ -16,6 +16,18 @@ struct TracedView {
 
   /// The same elements as views of the root. Empty unless they are all of the root's, in some order of its axes.
   Value as_value() const;
+};
+
+/// A value as views of a source, none of which has another reader.
+struct SoleViews {
+  Value source;
+  std::vector<Value> views;  ///< From the value towards the source.
+
+  /// Empty if the value, a view or the source has another reader.
+  static std::optional<SoleViews> of(const Value& value, const Uses& uses);
+
+  /// The same views of another value of the source's shape.
+  Value on(Value other) const;
 };
 
 /// concat(parts, axis), without a copy if the parts are neighbouring pieces that make up one tensor.

@@ -49,7 +49,7 @@ struct KeyWriter {
   ANYFER_DESCRIBE(Reduce, kind, axis)
   ANYFER_DESCRIBE(Softmax, axis)
   ANYFER_DESCRIBE(Expectation, axis, values)
-  ANYFER_DESCRIBE(Normalise, axis, epsilon, scale, shift)
+  ANYFER_DESCRIBE(Normalise, axis, epsilon, scale, shift, activation)
   ANYFER_DESCRIBE(Gather, axis)
   ANYFER_DESCRIBE(Scatter, axis, combine)
   ANYFER_DESCRIBE(TopK, axis, count)

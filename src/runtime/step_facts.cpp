@@ -4,6 +4,7 @@
 #include <numeric>
 #include <ranges>
 
+#include "backends/operands.hpp"
 #include "core/error.hpp"
 
 namespace anyfer {
@@ -22,22 +23,16 @@ std::string describe_windows(const Window& y, const Window& x) {
   return words;
 }
 
+const char* describe_activation(const Activation& activation) {
+  constexpr const char* kWords[] = {"", ", clamp", ", leaky_relu", ", sigmoid", ", silu", ", gelu", ", hard_swish"};
+  return kWords[static_cast<int>(activation.kind)];
+}
+
 std::string describe_conv(const Conv& conv) {
-  constexpr const char* kActivations[] = {"",       ", clamp", ", leaky_relu", ", sigmoid",
-                                          ", silu", ", gelu",  ", hard_swish"};
   const auto residual_if = [&](Residual where) { return conv.residual == where ? ", residual" : ""; };
   return text("conv {}{}{}{}{}", describe_windows(conv.y, conv.x),
               conv.groups > 1 ? text(", {} groups", conv.groups) : "", residual_if(Residual::before_activation),
-              kActivations[static_cast<int>(conv.activation.kind)], residual_if(Residual::after_activation));
-}
-
-/// Elements that are repeated by broadcasting count once.
-double distinct_bytes(const Operand& operand) {
-  double bytes = size_of(operand.dtype);
-  for (size_t axis = 0; axis < operand.shape().size(); ++axis) {
-    if (operand.view.strides[axis] != 0) bytes *= operand.shape()[axis];
-  }
-  return bytes;
+              describe_activation(conv.activation), residual_if(Residual::after_activation));
 }
 
 }  // namespace
@@ -59,7 +54,7 @@ std::string describe_operation(const Step& step) {
         if constexpr (requires { primitive.axis; }) words += text(" along axis {}", primitive.axis);
       },
       step.op);
-  return words;
+  return step.as<Normalise>() ? words + describe_activation(step.as<Normalise>()->activation) : words;
 }
 
 std::string describe_problem(const Step& step) {

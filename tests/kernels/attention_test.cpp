@@ -43,6 +43,10 @@ TEST_F(AttentionKernels, CountsThatFillNoTile) {
   }
 }
 
+TEST_F(AttentionKernels, ManyQueriesOnKeysThatTheHeadsShare) {
+  expect_matches_reference({attention(0.5F, {heads(2, 200, 32), heads(1, 700, 32), heads(1, 700, 32)})});
+}
+
 TEST_F(AttentionKernels, ScoresFarApart) {
   expect_matches_reference({attention(1, {heads(1, 40, 32, 4), heads(1, 300, 32, 4), heads(1, 300, 32)})});
 }

@@ -18,6 +18,13 @@ TEST_F(Indexing, LongLanes) {
       {make_node(TopK{0, 8500}, {x}), make_node(Scatter{0, ScalarOp::add}, {x, input({70}, DType::i64), input({70})})});
 }
 
+TEST_F(Indexing, TopKOfLanesWhoseSamplesMislead) {
+  Tensor values = random({9000});
+  for (int64_t at = 0; at < values.count(); at += 32) values.values<float>()[at] = -10;
+  expect_matches_reference({make_node(TopK{0, 300}, {input(values)}), make_node(TopK{0, 512}, {input({600})}),
+                            make_node(TopK{0, 1}, {input(Tensor({DType::f32, {5000}}))})});
+}
+
 TEST_F(Indexing, TopKOfSpecialValues) {
   const Tensor values = Tensor::from_floats({8}, {-0.0F, -INFINITY, NAN, 0, -1, INFINITY, -NAN, 1e-30F});
   EXPECT_EQ(make_node(TopK{0, 8}, {constant(values)}).constant()->to_ints(),

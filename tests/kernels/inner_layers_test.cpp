@@ -13,9 +13,59 @@ class InnerLayers : public KernelTest {
 TEST_F(InnerLayers, MeansOverPixels) {
   for (const Shape& shape : {Shape{3, 72, 7, 7}, {1, 8, 45, 50}, {2, 520, 1, 3}}) {
     const Value pixels = reshape(image(shape, 8), {shape[0], shape[1], shape[2] * shape[3], 1});
-    expect_matches_reference(
-        {convolved(reduce(Reduce::Kind::mean, pixels, 2)), reduce(Reduce::Kind::sum, pixels, 2) * scalar(0.1F)});
+    expect_matches_reference({convolved(reduce(Reduce::Kind::mean, pixels, 2)),
+                              convolved(reduce(Reduce::Kind::norm, pixels, 2)),
+                              reduce(Reduce::Kind::sum, pixels, 2) * scalar(0.1F)});
   }
+}
+
+TEST_F(InnerLayers, GroupNormalisations) {
+  for (const auto& [shape, groups] : {std::pair{Shape{2, 24, 16, 25}, 1},
+                                      {{2, 24, 16, 25}, 24},
+                                      {{1, 24, 5, 3}, 24},
+                                      {{3, 24, 7, 9}, 6},
+                                      {{2, 32, 12, 23}, 2}}) {
+    // The offset catches a variance taken as E[x^2] - E[x]^2. Whole numbers so large are still exact in f16.
+    const Value steps = pointwise(ScalarOp::round, {input({shape[0], shape[2], shape[3], shape[1]}, DType::f32, 4)});
+    const Value x = transpose(steps + scalar(100), {0, 3, 1, 2});
+    const int64_t length = x.type().count() / shape[0] / groups;
+    const Normalise plain{2, 1e-5F, Tensor::from_floats({length}, std::vector<float>(length, 1)),
+                          Tensor({DType::f32, {length}})};
+    const Value normalised = reshape(make_node(plain, {reshape(x, {shape[0], groups, length})}), shape);
+    const Value scaled = normalised * constant(random({shape[1], 1, 1})) + constant(random({shape[1], 1, 1}));
+    expect_matches_reference(
+        {convolved(activate(scaled, {groups == 6 ? Activation::Kind::leaky_relu : Activation::Kind::silu, 0.1F}))});
+  }
+}
+
+TEST_F(InnerLayers, LayerNormalisations) {
+  using enum Activation::Kind;
+  for (const auto& [length, kind] : {std::pair{8, none}, {96, silu}, {256, gelu}, {384, none}, {776, clamp}}) {
+    const Value rows = transpose(image({2, length, 5, 7}, 8), {0, 3, 2, 1});
+    const Value normalised = make_node(Normalise{3, 1e-5F, random({length}), random({length})}, {slice(rows, 2, 1, 3)});
+    expect_matches_reference({convolved(transpose(activate(normalised, {kind, 0, 1}), {0, 3, 1, 2}))});
+  }
+}
+
+TEST_F(InnerLayers, ProgramsOnManyPixels) {
+  using enum ScalarOp;
+  const Value x = image({2, 16, 13, 11}, 8), y = image({2, 16, 13, 11}), dense = image({1, 8, 17, 9});
+  const Value gate = input({2, 1, 13, 11}), scales = constant(random({16, 1, 1}));
+  const Value product = y * gate;
+  expect_matches_reference({convolved((y - x) * scales + x), convolved(pointwise(gelu, {x * image({2, 16, 1, 1})})),
+                            convolved(x * scales + y * scales * x), convolved(product * product),
+                            convolved(pointwise(hard_swish, {pointwise(min, {dense * scalar(4), scalar(3)})})),
+                            convolved(pointwise(sigmoid, {x + scales}) / scalar(3)),
+                            convolved(scalar(1) - x * transpose(input({1, 13, 11, 16}), {0, 3, 1, 2}))});
+}
+
+TEST_F(InnerLayers, RolledWindows) {
+  const auto rolled = [](const Value& x, int axis) {
+    return concat({slice(x, axis, 1, 3), slice(x, axis, 0, 1)}, axis);
+  };
+  const Value tokens = transpose(image({2, 24, 4, 4}, 8), {0, 2, 3, 1});
+  const Value windows = transpose(reshape(rolled(rolled(tokens, 1), 2), {2, 2, 2, 2, 2, 24}), {0, 1, 3, 2, 4, 5});
+  expect_matches_reference({matmul(reshape(windows, {8, 4, 24}), constant(random({24, 8}, 0.3F)))});
 }
 
 TEST_F(InnerLayers, LanesTooLongForRegisters) {
@@ -30,8 +80,8 @@ TEST_F(InnerLayers, MeanPools) {
   const auto pooled = [&](Window y, Window across) {
     return convolved(make_node(Pool{Pool::Kind::mean, y, across}, {x}));
   };
-  expect_matches_reference(
-      {pooled({2, 2, 1, 0, 1}, {2, 2}), pooled(padded(3), padded(3, 2)), pooled({4, 3}, padded(5))});
+  expect_matches_reference({pooled({2, 2, 1, 0, 1}, {2, 2}), pooled(padded(3), padded(3, 2)), pooled({4, 3}, padded(5)),
+                            pooled(padded(3), padded(3)), pooled(padded(3, 2), {3, 2, 1, 0, 2})});
 }
 
 TEST_F(InnerLayers, GatesAndNormalisations) {

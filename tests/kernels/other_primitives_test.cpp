@@ -47,7 +47,9 @@ TEST_F(Kernels, Reductions) {
   const Value x = input({3, 300, 5}), ties = cast(input({4, 70, 3}, DType::i8), DType::f32);
   std::vector<Value> outputs{reduce(product, x, 2)};
   for (int axis = 0; axis < 3; ++axis) {
-    for (Reduce::Kind kind : {sum, mean, max, min}) outputs.push_back(reduce(kind, x, axis));
+    for (Reduce::Kind kind : {sum, mean, max, min, norm}) outputs.push_back(reduce(kind, x, axis));
+    outputs.push_back(make_node(Moments{axis}, {x}));
+    outputs.push_back(make_node(Moments{axis, 0.1F}, {x}));
     for (Reduce::Kind kind : {argmax, argmin}) outputs.push_back(reduce(kind, ties, axis));
   }
   expect_matches_reference(outputs);

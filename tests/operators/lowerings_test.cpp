@@ -100,6 +100,18 @@ TEST(Lowerings, WideIntegersAreRankedAndSummedExactly) {
               ElementsAre(kLarge, -1, kLarge, 0, 5, kLarge + 5));
 }
 
+TEST(Lowerings, BatchNormalisationInTrainingModeStandardisesWeights) {
+  const Tensor weights = Tensor::from_floats({1, 2, 2}, {1, 3, -4, 4}), two = Tensor::from_floats({2}, {2, 2});
+  const Network network{{floats("x", {1, 2, 2})},
+                        {floats("y")},
+                        {{"weights", weights}, {"two", two}},
+                        {layer("BatchNormalization", {"weights", "two", "two", "two", "two"},
+                               {"standard", "mean", "variance"}, {{"training_mode", int64_t{1}}}),
+                         layer("Mul", {"x", "standard"}, {"y"})}};
+  expect_on_every_device(specialise(network, {{1, 2, 2}}), weights, Tensor::from_floats({1, 2, 2}, {0, 12, 0, 16}),
+                         1e-4);
+}
+
 TEST(Lowerings, ExtremesDoNotOverflow) {
   const Tensor x = Tensor::from_floats({2}, {-1e30F, 1e30F});
   EXPECT_THAT(result_of("Softplus", {x}).to_floats(), ElementsAre(0, 1e30F));

@@ -67,7 +67,13 @@ TEST_F(WholeLayers, ParallelBranchesBecomeOneConvolution) {
 TEST_F(WholeLayers, ANormalisationOfAWholeImageNeedsNoCopy) {
   const Normalise whole{2, 1e-5F, Tensor::from_floats({240}, std::vector(240, 2.0F)), Tensor({DType::f32, {240}})};
   const Value normalised = reshape(make_node(whole, {reshape(conv(image(8), 8), {1, 1, 240})}), {1, 8, 6, 5});
-  EXPECT_EQ(steps_of({pixels(conv(normalised, 8))}), "conv normalise conv");
+  EXPECT_EQ(steps_of({pixels(conv(normalised, 8))}), "conv moments moments pointwise conv");
+}
+
+TEST_F(WholeLayers, DepthToSpaceCopiesWholePixels) {
+  const Value phases = transpose(reshape(conv(image(8), 48, 3), {1, 8, 2, 3, 6, 5}), {0, 1, 4, 2, 5, 3});
+  ASSERT_EQ(steps_of({pixels(conv(reshape(phases, {1, 8, 12, 15}), 8))}), "conv copy conv");
+  EXPECT_TRUE(schedule.steps[1].inputs[0].view.is_contiguous_along(1));
 }
 
 TEST_F(WholeLayers, ALargeProjectionJoinsTheBlocksLastConvolution) {

@@ -32,6 +32,50 @@ TEST_F(Transformers, AttentionReadsAndWritesItsProjectionsInPlace) {
   EXPECT_FLOAT_EQ(schedule.steps[1].as<Attention>()->scale, 0.36F);
 }
 
+TEST_F(Transformers, ProjectionsOfOneInputAreJoined) {
+  const auto heads = [&](const Value& x) { return transpose(reshape(linear(x, 16), {1, 5, 2, 8}), {0, 2, 1, 3}); };
+  const auto attention = [&](const Value& queries, const Value& keys, const Value& values) {
+    return matmul(softmax(matmul(heads(queries), turned(heads(keys))), -1), heads(values));
+  };
+  const Value x = input({1, 5, 16}), y = input({1, 5, 16});
+  EXPECT_EQ(steps_of({attention(x, x, x)}), "conv attention");
+  EXPECT_EQ(schedule.steps[0].output.shape()[1], 48);
+  EXPECT_EQ(steps_of({attention(x, x, y)}), "conv conv attention");
+  EXPECT_EQ(steps_of({attention(x, y, x)}), "conv conv conv attention");
+}
+
+TEST_F(Transformers, CosineAttentionHasAScaleForEachHead) {
+  const auto unit = [&](const Value& x) {
+    return x / pointwise(ScalarOp::sqrt, {reduce(Reduce::Kind::sum, x * x, -1)});
+  };
+  const Value scores = matmul(unit(input({3, 2, 5, 8})), turned(input({3, 2, 5, 8}))) * numbers({2, 1, 1});
+  EXPECT_EQ(steps_of({matmul(softmax(scores, -1), input({3, 2, 5, 8}))}), "reduce pointwise attention");
+}
+
+TEST_F(Transformers, WindowShufflesJoinTheirNeighbours) {
+  const auto rolled = [](Value x, int64_t shift) {
+    for (int axis = 1; axis <= 2 && shift % 6 != 0; ++axis)
+      x = concat({slice(x, axis, shift, 6 - shift), slice(x, axis, 0, shift)}, axis);
+    return x;
+  };
+  const auto block = [&](const Value& x, int64_t shift) {
+    const Value normalised = make_node(Normalise{3, 1e-5F, *numbers({8}).constant(), *numbers({8}).constant()}, {x});
+    const auto swapped = [](const Value& split) { return transpose(split, {0, 1, 3, 2, 4, 5}); };
+    const Value windows = reshape(swapped(reshape(rolled(normalised, shift), {1, 2, 3, 2, 3, 8})), {4, 9, 8});
+    const Value projected = linear(softmax(linear(windows, 8), 1), 8);
+    return x + rolled(reshape(swapped(reshape(projected, {1, 2, 2, 3, 3, 8})), x.shape()), 6 - shift);
+  };
+  EXPECT_EQ(steps_of({block(input({1, 6, 6, 8}), 0)}), "normalise conv softmax copy conv+residual");
+  EXPECT_EQ(steps_of({block(input({1, 6, 6, 8}), 1)}), "normalise gather conv softmax gather conv+residual");
+}
+
+TEST_F(Transformers, ALayerThatMixesAnOddCountOfTokensLeavesItsResidualAlone) {
+  const Value x = input({1, 5, 16});
+  const Value mixed = transpose(linear(input({1, 16, 8}), 5), {0, 2, 1});
+  ASSERT_EQ(steps_of({x + mixed}), "conv pointwise");
+  EXPECT_EQ(schedule.steps[0].output.shape()[1], 8);
+}
+
 TEST_F(Transformers, BatchesNeedNoCopies) {
   Graph graph;
   graph.outputs = {{"y", self_attention(add_input(graph, "x", {DType::f32, {1, 5, 16}}), std::identity())}};

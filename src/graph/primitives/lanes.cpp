@@ -43,6 +43,15 @@ Tensor map_lanes(const Tensor& input, int axis, const TensorType& output, const 
 
 double sum_of(const Lane& lane) { return std::accumulate(lane.begin(), lane.end(), 0.0); }
 
+double squares_of(const Lane& lane) { return std::inner_product(lane.begin(), lane.end(), lane.begin(), 0.0); }
+
+/// Subtracts the mean, and returns it.
+double centre(Lane& lane) {
+  const double mean = sum_of(lane) / lane.size();
+  for (double& value : lane) value -= mean;
+  return mean;
+}
+
 Lane softmax_of(Lane lane) {
   const double largest = std::ranges::max(lane);  // The shift keeps exp from overflowing.
   for (double& value : lane) value = std::exp(value - largest);
@@ -69,6 +78,7 @@ Tensor Reduce::reference(InputTensors inputs, const TensorType& output) const {
       case Kind::product: return {std::accumulate(lane.begin(), lane.end(), 1.0, std::multiplies())};
       case Kind::max: return {lane.empty() ? -HUGE_VAL : std::ranges::max(lane)};
       case Kind::min: return {lane.empty() ? HUGE_VAL : std::ranges::min(lane)};
+      case Kind::norm: return {std::sqrt(squares_of(lane))};
       case Kind::argmax: return {static_cast<double>(std::ranges::max_element(lane) - lane.begin())};
       default: return {static_cast<double>(std::ranges::min_element(lane) - lane.begin())};
     }
@@ -99,13 +109,26 @@ TensorType Normalise::infer(InputTypes inputs) const { return checked_lanes(inpu
 
 Tensor Normalise::reference(InputTensors inputs, const TensorType& output) const {
   return map_lanes(inputs[0], axis, output, [&](Lane lane) {
-    const double mean = sum_of(lane) / lane.size();
-    for (double& value : lane) value -= mean;
-    const double variance = std::inner_product(lane.begin(), lane.end(), lane.begin(), 0.0) / lane.size();
+    centre(lane);
+    const double deviation = std::sqrt(squares_of(lane) / lane.size() + epsilon);
     for (size_t k = 0; k < lane.size(); ++k) {
-      lane[k] = lane[k] / std::sqrt(variance + epsilon) * scale.values<float>()[k] + shift.values<float>()[k];
+      lane[k] =
+          activation(static_cast<float>(lane[k] / deviation * scale.values<float>()[k] + shift.values<float>()[k]));
     }
     return lane;
+  });
+}
+
+TensorType Moments::infer(InputTypes inputs) const {
+  TensorType output = checked_lanes(inputs[0], axis);
+  output.shape[axis] = 2;
+  return output;
+}
+
+Tensor Moments::reference(InputTensors inputs, const TensorType& output) const {
+  return map_lanes(inputs[0], axis, output, [&](Lane lane) {
+    const double mean = centre(lane), deviation = std::sqrt(squares_of(lane) / lane.size() + epsilon.value_or(0));
+    return epsilon ? Lane{mean, 1 / deviation} : Lane{mean - deviation, mean + deviation};
   });
 }
 

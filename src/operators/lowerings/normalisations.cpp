@@ -71,10 +71,26 @@ Value per_channel(Call& call, size_t index) {
   return along(parameter, 1, x.rank());
 }
 
+/// Exporters standardise weights this way, as in NFNet.
+Results normalised_by_own_moments(Call& call) {
+  const Value x = call.float_input(0, 2), momentum = scalar(call.real("momentum", 0.9F));
+  std::vector<int> axes = axis_range(2, x.rank());
+  axes.push_back(0);
+  const Value mean = reduce_axes(Kind::mean, x, axes), variance = variance_of(x, mean, axes);
+  const Value scale = per_channel(call, 1) * inverse_root(variance, call.real("epsilon", 1e-5F));
+  const auto running = [&](size_t index, const Value& current) {
+    return reshape(per_channel(call, index) * momentum + current * (scalar(1) - momentum), {x.shape()[1]});
+  };
+  std::vector<Value> results{(x - mean) * scale + per_channel(call, 2), running(3, mean), running(4, variance)};
+  results.resize(std::min(call.output_count(), results.size()));
+  return results;
+}
+
 Results batch_normalisation(Call& call) {
+  const Value x = call.float_input(0, 2);
+  if (call.flag("training_mode") && x.constant()) return normalised_by_own_moments(call);
   call.ignore({"momentum"});
   if (call.flag("training_mode") || call.wants_output(1)) fail("training mode is not supported");
-  const Value x = call.float_input(0, 2);
   const bool is_spatial = call.flag("spatial", true);
   const auto parameter = [&](size_t index) { return is_spatial ? per_channel(call, index) : call.input(index); };
   const Value scale = parameter(1) * inverse_root(parameter(4), call.real("epsilon", 1e-5F));
@@ -132,7 +148,7 @@ Results local_response_normalisation(Call& call) {
 }
 
 constexpr Operator kNormalisationOperators[] = {
-    {"BatchNormalization", batch_normalisation, "Not in training mode."},
+    {"BatchNormalization", batch_normalisation, "In training mode only on constants."},
     {"GroupNormalization", group_normalisation},
     {"Hardmax", over_lanes<hardmax>},
     {"InstanceNormalization", instance_normalisation},

@@ -1,46 +1,17 @@
-// Reduce, Softmax, Expectation and Normalise. Vectors run along a lane if it is contiguous, and across neighbouring
+// The primitives that work on lanes. Vectors run along a lane if it is contiguous, and across neighbouring
 // lanes if not. An operand whose strides do not suit that direction passes through scratch memory.
 
 #include <bit>
 
 #include "backends/cpu/kernels/tiling.hpp"
 #include "backends/cpu/memory.hpp"
+#include "backends/operands.hpp"
 #include "backends/weight_store.hpp"
 
 namespace anyfer::cpu {
 namespace {
 
-/// What the four primitives have in common.
-struct LanePrimitive {
-  LaneOp op;
-  int axis;
-  Tensor scale, shift;
-  float epsilon = 0;
-};
-
-LaneOp op_of(Reduce::Kind kind) {
-  // clang-format off
-  switch (kind) {
-    case Reduce::Kind::sum: return LaneOp::sum;
-    case Reduce::Kind::mean: return LaneOp::mean;
-    case Reduce::Kind::product: return LaneOp::product;
-    case Reduce::Kind::max: return LaneOp::max;
-    case Reduce::Kind::min: return LaneOp::min;
-    case Reduce::Kind::argmax: return LaneOp::argmax;
-    default: return LaneOp::argmin;
-  }
-  // clang-format on
-}
-
-std::optional<LanePrimitive> lane_primitive(const Step& step) {
-  if (const auto* op = step.as<Reduce>()) return LanePrimitive{op_of(op->kind), op->axis};
-  if (const auto* op = step.as<Softmax>()) return LanePrimitive{LaneOp::softmax, op->axis};
-  if (const auto* op = step.as<Expectation>()) return LanePrimitive{LaneOp::expectation, op->axis, op->values};
-  if (const auto* op = step.as<Normalise>()) {
-    return LanePrimitive{LaneOp::normalise, op->axis, op->scale, op->shift, op->epsilon};
-  }
-  return std::nullopt;
-}
+static_assert(static_cast<int>(LaneOp::standardising) == static_cast<int>(LaneKind::standardising));
 
 double lanes_cycles(const Step& step, const Routines& simd) {
   return element_count(step.inputs[0].shape()) * (0.25 + 16.0 / simd.lanes);
@@ -49,7 +20,7 @@ double lanes_cycles(const Step& step, const Routines& simd) {
 class LaneKernel final : public TaskKernel {
  public:
   LaneKernel(const Step& step, const Target& target, WeightStore& weights)
-      : LaneKernel(*lane_primitive(step), step, target, weights) {}
+      : LaneKernel(*lane_work_of(step), step, target, weights) {}
 
   int64_t task_count() const override { return tasks_.size(); }
   int64_t scratch_floats() const override {
@@ -76,14 +47,15 @@ class LaneKernel final : public TaskKernel {
     }
   };
 
-  LaneKernel(const LanePrimitive& primitive, const Step& step, const Target& target, WeightStore& weights)
+  LaneKernel(const LaneWork& work, const Step& step, const Target& target, WeightStore& weights)
       : simd_(target.simd),
-        op_(primitive.op),
-        epsilon_(primitive.epsilon),
-        scale_(weights.plain(primitive.scale)),
-        shift_(weights.plain(primitive.shift)) {
+        op_(static_cast<LaneOp>(work.kind)),
+        epsilon_(work.epsilon),
+        activation_(work.activation),
+        scale_(weights.plain(work.scale ? *work.scale : Tensor())),
+        shift_(weights.plain(work.shift ? *work.shift : Tensor())) {
     const View &input = step.inputs[0].view, &output = step.output.view;
-    const int axis = primitive.axis;
+    const int axis = work.axis;
     // Joining the elements of a vector would cost more than a short lane's work, so those are turned sideways, and
     // taken in the order of the output.
     const bool is_short = input.shape[axis] <= kMaxLanes;
@@ -123,7 +95,7 @@ class LaneKernel final : public TaskKernel {
     const Matrix<float> output = output_.from(memory.output_floats(), first);
     const Matrix<float> result = stages_output_ ? staged(memory.scratch + staged_input_floats(), output_) : output;
     (is_along_ ? simd_.along_lanes : simd_.across_lanes)(
-        {op_, count, input_.length, input, result, floats_in(scale_), floats_in(shift_), epsilon_});
+        {op_, count, input_.length, input, result, floats_in(scale_), floats_in(shift_), epsilon_, activation_});
     if (gives_indices()) {
       const Matrix<int64_t> indices = output_.from(reinterpret_cast<int64_t*>(memory.output), first);
       for (int64_t lane = 0; lane < count; ++lane) *indices.at(lane, 0) = std::bit_cast<int32_t>(*result.at(lane, 0));
@@ -135,6 +107,7 @@ class LaneKernel final : public TaskKernel {
   const Routines& simd_;
   LaneOp op_;
   float epsilon_;
+  Activation activation_;
   std::shared_ptr<Buffer> scale_, shift_;
   Lanes input_, output_;
   int64_t row_lanes_, block_lanes_;
@@ -145,7 +118,7 @@ class LaneKernel final : public TaskKernel {
 }  // namespace
 
 std::optional<Offer> offer_lanes(const Step& step, const Target& target) {
-  if (!lane_primitive(step)) return std::nullopt;
+  if (!lane_work_of(step)) return std::nullopt;
   return offer_of<LaneKernel>(lanes_cycles(step, target.simd), step, target);
 }
 

@@ -44,18 +44,13 @@ HWY_NOINLINE void finish_with(const Matrix<const float>& sums, const OutputPixel
   }
 }
 
-inline void finish(const Matrix<const float>& sums, const OutputPixels& pixels, const Panel& panel,
-                   const Epilogue& epilogue) {
-  const float alpha = epilogue.activation.alpha, beta = epilogue.activation.beta;
-  const auto with = [&](auto activate) HWY_ATTR { finish_with(sums, pixels, panel, epilogue, activate); };
+/// Calls with(the activation as a function of a vector).
+template <class With>
+HWY_INLINE void with_activation(const Activation& activation, const With& with) {
   using Kind = Activation::Kind;
-  if constexpr (HWY_TARGET == HWY_AVX3) {  // Only there are the power and the reciprocal single instructions.
-    if (epilogue.is_coarse && epilogue.activation.kind == Kind::silu) {
-      return with([](Vector x) HWY_ATTR ANYFER_INLINE_LAMBDA { return coarse_silu(x); });
-    }
-  }
+  const float alpha = activation.alpha, beta = activation.beta;
   // clang-format off
-  switch (epilogue.activation.kind) {
+  switch (activation.kind) {
     case Kind::none: return with([](Vector x) HWY_ATTR { return x; });
     case Kind::clamp: return with([=](Vector x) HWY_ATTR { return clamp(x, splat(alpha), splat(beta)); });
     case Kind::leaky_relu: return with([=](Vector x) HWY_ATTR { return hn::IfNegativeThenElse(x, splat(alpha) * x, x); });
@@ -65,6 +60,17 @@ inline void finish(const Matrix<const float>& sums, const OutputPixels& pixels, 
     case Kind::hard_swish: return with([](Vector x) HWY_ATTR { return hard_swish(x); });
   }
   // clang-format on
+}
+
+inline void finish(const Matrix<const float>& sums, const OutputPixels& pixels, const Panel& panel,
+                   const Epilogue& epilogue) {
+  const auto with = [&](auto activate) HWY_ATTR { finish_with(sums, pixels, panel, epilogue, activate); };
+  if constexpr (HWY_TARGET == HWY_AVX3) {  // Only there are the power and the reciprocal single instructions.
+    if (epilogue.is_coarse && epilogue.activation.kind == Activation::Kind::silu) {
+      return with([](Vector x) HWY_ATTR ANYFER_INLINE_LAMBDA { return coarse_silu(x); });
+    }
+  }
+  with_activation(epilogue.activation, with);
 }
 
 }  // namespace anyfer::cpu::HWY_NAMESPACE

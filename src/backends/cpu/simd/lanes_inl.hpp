@@ -17,7 +17,7 @@ struct AlongLane {
   Vector load_output(int64_t i) const { return load_up_to(output + i, length - i); }
   Vector parameter(const float* values, int64_t i) const { return load_up_to(values + i, length - i); }
   void store(int64_t i, Vector value) const { store_up_to(value, output + i, length - i); }
-  void store_result(Vector value) const { store_up_to(value, output, 1); }
+  void store_result(Vector value, int64_t i = 0) const { store_up_to(value, output + i, 1); }
   static auto position(int64_t i) { return hn::Iota(kInts, i); }
 
   /// Joins the partial results in a vector, and gives the whole in each of its elements.
@@ -43,7 +43,7 @@ struct AcrossLanes {
   Vector load_output(int64_t i) const { return load_up_to(output + i * output_stride, count); }
   static Vector parameter(const float* values, int64_t i) { return splat(values[i]); }
   void store(int64_t i, Vector value) const { store_up_to(value, output + i * output_stride, count); }
-  void store_result(Vector value) const { store(0, value); }
+  void store_result(Vector value, int64_t i = 0) const { store(i, value); }
   static auto position(int64_t i) { return hn::Set(kInts, static_cast<int32_t>(i)); }
 
   template <class Join>
@@ -137,17 +137,34 @@ HWY_INLINE Vector expectation_of(const Lanes& lanes, const float* values) {
 }
 
 template <class Lanes>
-HWY_INLINE void normalise(const Lanes& lanes, const LaneBlock& block) {
-  const Vector mean = mean_of(lanes);
-  const Vector squares = sum_of(lanes, [&](int64_t i) HWY_ATTR {
-    const Vector deviation = lanes.load(i) - mean;
+HWY_INLINE Vector squares_about(const Lanes& lanes, Vector centre) {
+  return sum_of(lanes, [&](int64_t i) HWY_ATTR {
+    const Vector deviation = lanes.load(i) - centre;
     return deviation * deviation;
   });
-  const Vector scale = splat(1) / hn::Sqrt(squares / splat(static_cast<float>(lanes.length)) + splat(block.epsilon));
-  for (int64_t i = 0; i < lanes.length; i += Lanes::kStep) {
-    const Vector standard = (lanes.load(i) - mean) * scale;
-    lanes.store(i, hn::MulAdd(standard, lanes.parameter(block.scale, i), lanes.parameter(block.shift, i)));
-  }
+}
+
+template <class Lanes>
+HWY_INLINE Vector deviation_of(const Lanes& lanes, Vector mean, float epsilon) {
+  return hn::Sqrt(squares_about(lanes, mean) / splat(static_cast<float>(lanes.length)) + splat(epsilon));
+}
+
+template <class Lanes>
+HWY_INLINE void normalise(const Lanes& lanes, const LaneBlock& block) {
+  const Vector mean = mean_of(lanes), scale = splat(1) / deviation_of(lanes, mean, block.epsilon);
+  with_activation(block.activation, [&](auto activate) HWY_ATTR {
+    for (int64_t i = 0; i < lanes.length; i += Lanes::kStep) {
+      const Vector standard = (lanes.load(i) - mean) * scale;
+      lanes.store(i, activate(hn::MulAdd(standard, lanes.parameter(block.scale, i), lanes.parameter(block.shift, i))));
+    }
+  });
+}
+
+template <class Lanes>
+HWY_INLINE void moments(const Lanes& lanes, const LaneBlock& block) {
+  const Vector mean = mean_of(lanes), deviation = deviation_of(lanes, mean, block.epsilon);
+  lanes.store_result(block.op == LaneOp::spread ? mean - deviation : mean, 0);
+  lanes.store_result(block.op == LaneOp::spread ? mean + deviation : splat(1) / deviation, 1);
 }
 
 template <class Lanes>
@@ -161,9 +178,11 @@ HWY_INLINE void map_lane(const Lanes& lanes, const LaneBlock& block) {
     case LaneOp::min: return lanes.store_result(extreme_of<false>(lanes));
     case LaneOp::argmax: return lanes.store_result(position_of(lanes, extreme_of<true>(lanes)));
     case LaneOp::argmin: return lanes.store_result(position_of(lanes, extreme_of<false>(lanes)));
+    case LaneOp::norm: return lanes.store_result(hn::Sqrt(squares_about(lanes, splat(0))));
     case LaneOp::expectation: return lanes.store_result(expectation_of(lanes, block.scale));
     case LaneOp::softmax: return softmax(lanes);
     case LaneOp::normalise: return normalise(lanes, block);
+    case LaneOp::spread: case LaneOp::standardising: return moments(lanes, block);
   }
   // clang-format on
 }

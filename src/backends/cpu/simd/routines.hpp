@@ -89,10 +89,14 @@ struct WindowRun {
 constexpr int kWinogradInput = 6, kWinogradOutput = 4, kWinogradPoints = kWinogradInput * kWinogradInput;
 constexpr float kWinogradA = 0.625F, kWinogradB = 1.5F;
 
-enum class LaneOp : uint8_t { sum, mean, product, max, min, argmax, argmin, expectation, softmax, normalise };
+/// As LaneKind.
+// clang-format off
+enum class LaneOp : uint8_t {
+  sum, mean, product, max, min, argmax, argmin, norm, softmax, expectation, normalise, spread, standardising
+};
+// clang-format on
 
-/// Each row of `input` is a lane. `output` has one column, except for softmax and normalise. The arg kinds write the
-/// bits of an int32.
+/// Each row of `input` is a lane, and each of `output` its results. The arg kinds write the bits of an int32.
 struct LaneBlock {
   LaneOp op;
   int64_t count, length;
@@ -100,6 +104,7 @@ struct LaneBlock {
   Matrix<float> output;
   const float *scale, *shift;  ///< By position in the lane. An expectation's values are `scale`.
   float epsilon;
+  Activation activation;
 };
 
 struct Routines {

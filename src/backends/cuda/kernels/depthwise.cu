@@ -110,7 +110,24 @@ ANYFER_INLINE void finish_integers(const TiledDepthwise& params, Pixel corner, i
   });
 }
 
-template <class Element, int kSize, int kStride, int kRows, int kColumns>
+/// Divides each sum by the number of its taps that lie in the image.
+template <int kSize, int kStride, int kRows, int kColumns>
+ANYFER_INLINE void finish_means(const TiledDepthwise& params, Pixel corner, int channel, bool exists,
+                                const float2 (&sums)[kRows][kColumns]) {
+  const auto share = [&](int Pixel::* axis, int place) {
+    const int first = (corner.*axis + place) * kStride + params.start.*axis;
+    return __fdividef(1, max(min(first + kSize, params.input.size.*axis) - max(first, 0), 1));
+  };
+  const Rectangle<kColumns> output(params.epilogue.output, corner, channel, exists);
+#pragma unroll
+  for (int i = 0; i < kRows * kColumns; ++i) {
+    const int y = i / kColumns, x = i % kColumns;
+    const float factor = share(&Pixel::y, y) * share(&Pixel::x, x);
+    output.row(y).store(x, Pair::of({sums[y][x].x * factor, sums[y][x].y * factor}));
+  }
+}
+
+template <class Element, bool kIsPool, int kSize, int kStride, int kRows, int kColumns>
 ANYFER_INLINE void convolve(const TiledDepthwise& params) {
   constexpr int kHeight = (kRows - 1) * kStride + kSize, kWidth = (kColumns - 1) * kStride + kSize;
   constexpr int kRowsAhead = kHeight * kWidth <= 40 ? kHeight : kWidth <= 9 ? 3 : 2;  // Their loads are in flight.
@@ -129,11 +146,12 @@ ANYFER_INLINE void convolve(const TiledDepthwise& params) {
   float2 weights[kSize][kSize], sums[kRows][kColumns];
   const auto load_weights = [&](int y) {
 #pragma unroll
-    for (int x = 0; x < kSize; ++x) weights[y][x] = __ldg(own_weights + (y * kSize + x) * kWarpThreads);
+    for (int x = 0; x < kSize; ++x)
+      weights[y][x] = kIsPool ? float2{1, 1} : __ldg(own_weights + (y * kSize + x) * kWarpThreads);
   };
 #pragma unroll
   for (int y = 0; y < kEarlyWeightRows; ++y) load_weights(y);
-  const float2 bias = __ldg(reinterpret_cast<const float2*>(params.epilogue.bias) + pair);
+  const float2 bias = kIsPool ? float2{} : __ldg(reinterpret_cast<const float2*>(params.epilogue.bias) + pair);
 #pragma unroll
   for (int i = 0; i < kRows * kColumns; ++i) sums[i / kColumns][i % kColumns] = kIsByte<Element> ? float2{} : bias;
   const Rounding& bytes = params.integer.input;
@@ -176,6 +194,8 @@ ANYFER_INLINE void convolve(const TiledDepthwise& params) {
   }
   if constexpr (kIsByte<Element>) {
     finish_integers(params, corner, 2 * pair, exists, sums, scale, bias);
+  } else if constexpr (kIsPool) {
+    finish_means<kSize, kStride>(params, corner, 2 * pair, exists, sums);
   } else {
     finish_tile(params.epilogue, corner, 2 * pair, exists, sums);
   }
@@ -183,14 +203,16 @@ ANYFER_INLINE void convolve(const TiledDepthwise& params) {
 
 }  // namespace
 
-#define ANYFER_DEFINE_WITH(Element, suffix, size, stride, rows, columns, registers)                   \
+#define ANYFER_DEFINE_WITH(Element, is_pool, suffix, size, stride, rows, columns, registers)          \
   extern "C" __global__ void __maxnreg__(registers)                                                   \
       depthwise_##size##s##stride##_##rows##x##columns##suffix(ANYFER_PARAMS TiledDepthwise params) { \
-    convolve<Element, size, stride, rows, columns>(params);                                           \
+    convolve<Element, is_pool, size, stride, rows, columns>(params);                                  \
   }
-#define ANYFER_DEFINE(...) ANYFER_DEFINE_WITH(__half, , __VA_ARGS__)
+#define ANYFER_DEFINE(...) ANYFER_DEFINE_WITH(__half, false, , __VA_ARGS__)
 ANYFER_DEPTHWISE_TILES(ANYFER_DEFINE)
-#define ANYFER_DEFINE_BYTES(...) ANYFER_DEFINE_WITH(uint8_t, _i8, __VA_ARGS__)
+#define ANYFER_DEFINE_BYTES(...) ANYFER_DEFINE_WITH(uint8_t, false, _i8, __VA_ARGS__)
 ANYFER_BYTE_DEPTHWISE_TILES(ANYFER_DEFINE_BYTES)
+#define ANYFER_DEFINE_POOL(...) ANYFER_DEFINE_WITH(__half, true, _mean, __VA_ARGS__)
+ANYFER_MEAN_POOL_TILES(ANYFER_DEFINE_POOL)
 
 }  // namespace anyfer::cuda

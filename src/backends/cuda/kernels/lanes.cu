@@ -151,16 +151,34 @@ ANYFER_INLINE void store_single(const AnyPart& part, float value) {
 }
 
 template <class AnyPart>
+ANYFER_INLINE float squares_about(const AnyPart& part, float centre) {
+  return fold(part, 0.0F, Add(), [&](float x, int) { return (x - centre) * (x - centre); });
+}
+
+ANYFER_INLINE void store_moments(const Lanes& params, int offset, int spacing, float mean, float variance) {
+  const bool spreads = params.kind == Kind::spread;
+  const float deviation = sqrtf(variance + params.epsilon);
+  store_float(params.output, offset, spreads ? mean - deviation : mean);
+  store_float(params.output, offset + spacing, spreads ? mean + deviation : 1 / deviation);
+}
+
+/// Or just gives the moments.
+template <class AnyPart>
 ANYFER_INLINE void normalise(const AnyPart& part) {
   const Lanes& params = part.params;
   const float mean = fold(part, 0.0F, Add(), Itself()) / params.length;
-  const float squares = fold(part, 0.0F, Add(), [&](float x, int) { return (x - mean) * (x - mean); });
-  const float factor = rsqrtf(squares / params.length + params.epsilon);
+  const float variance = squares_about(part, mean) / params.length;
+  if (params.kind != Kind::normalise) {
+    if (part.number == 0 && part.stores) store_moments(params, part.output, params.output_stride, mean, variance);
+    return;
+  }
+  const float factor = rsqrtf(variance + params.epsilon);
   part.sweep([&](int position, auto& run) {
     float scale[AnyPart::kRun], shift[AnyPart::kRun];
     load_constants(scale, params.scale + position);
     load_constants(shift, params.shift + position);
     for (int i = 0; i < AnyPart::kRun; ++i) run[i] = (run[i] - mean) * factor * scale[i] + shift[i];
+    if constexpr (AnyPart::kRun == 1) run[0] = params.activation(run[0]);  // The other parts take no activation.
     part.store(position, run);
   });
 }
@@ -198,6 +216,7 @@ ANYFER_INLINE void reduce(const AnyPart& part) {
   if (kind == Kind::sum || kind == Kind::mean) {
     return store_single(part, fold(part, 0.0F, Add(), Itself()) / (kind == Kind::mean ? params.length : 1));
   }
+  if (kind == Kind::norm) return store_single(part, sqrtf(squares_about(part, 0)));
   if (kind == Kind::product)
     return store_single(part, fold(part, 1.0F, [](float a, float b) { return a * b; }, Itself()));
   const float sign = kind == Kind::max || kind == Kind::argmax ? 1 : -1;
@@ -215,21 +234,24 @@ ANYFER_INLINE void run_on(const Lanes& params) {
   wait_for_inputs();
   part.load();
   if (params.kind == Kind::expectation) return expectation(part);
-  if (params.kind == Kind::normalise) return normalise(part);
+  if (params.kind >= Kind::normalise) return normalise(part);
   if (params.kind == Kind::softmax) return softmax(part);
   reduce(part);
 }
 
-}  // namespace
-
-/// Sums or means of f16 lanes that lie side by side, as an image's channels do. Here a lane of the parameters is eight
-/// of those, and its parts lie across the block, at most a warp apart.
-ANYFER_KERNEL(kLaneThreads) lanes_abreast(ANYFER_PARAMS Lanes params) {
+/// For f16 lanes that lie side by side, as an image's channels do. Here a lane of the parameters is eight of those, and
+/// its parts lie across the block, at most a warp apart. With kSquares it sums squares too. A variance is then taken
+/// about the lane's first element, so that a large mean cancels no digits.
+template <bool kSquares>
+ANYFER_INLINE void sum_abreast(const Lanes& params) {
   constexpr int kAtOnce = 8;  // All their loads are in flight together.
+  constexpr int kSums = kSquares ? 2 : 1;
   const Part part(params);
   const __half* from = static_cast<const __half*>(params.input.data) + part.input;
-  float sums[kVectorHalves] = {};
+  const bool is_centred = kSquares && params.kind != Kind::norm;
+  float sums[kSums][kVectorHalves] = {};
   wait_for_inputs();
+  const Vector centres = kSquares ? Vector::load_if(is_centred, from) : Vector();
 #pragma unroll 1
   for (int first = part.number; first < params.length; first += kAtOnce * params.parts()) {
     Vector vectors[kAtOnce];
@@ -239,70 +261,46 @@ ANYFER_KERNEL(kLaneThreads) lanes_abreast(ANYFER_PARAMS Lanes params) {
       vectors[i] = Vector::load_if(position < params.length, from + int64_t{position} * params.input_stride);
     }
 #pragma unroll
-    for (int i = 0; i < kAtOnce * kVectorHalves; ++i)
-      sums[i % kVectorHalves] += vectors[i / kVectorHalves][i % kVectorHalves];
+    for (int i = 0; i < kAtOnce; ++i) {
+      if (kSquares && first + i * params.parts() >= params.length) break;
+      for (int k = 0; k < kVectorHalves; ++k) {
+        const float term = kSquares ? vectors[i][k] - centres[k] : vectors[i][k];
+        sums[0][k] += term;
+        if constexpr (kSquares) sums[1][k] += term * term;
+      }
+    }
   }
   for (int distance = params.part_distance(); distance < kWarpThreads; distance *= 2) {
-    for (float& sum : sums) sum += __shfl_xor_sync(kWholeWarp, sum, distance);
+    for (auto& some : sums) {
+      for (float& sum : some) sum += __shfl_xor_sync(kWholeWarp, sum, distance);
+    }
   }
 
   // Warp k finishes element k of every vector.
   static_assert(kLaneThreads == kVectorHalves * kWarpThreads);
-  auto* partial = shared<float[kVectorHalves][kWarpThreads]>();  // [warp][element][lane]
+  auto* partial = shared<float[kSums][kVectorHalves][kWarpThreads]>();  // [warp][sum][element][lane]
   const int warp = threadIdx.x / kWarpThreads, lane = threadIdx.x % kWarpThreads;
-  for (int k = 0; k < kVectorHalves; ++k) partial[warp][k][lane] = sums[k];
+  for (int i = 0; i < kSums * kVectorHalves; ++i)
+    partial[warp][i / kVectorHalves][i % kVectorHalves][lane] = sums[i / kVectorHalves][i % kVectorHalves];
+  const float centre = is_centred ? __half2float(from[warp]) : 0;
   __syncthreads();
-  float total = 0;
-  for (int other = 0; other < kLaneThreads / kWarpThreads; ++other) total += partial[other][warp][lane];
-  if (part.stores && lane < params.part_distance())
-    store_float(params.output, part.output + warp * params.output_stride,
-                params.kind == Kind::mean ? total / params.length : total);
+  float totals[kSums] = {};
+  for (int i = 0; i < kSums * kLaneThreads / kWarpThreads; ++i)
+    totals[i % kSums] += partial[i / kSums][i % kSums][warp][lane];
+  if (!part.stores || lane >= params.part_distance()) return;
+  const int offset = part.output + warp * params.abreast_stride;
+  const float mean = totals[0] / params.length, squares = totals[kSums - 1];
+  if (is_centred) {
+    const float variance = squares / params.length - mean * mean;
+    return store_moments(params, offset, params.output_stride, centre + mean, variance < 0 ? 0 : variance);
+  }
+  store_float(params.output, offset, kSquares ? sqrtf(squares) : params.kind == Kind::mean ? mean : totals[0]);
 }
 
-/// Normalises a few f16 lanes into whole vectors, each lane in a warp. Its time is all latency, so the scales and
-/// shifts are in registers before the inputs are ready.
-ANYFER_KERNEL(kFewLanesThreads) lanes_normalise_few(ANYFER_PARAMS Lanes params) {
-  const int lane = thread_number() / kWarpThreads;
-  const Index index = params.lanes.index(min(lane, params.lanes.count - 1));
-  const int first = threadIdx.x % kWarpThreads * kVectorHalves, spacing = kWarpThreads * kVectorHalves;
-  const __half* from = static_cast<const __half*>(params.input.data) + params.input.offset(index) + first;
-  __half* to = static_cast<__half*>(params.output.data) + params.output.offset(index) + first;
-  const auto exists = [&](int vector) { return first + vector * spacing < params.length; };
-  float scales[kMaxHeldVectors][kVectorHalves], shifts[kMaxHeldVectors][kVectorHalves];
-#pragma unroll
-  for (int i = 0; i < kMaxHeldVectors; ++i) {
-    load_constants(scales[i], params.scale + (exists(i) ? first + i * spacing : 0));
-    load_constants(shifts[i], params.shift + (exists(i) ? first + i * spacing : 0));
-    for (int k = 0; k < kVectorHalves; ++k) asm volatile("" : "+f"(scales[i][k]), "+f"(shifts[i][k]));
-  }
-  const float share = 1.0F / params.length;
-  wait_for_inputs();
-  Vector vectors[kMaxHeldVectors];
-#pragma unroll
-  for (int i = 0; i < kMaxHeldVectors; ++i) vectors[i] = Vector::load_if(exists(i), from + i * spacing);
-  const auto mean_of = [&](const auto& term) {
-    float sum = 0;
-#pragma unroll
-    for (int i = 0; i < kMaxHeldVectors; ++i) {
-      float own = 0;
-      for (int k = 0; k < kVectorHalves; ++k) own += term(vectors[i][k]);
-      sum += exists(i) ? own : 0;
-    }
-#pragma unroll
-    for (int distance = 1; distance < kWarpThreads; distance *= 2) sum += __shfl_xor_sync(kWholeWarp, sum, distance);
-    return sum * share;
-  };
-  const float mean = mean_of([](float x) { return x; });
-  const float factor = rsqrtf(mean_of([&](float x) { return (x - mean) * (x - mean); }) + params.epsilon);
-#pragma unroll
-  for (int i = 0; i < kMaxHeldVectors; ++i) {
-    float results[kVectorHalves];
-    for (int k = 0; k < kVectorHalves; ++k) results[k] = (vectors[i][k] - mean) * factor * scales[i][k] + shifts[i][k];
-    Vector::of(results).store_if(exists(i) && lane < params.lanes.count, to + i * spacing);
-    check_range(exists(i) ? params.output.overflow : nullptr, results);
-  }
-}
+}  // namespace
 
+ANYFER_KERNEL(kLaneThreads, 3) lanes_abreast(ANYFER_PARAMS Lanes params) { sum_abreast<false>(params); }
+ANYFER_KERNEL(kLaneThreads, 2) lanes_abreast_squares(ANYFER_PARAMS Lanes params) { sum_abreast<true>(params); }
 ANYFER_KERNEL(kLaneThreads) lanes_streamed(ANYFER_PARAMS Lanes params) { run_on<StreamedPart>(params); }
 ANYFER_KERNEL(kLaneThreads) lanes_vectors(ANYFER_PARAMS Lanes params) { run_on<StreamedVectors>(params); }
 ANYFER_KERNEL(kLaneThreads) lanes_held_2(ANYFER_PARAMS Lanes params) { run_on<HeldPart<2>>(params); }

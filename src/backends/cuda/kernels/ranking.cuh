@@ -14,6 +14,10 @@ struct Lane {
 
   ANYFER_INLINE Lane(const LaneOperand& of, const Index& index) : operand(of), start(of.starts.offset(index)) {}
   ANYFER_INLINE Scalar operator[](int at) const { return load_scalar(operand.starts, start + at * operand.stride); }
+  /// Of a lane of f32 or f16.
+  ANYFER_INLINE uint64_t key(int at) const {
+    return rank_key(load_float(operand.starts.data, operand.starts.dtype, start + at * operand.stride), at);
+  }
   ANYFER_INLINE void set(int at, Scalar value) const {
     store_scalar(operand.starts, start + at * operand.stride, value);
   }
@@ -52,7 +56,7 @@ ANYFER_INLINE uint64_t bound_for(const Lane& lane, int count, RankingScratch<kKe
     __syncthreads();
 #pragma unroll 4
     for (int64_t at = threadIdx.x; at < lane.operand.length; at += blockDim.x) {
-      const uint64_t key = rank_key(lane[at].f, at);
+      const uint64_t key = lane.key(at);
       if ((key & known_bits) == bound) atomicAdd(&scratch.counts[key >> shift & 255], 1);
     }
     __syncthreads();

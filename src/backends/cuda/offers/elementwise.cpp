@@ -79,10 +79,12 @@ std::optional<Offer> two_products_offer(const Step& step, const Views& views) {
 }
 
 std::optional<Offer> transposing_offer(const Step& step, Views views) {
+  constexpr double kInTurnUs = 0.2;  // A thread interprets its four runs one after another.
   if (views.size() != 2) return std::nullopt;
   const int last = innermost(views);
   const int turned = static_cast<int>(std::ranges::find(views[1].strides, 1) - views[1].strides.begin());
   if (turned >= last || views[0].shape[turned] < 2 * kFloatRun) return std::nullopt;
+  const double efficiency = views[0].shape[last] < kFloatRun ? 0.3 : 0.8;  // Or its runs are partly empty.
   std::vector<int> order(last + 1);
   std::iota(order.begin(), order.end(), 0);
   std::rotate(order.begin() + turned, order.begin() + turned + 1, order.end() - 1);
@@ -98,7 +100,7 @@ std::optional<Offer> transposing_offer(const Step& step, Views views) {
   params.vector_mask = int{has_runs(views[0], last, kFloatRun)} | has_runs(views[1], last - 1, kFloatRun) << 1;
   return program_offer(params,
                        launch_of("pointwise_transposing", int64_t{4} * params.loop.count, slot_bytes(params.program)),
-                       streaming_us(step, 0.8));
+                       streaming_us(step, efficiency) + (step.as<Pointwise>()->is_copy() ? 0 : kInTurnUs));
 }
 
 std::optional<RunOperand> in_runs(DType dtype, const View& view) {
@@ -150,9 +152,9 @@ Offer vectors_offer(const VectorProgram& params, const char* function, double es
 }
 
 void add_vector_offers(Offers& offers, const Step& step, const VectorProgram& params) {
-  constexpr double kLoadInTurnUs = 0.05;
-  offers.push_back(
-      vectors_offer(params, is_pair(params) ? "pointwise_pairs" : "pointwise_vectors", streaming_us(step, 0.9)));
+  constexpr double kLoadInTurnUs = 0.05, kUninterpretedUs = 0.6;
+  offers.push_back(is_pair(params) ? vectors_offer(params, "pointwise_pairs", streaming_us(step, 1) - kUninterpretedUs)
+                                   : vectors_offer(params, "pointwise_vectors", streaming_us(step, 0.9)));
   const auto saves = [](const MachineStep& each) { return each.saved_in != MachineStep::kNowhere; };
   if (is_pair(params) || std::any_of(params.steps, params.steps + params.length, saves)) return;
   offers.push_back(
@@ -168,9 +170,7 @@ std::optional<Offer> copy_offer(const Step& step, Views views) {
   const int length = kVectorBytes / size_of(dtype);
   for (View& view : views) {
     if (!has_runs(view, innermost(views), length)) return std::nullopt;
-    for (int64_t& stride : view.strides) stride /= length;
-    view.shape.back() /= length;
-    view.strides.back() = 1;
+    view = in_vectors(view, length);
   }
   View repeats;
   for (int axis = innermost(views) - 1; axis >= 0; --axis) {

@@ -1,7 +1,6 @@
 #include "backends/cuda/offers/machine.hpp"
 
 #include <algorithm>
-#include <array>
 
 namespace anyfer::cuda {
 namespace {
@@ -15,17 +14,18 @@ bool is_machine_op(ScalarOp op) {
 
 }  // namespace
 
-std::optional<std::vector<MachineStep>> machine_steps_of(const Pointwise& op, int inputs) {
+std::optional<std::vector<MachineStep>> machine_steps_of(const Pointwise& op, int inputs, int registers,
+                                                         int first_free) {
   const std::vector<Instruction>& program = op.program;
-  if (inputs > kMachineRegisters || program.back().op == ScalarOp::literal) return std::nullopt;
+  if (inputs > registers || program.back().op == ScalarOp::literal) return std::nullopt;
   const auto is_read_from = [&](int slot, size_t first) {
     return std::ranges::any_of(std::span(program).subspan(std::min(first, program.size())),
                                [&](const Instruction& reader) {
                                  return std::ranges::count(std::span(reader.operands, arity(reader.op)), slot) > 0;
                                });
   };
-  std::array<int, kMachineRegisters> held{};  // The slot in each register.
-  for (int index = 0; index < kMachineRegisters; ++index) held[index] = index < inputs ? index : -1;
+  std::vector<int> held(registers);  // The slot in each register.
+  for (int index = 0; index < registers; ++index) held[index] = index < inputs ? index : -1;
   int accumulated = -1;
 
   std::vector<MachineStep> steps;
@@ -55,7 +55,8 @@ std::optional<std::vector<MachineStep>> machine_steps_of(const Pointwise& op, in
     size_t next = index + 1;
     while (next < program.size() && program[next].op == ScalarOp::literal) ++next;
     if (!is_read_from(accumulated, next + 1)) continue;
-    int* const spare = std::ranges::find_if(held, [&](int slot) { return !is_read_from(slot, next); });
+    const auto spare =
+        std::find_if(held.begin() + first_free, held.end(), [&](int slot) { return !is_read_from(slot, next); });
     if (spare == held.end()) return std::nullopt;
     if (steps.back().saved_in != MachineStep::kNowhere) add_step(ScalarOp::cast, accumulated, false);
     *spare = accumulated;

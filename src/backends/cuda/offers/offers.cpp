@@ -17,8 +17,8 @@ Offers offers_for(const Step& step, const Limits& limits) {
   Offers all;
   for (const auto family :
        {offer_tiled_convs, offer_direct_convs, offer_stem_conv, offer_windows, offer_tiled_depthwise, offer_float_convs,
-        offer_sampling, offer_plain_matmul, offer_tensor_matmul, offer_attention, offer_pointwise, offer_quantise,
-        offer_indexing, offer_detection, offer_lanes}) {
+        offer_sampling, offer_plain_matmul, offer_tensor_matmul, offer_attention, offer_pointwise, offer_columns,
+        offer_quantise, offer_indexing, offer_detection, offer_lanes}) {
     std::ranges::move(family(step, limits), std::back_inserter(all));
   }
   add_crowding(all, limits);
@@ -52,7 +52,9 @@ double crowding_us(int64_t blocks, const Limits& limits) {
 
 double streaming_us(const Step& step, double efficiency) {
   constexpr double kLaunchUs = 1.3, kBytesPerUs = 2.8e6;
-  return kLaunchUs + operand_bytes(step) / (kBytesPerUs * efficiency);
+  double bytes = distinct_bytes(step.output);
+  for (const Operand& input : step.inputs) bytes += distinct_bytes(input);
+  return kLaunchUs + bytes / (kBytesPerUs * efficiency);
 }
 
 }  // namespace anyfer::cuda

@@ -81,6 +81,7 @@ Offers offer_windows(const Step& step, const Limits& limits);
 Offers offer_tiled_depthwise(const Step& step, const Limits& limits);
 Offers offer_sampling(const Step& step, const Limits& limits);
 Offers offer_pointwise(const Step& step, const Limits& limits);
+Offers offer_columns(const Step& step, const Limits& limits);
 Offers offer_quantise(const Step& step, const Limits& limits);
 Offers offer_indexing(const Step& step, const Limits& limits);
 Offers offer_detection(const Step& step, const Limits& limits);

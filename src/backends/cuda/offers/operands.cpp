@@ -19,6 +19,13 @@ bool has_channel_runs(const Operand& image) {
   return (image.dtype == DType::f16 || is_byte(image.dtype)) && has_runs(image.view, 1, kVectorHalves);
 }
 
+View in_vectors(View view, int length) {
+  for (int64_t& stride : view.strides) stride /= length;
+  view.shape.back() /= length;
+  view.strides.back() = 1;
+  return view;
+}
+
 Loop loop_over(const Shape& shape) {
   Loop loop{static_cast<int>(shape.size()), static_cast<int>(element_count(shape))};
   for (int axis = 0; axis < loop.rank; ++axis) loop.lengths[axis] = Divisor::of(shape[loop.rank - 1 - axis]);

@@ -15,6 +15,9 @@ bool has_channel_vectors(const Operand& image);
 /// The same for f16 or bytes, in runs of as many channels.
 bool has_channel_runs(const Operand& image);
 
+/// A view whose last axis is whole, aligned vectors of `length` elements, counted in those.
+View in_vectors(View view, int length);
+
 /// The last axis of the shape becomes the loop's axis 0.
 Loop loop_over(const Shape& shape);
 Strided strided(DType dtype, const View& view);

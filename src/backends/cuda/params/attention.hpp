@@ -37,4 +37,27 @@ struct TensorAttention {
   int slots = 2;       ///< From 2 to 5. Those beyond the number of stages need no memory.
 };
 
+constexpr int kGroupThreads = 4 * kWarpThreads;  ///< Of a warpgroup.
+constexpr int kGroupTile = 64;                   ///< A warpgroup's queries, and the keys that it takes at once.
+constexpr int kMaxAttentionGroups = 4;
+constexpr int kMappedBatchRank = 3;
+
+ANYFER_HOST_DEVICE constexpr int attention_group_registers(int value_width) { return value_width == 32 ? 96 : 128; }
+
+/// A block takes some queries of one batch entry. Its warpgroups split those, and may also take turns with the tiles of
+/// keys; they then merge their results. Those with the same keys share a ring of slots, which the copy engine fills.
+///
+/// Shared memory holds the queries and then the rings, with keys and then values in each slot. The results replace
+/// those. From `barriers_at` come a barrier and a count of readers for each slot, and a barrier for the queries.
+struct WarpgroupAttention {
+  static constexpr int kSlotRecordBytes = 16;
+
+  alignas(64) unsigned char maps[3][128];  ///< CUtensorMaps of the queries, keys and values: [batch axes][row][column].
+  AttentionOperands operands;
+  Divisor query_blocks, query_groups;
+  int key_groups = 1, slots = 1;
+  int barriers_at = 0;
+  bool is_backwards = false;  ///< See Launch.
+};
+
 }  // namespace anyfer::cuda

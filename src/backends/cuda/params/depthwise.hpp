@@ -1,7 +1,8 @@
 #pragma once
 
 // Depthwise convolution of f16 or bytes with a square window. A thread sums a tile of pixels for a pair of channels, so
-// that each input is loaded and widened once for many taps. Neighbouring threads take neighbouring pairs.
+// that each input is loaded and widened once for many taps. Neighbouring threads take neighbouring pairs. A mean pool
+// is the same with weights of 1.
 
 #include "backends/cuda/params/requantisation.hpp"
 
@@ -19,6 +20,7 @@ namespace anyfer::cuda {
 #define ANYFER_BYTE_DEPTHWISE_TILES(X)                                                 \
   X(3, 1, 2, 2, 64)  X(3, 1, 4, 4, 96)  X(3, 2, 1, 2, 64)  X(3, 2, 2, 4, 96) \
   X(5, 1, 2, 2, 128) X(5, 1, 4, 4, 128) X(5, 2, 1, 2, 128) X(7, 1, 4, 4, 168)
+#define ANYFER_MEAN_POOL_TILES(X) X(3, 1, 4, 4, 80) X(3, 2, 2, 4, 80)
 // clang-format on
 
 constexpr int kDepthwiseThreads = 128;

@@ -29,7 +29,7 @@ constexpr int kMachineRegisters = 4, kMachineRank = 4;
 /// A step of a program that keeps all its values in registers: accumulator = op(accumulator, operand). A cast loads the
 /// operand.
 struct MachineStep {
-  static constexpr uint8_t kLiteral = kMachineRegisters, kAccumulator = kLiteral + 1, kNowhere = kLiteral + 2;
+  static constexpr uint8_t kLiteral = kProgramInputs + 1, kAccumulator = kLiteral + 1, kNowhere = kLiteral + 2;
   ScalarOp op = ScalarOp::cast;
   uint8_t operand = kNowhere;  ///< A register, or one of the above.
   bool is_reversed = false;    ///< Whether it is op(operand, accumulator).
@@ -54,6 +54,55 @@ struct VectorProgram {
   MachineStep steps[2 * kProgramInstructions];
   bool is_backwards = false;  ///< See Launch.
   Rounding rounding;          ///< Of quantise_vectors, which has no steps.
+};
+
+constexpr int kColumnRuns = 4, kColumnRank = 6;
+
+/// An operand of a ColumnProgram, in f16 or f32.
+struct ColumnOperand {
+  void* data = nullptr;
+  int strides[kColumnRank] = {};
+  int spacing = 0;  ///< Between the runs of a column.
+  DType dtype = DType::f32;
+  bool repeats = false;  ///< As in a RunOperand.
+};
+
+/// A program on a large f16 tensor. A thread takes a column: kColumnRuns runs along one axis, which share the cost of
+/// deciding on each step, and any operand that is the same along that axis, such as a channel's scale. Inputs are
+/// loaded at their turn. The one register that may be saved in has the number after theirs.
+///
+/// That axis is cut into bands of kColumnRuns runs for each column. In the loop, `column_axis` counts a band's columns
+/// and the next axis the bands.
+struct ColumnProgram {
+  Divisor lengths[kColumnRank];
+  int columns = 0, column_axis = 0, axis_length = 0, length = 0, saved = 0;
+  ColumnOperand output, inputs[kProgramInputs];
+  uint32_t* overflow = nullptr;
+  MachineStep steps[2 * kProgramInstructions];
+  bool is_backwards = false;  ///< See Launch.
+};
+
+/// Where a column is.
+struct ColumnPlace {
+  int at[kColumnRank] = {};
+  int runs = 0;  ///< How many of its runs exist, or more.
+
+  ANYFER_HOST_DEVICE ColumnPlace(const ColumnProgram& params, int number) {
+    int column = 0, band = 0;
+    for (int axis = 0; axis < kColumnRank; ++axis) {
+      at[axis] = params.lengths[axis].take(number);
+      if (axis == params.column_axis) column = at[axis];
+      if (axis == params.column_axis + 1) band = at[axis];
+    }
+    const Divisor& band_columns = params.lengths[params.column_axis];
+    runs = band_columns.divide(params.axis_length - column + band_columns.value - 1) - band * kColumnRuns;
+  }
+
+  ANYFER_HOST_DEVICE int offset(const ColumnOperand& operand) const {
+    int sum = 0;
+    for (int axis = 0; axis < kColumnRank; ++axis) sum += at[axis] * operand.strides[axis];
+    return sum;
+  }
 };
 
 constexpr int kMaxRepeats = 4;

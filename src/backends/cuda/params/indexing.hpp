@@ -7,6 +7,7 @@ namespace anyfer::cuda {
 
 constexpr int kGatherThreads = 128;
 
+/// For gather_vectors, the loop and the strides of the data and the output count vectors.
 struct Gathering {
   Loop loop;
   Strided output, data, indices;  ///< The data's stride along the gathered axis is not among its strides.
@@ -39,7 +40,11 @@ constexpr int kTopKBatch = 4096;  ///< How many of a lane's largest are ranked a
 struct Ranking {
   Loop lanes;
   LaneOperand output, input;
+  Divisor lane_blocks;  ///< Of top_k_shared, where so many share a lane.
 };
+
+constexpr int kSharedRankingThreads = kWarpThreads * kWarpThreads;
+constexpr int kMaxSharedRankingCount = kSharedRankingThreads / 2;
 
 /// The shared memory of a kernel that ranks.
 template <int kKeys>

@@ -41,23 +41,11 @@ bool applies(Rounding rounding) { return kHasBytes && rounding.scale != 0; }
 vec4 steps_of(Rounding to, vec4 x) { return roundEven(clamp(x * to.inverse, to.fewest_steps, to.fewest_steps + 255)); }
 vec4 rounded(Rounding to, vec4 x) { return applies(to) ? steps_of(to, x) * to.scale : x; }
 
-vec4 activate(Sliding conv, vec4 x) {
-  switch (conv.activation) {
-    case kClamp: return mix(mix(x, vec4(conv.beta), greaterThan(x, vec4(conv.beta))), vec4(conv.alpha), lessThan(x, vec4(conv.alpha)));
-    case kLeakyRelu: return mix(x, conv.alpha * x, lessThan(x, vec4(0)));
-    case kSigmoid: return 1 / (1 + exp(-x));
-    case kSilu: return x * (1 / (1 + exp(-x)));
-    case kGelu: return vec4(gelu(x.x), gelu(x.y), gelu(x.z), gelu(x.w));
-    case kHardSwish: return x * clamp(x / 6 + 0.5, 0, 1);
-    default: return x;
-  }
-}
-
 vec4 finish(Sliding conv, vec4 x, vec4 residual) {
   const Roundings to = conv.roundings;
   x = rounded(to.sums, x);
   if (conv.residual_kind == kBeforeActivation) x += residual;
-  x = rounded(to.activated, applies(to.gate) ? rounded(to.gated, x) * rounded(to.gate, 1 / (1 + exp(-x))) : activate(conv, x));
+  x = rounded(to.activated, applies(to.gate) ? rounded(to.gated, x) * rounded(to.gate, 1 / (1 + exp(-x))) : activate(conv.activation, conv.alpha, conv.beta, x));
   if (conv.residual_kind == kAfterActivation) x += residual;
   return applies(to.target) ? steps_of(to.target, x) + to.target.zero_point : x;
 }

@@ -4,6 +4,7 @@
 
 #include "common.glsl"
 #include "floats.glsl"
+#include "math.glsl"
 
 shared float exchanged[kThreads];
 
@@ -66,13 +67,15 @@ void main() {
   target = offset_of(p.target.strides, index);
 
   // The first sweep gives a sum, a product or the largest; the smallest is the largest of the negatives.
-  const bool is_sum = p.kind == kLaneSum || p.kind == kLaneMean || p.kind == kLaneNormalise;
+  const bool needs_variance = p.kind >= kLaneNormalise;
+  const bool is_sum = p.kind == kLaneSum || p.kind == kLaneMean || p.kind == kLaneNorm || needs_variance;
   const int joining = is_sum ? kLaneSum : p.kind == kLaneProduct ? kLaneProduct : kLaneMax;
   const float flip = p.kind == kLaneMin || p.kind == kLaneArgmin ? -1 : 1;
   float result = is_sum ? 0 : p.kind == kLaneProduct ? 1 : -INFINITY;
-  FOR_EACH_ELEMENT(result = join(joining, result, flip * x))
+  FOR_EACH_ELEMENT(result = join(joining, result, (p.kind == kLaneNorm ? x : flip) * x))
   result = flip * join_parts(joining, result);
-  if (p.kind == kLaneMean || p.kind == kLaneNormalise) result /= p.extent;
+  if (p.kind == kLaneMean || needs_variance) result /= p.extent;
+  if (p.kind == kLaneNorm) result = sqrt(result);
 
   if (p.kind == kLaneArgmax || p.kind == kLaneArgmin) {
     const int found = find_first(result);
@@ -83,13 +86,21 @@ void main() {
   float total = 0, weighted = 0;
   if (p.kind >= kLaneSoftmax) {
     FOR_EACH_ELEMENT(
-        const float term = p.kind == kLaneNormalise ? (x - result) * (x - result) : exp(x - result);
+        const float term = needs_variance ? (x - result) * (x - result) : exp(x - result);
         total += term;
         if (p.kind == kLaneExpectation) weighted += term * load_float(addresses.weights[0], kF32, at))
     total = join_parts(kLaneSum, total);
   }
   if (p.kind == kLaneExpectation) result = join_parts(kLaneSum, weighted) / total;
   if (!stores) return;
+  if (p.kind > kLaneNormalise) {
+    if (part > 0) return;
+    const bool spreads = p.kind == kLaneSpread;
+    const float deviation = sqrt(total / p.extent + p.epsilon);
+    store_float(addresses.target, p.target.dtype, target, spreads ? result - deviation : result);
+    store_float(addresses.target, p.target.dtype, target + p.target.step, spreads ? result + deviation : 1 / deviation);
+    return;
+  }
   if (p.kind != kLaneSoftmax && p.kind != kLaneNormalise) {
     if (part == 0) store_float(addresses.target, p.target.dtype, target, result);
     return;
@@ -101,6 +112,7 @@ void main() {
       run = Run(exp(run[0]), exp(run[1])) * (1 / total);
     } else {
       run = matrixCompMult(run * inversesqrt(total / p.extent + p.epsilon), weights_from(0, first)) + weights_from(1, first);
+      run = Run(activate(p.activation, p.alpha, p.beta, run[0]), activate(p.activation, p.alpha, p.beta, run[1]));
     }
     store_run(addresses.target, p.target.dtype, target + first * p.target.step, p.target.step, p.run, p.target.is_vector, run);
   }

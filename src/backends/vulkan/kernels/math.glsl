@@ -152,3 +152,15 @@ float evaluate_float(int op, float a, float b) {
 
 int op_of(Operation operation) { return operation.code & 63; }
 int operand_of(Operation operation, int which) { return operation.code >> (14 + 5 * which) & 31; }
+
+vec4 activate(int kind, float alpha, float beta, vec4 x) {
+  switch (kind) {
+    case kClamp: return mix(mix(x, vec4(beta), greaterThan(x, vec4(beta))), vec4(alpha), lessThan(x, vec4(alpha)));
+    case kLeakyRelu: return mix(x, alpha * x, lessThan(x, vec4(0)));
+    case kSigmoid: return 1 / (1 + exp(-x));
+    case kSilu: return x * (1 / (1 + exp(-x)));
+    case kGelu: return vec4(gelu(x.x), gelu(x.y), gelu(x.z), gelu(x.w));
+    case kHardSwish: return x * clamp(x / 6 + 0.5, 0, 1);
+    default: return x;
+  }
+}

@@ -44,7 +44,10 @@ Offers offer_lanes(const Step& step, const Limits& limits) {
                .target = strided(output.dtype, views[1]),
                .extent = static_cast<int>(input.shape()[axis]),
                .run = has_runs(input.view, axis, kRun) ? kRun : 1,
-               .epsilon = work->epsilon};
+               .epsilon = work->epsilon,
+               .activation = static_cast<int>(work->activation.kind),
+               .alpha = work->activation.alpha,
+               .beta = work->activation.beta};
   params.source.step = stride_of(input.view, axis);
   params.target.step = stride_of(output.view, axis);
   params.target.is_vector = params.run == kRun && has_runs(output.view, axis, kRun);

@@ -45,6 +45,9 @@ STRUCT(Lanes)
   INT(parts)
   INT(part_distance)
   FLOAT(epsilon)
+  INT(activation)
+  FLOAT(alpha)
+  FLOAT(beta)
 END_STRUCT
 
 // A gather's loop is over its output. The loops of a scatter and a top-k are over their lanes.

@@ -18,6 +18,7 @@ struct DepthwiseTile {
 #define ANYFER_LIST_DEPTHWISE_TILE(...) {__VA_ARGS__},
 constexpr DepthwiseTile kDepthwiseTiles[] = {ANYFER_DEPTHWISE_TILES(ANYFER_LIST_DEPTHWISE_TILE)};
 constexpr DepthwiseTile kByteDepthwiseTiles[] = {ANYFER_BYTE_DEPTHWISE_TILES(ANYFER_LIST_DEPTHWISE_TILE)};
+constexpr DepthwiseTile kMeanPoolTiles[] = {ANYFER_MEAN_POOL_TILES(ANYFER_LIST_DEPTHWISE_TILE)};
 
 // clang-format off
 ANYFER_COSTS(DepthwiseCosts,
@@ -56,13 +57,13 @@ Tensor pack_pairs(const Conv& conv) {
   return packed;
 }
 
-Offer depthwise_offer(const Step& step, const DepthwiseTile& tile, const Limits& limits) {
-  const Conv& conv = *step.as<Conv>();
+Offer depthwise_offer(const Step& step, const Sliding& sliding, const DepthwiseTile& tile, const Limits& limits) {
+  const auto* conv = step.as<Conv>();
   TiledDepthwise params{.input = image_of(step.inputs[0]),
                         .epilogue = epilogue_of(step),
-                        .start = sliding_of(conv.y, conv.x).start,
-                        .pairs = Divisor::of(conv.groups / 2),
-                        .integer = requantisation_of(conv)};
+                        .start = sliding.start,
+                        .pairs = Divisor::of(step.output.shape()[1] / 2),
+                        .integer = conv ? requantisation_of(*conv) : Requantisation()};
   const Pixel size = params.epilogue.output.size;
   params.tiles = Box::of(
       {size.image, static_cast<int>(ceil_div(size.y, tile.rows)), static_cast<int>(ceil_div(size.x, tile.columns))});
@@ -71,36 +72,44 @@ Offer depthwise_offer(const Step& step, const DepthwiseTile& tile, const Limits&
   const auto formula = [=, pairs = params.pairs.value, bytes = operand_bytes(step)](const DepthwiseCosts& cost) {
     return depthwise_us(cost, tile, pairs, blocks, bytes, limits);
   };
-  const auto prepare = [params, &conv](WeightStore& store) {
+  const auto prepare = [params, conv](WeightStore& store) -> Binder {
+    if (!conv) return ConvWeights(nullptr, nullptr).binder_for(params);
     return ConvWeights(
-               store.packed(conv.weights, conv.integer ? "whole pairs" : "pairs", [&] { return pack_pairs(conv); }),
-               store.plain(pack_step_table(conv, 1)))
+               store.packed(conv->weights, conv->integer ? "whole pairs" : "pairs", [&] { return pack_pairs(*conv); }),
+               store.plain(pack_step_table(*conv, 1)))
         .binder_for(params);
   };
-  return fitted_offer(
-      {"depthwise",
-       text("depthwise_{}s{}_{}x{}{}", tile.size, tile.stride, tile.rows, tile.columns, conv.integer ? "_i8" : ""),
-       blocks, kDepthwiseThreads, 0, offsetof(TiledDepthwise, is_backwards)},
-      "", CostFormula::of("kDepthwiseCosts", kDepthwiseCosts, formula), prepare);
+  return fitted_offer({"depthwise",
+                       text("depthwise_{}s{}_{}x{}{}", tile.size, tile.stride, tile.rows, tile.columns,
+                            !conv           ? "_mean"
+                            : conv->integer ? "_i8"
+                                            : ""),
+                       blocks, kDepthwiseThreads, 0, offsetof(TiledDepthwise, is_backwards)},
+                      "", CostFormula::of("kDepthwiseCosts", kDepthwiseCosts, formula), prepare);
 }
 
 }  // namespace
 
 Offers offer_tiled_depthwise(const Step& step, const Limits& limits) {
   const auto* conv = step.as<Conv>();
+  const auto* pool = step.as<Pool>();
   const auto has_pairs = [](const Operand& image) {
     return (image.dtype == DType::f16 || is_byte(image.dtype)) && has_runs(image.view, 1, 2) &&
            std::ranges::min(image.view.strides) >= 0;
   };
-  if (!conv || !conv->is_depthwise() || !has_pairs(step.output) || !std::ranges::all_of(step.inputs, has_pairs))
+  if (!(conv ? conv->is_depthwise() : pool && pool->kind == Pool::Kind::mean) || !has_pairs(step.output) ||
+      !std::ranges::all_of(step.inputs, has_pairs))
     return {};
+  const Window &y = conv ? conv->y : pool->y, &x = conv ? conv->x : pool->x;
+  using Tiles = std::span<const DepthwiseTile>;
   Offers offers;
-  for (const DepthwiseTile& tile :
-       conv->integer ? std::span<const DepthwiseTile>(kByteDepthwiseTiles) : kDepthwiseTiles) {
+  for (const DepthwiseTile& tile : pool            ? Tiles(kMeanPoolTiles)
+                                   : conv->integer ? Tiles(kByteDepthwiseTiles)
+                                                   : kDepthwiseTiles) {
     const auto suits = [&](const Window& window) {
       return window.size == tile.size && window.stride == tile.stride && window.dilation == 1;
     };
-    if (suits(conv->y) && suits(conv->x)) offers.push_back(depthwise_offer(step, tile, limits));
+    if (suits(y) && suits(x)) offers.push_back(depthwise_offer(step, sliding_of(y, x), tile, limits));
   }
   return offers;
 }

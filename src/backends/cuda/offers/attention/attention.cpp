@@ -1,9 +1,8 @@
-#include "backends/cuda/params/attention.hpp"
+#include "backends/cuda/offers/attention/attention.hpp"
 
 #include <algorithm>
 #include <set>
 
-#include "backends/cuda/offers/offers.hpp"
 #include "backends/cuda/offers/operands.hpp"
 #include "core/error.hpp"
 
@@ -19,14 +18,23 @@ struct Head {
 
 constexpr Head kHeads[] = {{32, 32}, {32, 64}, {64, 64}, {80, 80}, {96, 96}, {128, 128}};
 
+/// With the batch in as few axes as can be.
 AttentionOperands operands_of(const Step& step) {
-  const Shape& shape = step.output.shape();
-  return {loop_over({shape.begin(), shape.end() - 2}),
-          matrices_of(step.inputs[0]),
-          matrices_of(step.inputs[1]),
-          matrices_of(step.inputs[2]),
-          matrices_of(step.output),
-          step.inputs.size() > 3 ? matrices_of(step.inputs[3]) : Matrices{},
+  std::vector<Operand> all = step.inputs;
+  all.insert(all.begin(), step.output);
+  const int rows = static_cast<int>(step.output.shape().size()) - 2;
+  std::vector<View> batches;
+  batches.reserve(all.size());
+  for (const Operand& operand : all) batches.push_back(without_axis(without_axis(operand.view, rows), rows));
+  batches = simplify_together(batches);
+  std::vector<Matrices> matrices(5);
+  for (size_t i = 0; i < all.size(); ++i) {
+    View view = batches[i];
+    view.shape.insert(view.shape.end(), all[i].view.shape.begin() + rows, all[i].view.shape.end());
+    view.strides.insert(view.strides.end(), all[i].view.strides.begin() + rows, all[i].view.strides.end());
+    matrices[i] = matrices_of({all[i].dtype, view});
+  }
+  return {loop_over(batches[0].shape), matrices[1], matrices[2], matrices[3], matrices[0], matrices[4],
           step.as<Attention>()->scale};
 }
 
@@ -34,10 +42,7 @@ template <class Params>
 auto binder_of(const Params& params) {
   return without_weights([=](const Bindings& bindings) {
     Params bound = params;
-    AttentionOperands& operands = bound.operands;
-    Matrices* inputs[] = {&operands.queries, &operands.keys, &operands.values, &operands.bias};
-    for (size_t i = 0; i < bindings.inputs.size(); ++i) inputs[i]->batch.data = pointer_to(bindings.inputs[i]);
-    bind_output(operands.output.batch, bindings);
+    bind_operands(bound.operands, bindings);
     return bytes_of(bound);
   });
 }
@@ -99,6 +104,7 @@ std::set<Split> splits_of(const AttentionOperands& operands, const Head& head, c
 double estimate_us(const AttentionOperands& operands, const Head& head, const Split& split, const Launch& launch,
                    const Limits& limits) {
   constexpr double kLaunchUs = 1.5, kCyclesPerUs = 1750, kBytesPerCycle = 48, kBlockCycles = 1500;
+  constexpr double kBusyTileCycles = 240, kBiasCycles = 90;  // For a tile's start and end, and for each of its steps.
   const int row = head.depth + head.width;
   const double steps = ceil_div(operands.keys.rows, kKeyStep);
   const double blocks = ceil_div(launch.blocks, limits.multiprocessors);
@@ -106,7 +112,8 @@ double estimate_us(const AttentionOperands& operands, const Head& head, const Sp
                                      limits.shared_bytes / launch.shared_bytes);
   const auto resident = std::min<double>(blocks, most_resident);
   // A step's cycles if the multiprocessor is full, and if a warp waits for each of its own results.
-  const double busy_step = row * (0.25 + 0.35 * split.tiles) + 16 * split.tiles,
+  const double busy_step =
+                   row * (0.25 + 0.35 * split.tiles) + (16 + (operands.bias.rows > 0 ? kBiasCycles : 0)) * split.tiles,
                lone_step = 200 + 2.5 * row * split.tiles;
   const double imbalance = 1.0 * round_up(split.warps(), 4) / split.warps();  // Among the four schedulers.
   const double loading = steps * kKeyStep * 2 * row / kBytesPerCycle,
@@ -114,7 +121,8 @@ double estimate_us(const AttentionOperands& operands, const Head& head, const Sp
   const double exposed = loading * std::min(1.0, split.stage_keys / (steps * kKeyStep));
   const double alone = kBlockCycles + exposed + 40 * split.key_warps +
                        std::max({std::ceil(steps / split.key_warps) * lone_step, computing, loading - exposed});
-  const double shared = std::max(loading, computing) + 0.3 * std::min(loading, computing);
+  const double shared =
+      std::max(loading, computing) + 0.3 * std::min(loading, computing) + kBusyTileCycles * split.warps() * split.tiles;
   return kLaunchUs + std::max(std::ceil(blocks / resident) * alone, alone + (blocks - 1) * shared) / kCyclesPerUs;
 }
 
@@ -134,6 +142,12 @@ Offer tensor_offer(const AttentionOperands& operands, const Head& head, const Sp
 
 }  // namespace
 
+void bind_operands(AttentionOperands& operands, const Bindings& bindings) {
+  Matrices* inputs[] = {&operands.queries, &operands.keys, &operands.values, &operands.bias};
+  for (size_t i = 0; i < bindings.inputs.size(); ++i) inputs[i]->batch.data = pointer_to(bindings.inputs[i]);
+  bind_output(operands.output.batch, bindings);
+}
+
 Offers offer_attention(const Step& step, const Limits& limits) {
   if (!step.as<Attention>()) return {};
   const AttentionOperands operands = operands_of(step);
@@ -144,6 +158,7 @@ Offers offer_attention(const Step& step, const Limits& limits) {
   if (step.precision != Precision::f16 || !limits.has_tensor_cores() || head == std::end(kHeads)) return offers;
   for (const Split& split : splits_of(operands, *head, limits))
     offers.push_back(tensor_offer(operands, *head, split, limits));
+  if (limits.has_wgmma() && head->width <= 64) add_warpgroup_offers(offers, operands, head->depth, head->width, limits);
   return offers;
 }
 

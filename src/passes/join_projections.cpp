@@ -1,0 +1,64 @@
+#include "graph/builder.hpp"
+#include "passes/origins.hpp"
+#include "passes/traced_view.hpp"
+#include "passes/transformer_rules.hpp"
+
+namespace anyfer {
+namespace {
+
+struct Projection {
+  int operand;  ///< Of the attention.
+  SoleViews seen;
+  TracedView input;
+
+  const Conv& conv() const { return *seen.source.as<Conv>(); }
+};
+
+std::optional<Projection> projection_of(const Value& attention, int operand, const Uses& uses) {
+  constexpr int64_t kVectorChannels = 8;  // Each part must start on a vector.
+  const auto seen = SoleViews::of(attention->inputs[operand], uses);
+  const auto* conv = seen ? seen->source.as<Conv>() : nullptr;
+  if (!conv || !conv->is_pixelwise() || conv->groups != 1 || conv->integer || conv->residual != Residual::none ||
+      conv->activation.kind != Activation::Kind::none || conv->output_channels() % kVectorChannels != 0 ||
+      seen->source->origin.keeps_f32) {
+    return std::nullopt;
+  }
+  return Projection{operand, *seen, TracedView::of(seen->source->inputs[0])};
+}
+
+}  // namespace
+
+Value join_projections(const Value& value, const Uses& uses) {
+  // The keys share their input with the queries, the values or both.
+  const auto keys = value.as<Attention>() ? projection_of(value, 1, uses) : std::nullopt;
+  if (!keys) return {};
+  std::vector<Projection> parts{*keys};
+  for (const int operand : {0, 2}) {
+    const auto other = projection_of(value, operand, uses);
+    if (other && other->seen.source != keys->seen.source && other->input.root == keys->input.root &&
+        other->input.view == keys->input.view)
+      parts.push_back(*other);
+  }
+  if (parts.size() == 1) return {};
+
+  std::vector<Value> weights, biases;
+  for (const Projection& part : parts)
+    weights.push_back(constant(part.conv().weights)), biases.push_back(constant(part.conv().bias));
+  const Value joined =
+      make_node(Conv{*concat(weights, 0).constant(), *concat(biases, 0).constant()}, keys->seen.source->inputs);
+  name_new_nodes(joined, keys->seen.source->layer);
+  copy_origin(joined, keys->seen.source);
+  std::vector<Value> inputs = value->inputs;
+  int64_t start = 0;
+  for (const Projection& part : parts) {
+    const std::vector<LayerName>& layers = part.seen.source->origin.layers;
+    if (start > 0) joined->origin.layers.insert(joined->origin.layers.end(), layers.begin(), layers.end());
+    inputs[part.operand] = part.seen.on(slice(joined, 1, start, part.conv().output_channels()));
+    start += part.conv().output_channels();
+  }
+  Value result = make_node(value->op, inputs);
+  copy_origin(result, value);  // Or it would claim the projections' layers too.
+  return result;
+}
+
+}  // namespace anyfer

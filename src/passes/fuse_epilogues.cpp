@@ -427,10 +427,11 @@ Value fuse_rounded_gate(const Value& value, const Uses& uses) {
 }  // namespace
 
 Graph fuse_epilogues(Graph graph) {
-  return rewrite(std::move(graph), {fold_affine, fold_input_scale, fold_into_normalisation, fuse_activation,
-                         activate_normalisation, push_into_parts, merge_branches, join_projections, gather_rolled_rows,
-                         normalise_shuffled_rows, shuffle_before_projection, order_filters_by_pixel, fuse_residual,
-                         fuse_quantise, fuse_dequantise, fuse_rounded_gate});
+  return rewrite(
+      std::move(graph),
+      {fold_affine, fold_input_scale, fold_into_normalisation, fuse_activation, activate_normalisation, push_into_parts,
+       merge_branches, join_projections, gather_rolled_rows, normalise_shuffled_rows, shuffle_before_projection,
+       compose_transposes, order_filters_by_pixel, fuse_residual, fuse_quantise, fuse_dequantise, fuse_rounded_gate});
 }
 
 }  // namespace anyfer

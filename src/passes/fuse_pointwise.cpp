@@ -189,7 +189,8 @@ Value push_into_concat(const Value& value, const Uses& uses) {
 }  // namespace
 
 Graph fuse_pointwise(Graph graph) {
-  return rewrite(std::move(graph), {inline_producer, inline_through_reshape, inline_scalars, add_slices, push_into_concat});
+  return rewrite(std::move(graph),
+                 {inline_producer, inline_through_reshape, inline_scalars, add_slices, push_into_concat});
 }
 
 }  // namespace anyfer

@@ -237,7 +237,8 @@ class Layout {
   NodeMap<DType> types_;
   NodeMap<View> natural_;
   NodeMap<Operand> wishes_;
-  NodeMap<Placed> placed_, copies_;
+  NodeMap<Placed> placed_;
+  NodeMap<Placed> copies_{16};  // Of the inputs of reshapes that strides cannot express.
   std::map<std::pair<const Node*, DType>, Placed> images_;
   Schedule schedule_;
 };

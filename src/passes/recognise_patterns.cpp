@@ -179,9 +179,10 @@ Value fold_padding(const Value& value, const Uses&) {
 }  // namespace
 
 Graph recognise_patterns(Graph graph) {
-  return rewrite(std::move(graph), {gated_activation, drop_identity, square, layer_normalisation, normalise_groups, euclidean_norm,
-                         drop_selection, scale_left_factor, expectation, join_adjacent_slices, fold_padding,
-                         recognise_attention, recognise_deformable_attention, flatten_patches});
+  return rewrite(std::move(graph),
+                 {gated_activation, drop_identity, square, layer_normalisation, normalise_groups, euclidean_norm,
+                  drop_selection, scale_left_factor, expectation, join_adjacent_slices, fold_padding,
+                  recognise_attention, recognise_deformable_attention, flatten_patches});
 }
 
 }  // namespace anyfer

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "graph/builder.hpp"
+#include "passes/traced_view.hpp"
 
 namespace anyfer {
 namespace {
@@ -78,6 +79,23 @@ struct Shuffle {
   }
 };
 
+/// For each axis of `shape`, the pieces of the view's axes that it is made of. Empty if a cut falls between divisors.
+std::vector<View> pieces_of_axes(View view, const Shape& shape) {
+  std::vector<View> axes(shape.size());
+  size_t from = 0;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    for (int64_t missing = shape[axis]; missing > 1;) {
+      while (view.shape[from] == 1) ++from;
+      const int64_t length = std::min(missing, view.shape[from]);
+      if (missing % length != 0 || view.shape[from] % length != 0) return {};
+      missing /= length, view.shape[from] /= length;
+      axes[axis].shape.push_back(length);
+      axes[axis].strides.push_back(view.strides[from] * view.shape[from]);
+    }
+  }
+  return axes;
+}
+
 }  // namespace
 
 Value gather_rolled_rows(const Value& value, const Uses& uses) {
@@ -125,6 +143,25 @@ Value shuffle_before_projection(const Value& value, const Uses& uses) {
     return moved + value->inputs[1 - side];
   }
   return {};
+}
+
+Value compose_transposes(const Value& value, const Uses& uses) {
+  if (!value.as<Reshape>() || !value->inputs[0].as<Transpose>()) return {};
+  const Value &second = value->inputs[0], &between = second->inputs[0];
+  if (!between.as<Reshape>() || !between->inputs[0].as<Transpose>()) return {};
+  const Value &first = between->inputs[0], &source = first->inputs[0];
+  if (!source.as<Reshape>() || !uses.is_sole(between) || !uses.is_sole(first)) return {};
+  const View turned = View::row_major(source.shape()).transposed(first.as<Transpose>()->permutation);
+  const std::vector<View> axes =
+      turned.reshaped(between.shape()) ? std::vector<View>() : pieces_of_axes(turned, between.shape());
+  if (axes.empty()) return {};
+  TracedView whole{source};
+  for (const int axis : second.as<Transpose>()->permutation) {
+    std::ranges::copy(axes[axis].shape, std::back_inserter(whole.view.shape));
+    std::ranges::copy(axes[axis].strides, std::back_inserter(whole.view.strides));
+  }
+  // A batch may add an axis.
+  return std::ssize(whole.view.shape) < kMaxRank ? reshape(whole.as_value(), value.shape()) : Value();
 }
 
 Value order_filters_by_pixel(const Value& value, const Uses& uses) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// The rules of fuse_epilogues for models that shuffle their tokens into windows and back, as Swin does. A token is a
+// The rules of fuse_epilogues for models that shuffle their pixels, or their tokens into windows and back. A token is a
 // row along the last axis. Steps that work on each row alone can change places with a shuffle, and so absorb it.
 
 #include "passes/rewrite.hpp"

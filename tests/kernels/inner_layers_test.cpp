@@ -53,7 +53,7 @@ TEST_F(InnerLayers, ProgramsOnManyPixels) {
   const Value gate = input({2, 1, 13, 11}), scales = constant(random({16, 1, 1}));
   const Value product = y * gate;
   expect_matches_reference({convolved((y - x) * scales + x), convolved(pointwise(gelu, {x * image({2, 16, 1, 1})})),
-                            convolved(x * scales + y * scales * x), convolved(product * product),
+                            convolved(x * scales + (y * y + y * scales * x)), convolved(product * product),
                             convolved(pointwise(hard_swish, {pointwise(min, {dense * scalar(4), scalar(3)})})),
                             convolved(pointwise(sigmoid, {x + scales}) / scalar(3)),
                             convolved(scalar(1) - x * transpose(input({1, 13, 11, 16}), {0, 3, 1, 2}))});

@@ -76,6 +76,12 @@ TEST_F(Transformers, ALayerThatMixesAnOddCountOfTokensLeavesItsResidualAlone) {
   EXPECT_EQ(schedule.steps[0].output.shape()[1], 8);
 }
 
+TEST_F(Transformers, PatchesAreUnfoldedInOneCopy) {
+  const Value x = conv(transpose(input({1, 4, 6, 8}), {0, 3, 1, 2}), 8);
+  const Value patches = reshape(transpose(reshape(x, {16, 2, 3, 2}), {0, 2, 1, 3}), {1, 8, 6, 4});
+  EXPECT_EQ(steps_of({softmax(reshape(transpose(patches, {0, 3, 2, 1}), {4, 6, 8}), -1)}), "conv copy softmax");
+}
+
 TEST_F(Transformers, BatchesNeedNoCopies) {
   Graph graph;
   graph.outputs = {{"y", self_attention(add_input(graph, "x", {DType::f32, {1, 5, 16}}), std::identity())}};

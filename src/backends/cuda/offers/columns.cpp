@@ -16,6 +16,28 @@ bool is_column_step(const MachineStep& step) {
   return is_among({cast, add, sub, mul, min, max}) || (step.op == div && !step.is_reversed);
 }
 
+/// The same program, with the longer of each instruction's two computations first, so that few results wait at a time.
+Pointwise in_depth_order(const Pointwise& op, int inputs) {
+  std::vector<int> lengths(inputs);  // Of the longest chain of instructions that ends in each slot.
+  for (const Instruction& each : op.program) {
+    int longest = 0;
+    for (int i = 0; i < arity(each.op); ++i) longest = std::max(longest, 1 + lengths[each.operands[i]]);
+    lengths.push_back(longest);
+  }
+  Pointwise ordered;
+  std::vector<int> moved(lengths.size(), -1);
+  const std::function<int(int)> write = [&](int slot) {
+    if (slot < inputs || moved[slot] >= 0) return slot < inputs ? slot : moved[slot];
+    Instruction each = op.program[slot - inputs];
+    if (arity(each.op) == 2 && lengths[each.operands[1]] > lengths[each.operands[0]]) write(each.operands[1]);
+    for (int i = 0; i < arity(each.op); ++i) each.operands[i] = write(each.operands[i]);
+    ordered.program.push_back(each);
+    return moved[slot] = inputs + static_cast<int>(ordered.program.size()) - 1;
+  };
+  write(static_cast<int>(lengths.size()) - 1);
+  return ordered;
+}
+
 /// The axis along which the most operands stay the same, if it is long. The last serves only if it is the only one.
 int column_axis_of(const std::vector<View>& views) {
   const Shape& shape = views[0].shape;
@@ -54,7 +76,7 @@ Offers offer_columns(const Step& step, const Limits& limits) {
   for (int i = 0; i <= inputs; ++i) {
     if (!repeats(i) && !has_runs(views[i], last, kVectorBytes / size_of(dtype_of(i)))) return {};
   }
-  const auto steps = machine_steps_of(*op, inputs, inputs + 1, inputs);
+  const auto steps = machine_steps_of(in_depth_order(*op, inputs), inputs, inputs + 1, inputs);
   if (last + 2 > kColumnRank || !steps || !std::ranges::all_of(*steps, is_column_step)) return {};
 
   const int axis = column_axis_of(views);

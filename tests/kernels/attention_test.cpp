@@ -86,6 +86,9 @@ TEST_F(AttentionKernels, ProductsInEveryOrderOfAxes) {
   for (int order = 0; order < 4; ++order) {
     const Value product = matmul(matrix(72, 264, order % 2 == 1), matrix(264, 88, order / 2 == 1));
     expect_matches_reference({order == 1 ? transpose(product, {0, 2, 1}) : product});
+    const Value inner_product = matmul(matrix(72, 12, order % 2 == 1), matrix(12, 24, order / 2 == 1));
+    const Value rows = order < 2 ? inner_product : transpose(inner_product, {0, 2, 1});
+    expect_matches_reference({matmul(rows, constant(random({rows.shape().back(), 8}, 0.2F)))});
   }
 }
 

@@ -59,6 +59,13 @@ TEST_F(InnerLayers, ProgramsOnManyPixels) {
                             convolved(scalar(1) - x * transpose(input({1, 13, 11, 16}), {0, 3, 1, 2}))});
 }
 
+TEST_F(InnerLayers, DifferencesWithATransposedOperand) {
+  for (const auto& [rows, columns] : {std::pair{20, 24}, {19, 13}}) {
+    const Value x = input({2, rows, columns}, DType::f16), y = transpose(input({2, columns, rows}), {0, 2, 1});
+    expect_matches_reference({x - y, y - x});
+  }
+}
+
 TEST_F(InnerLayers, RolledWindows) {
   const auto rolled = [](const Value& x, int axis) {
     return concat({slice(x, axis, 1, 3), slice(x, axis, 0, 1)}, axis);

@@ -54,6 +54,19 @@ ANYFER_INLINE void multiply_tile(const TensorMatMul& params) {
   }
   __syncthreads();
   const bool runs_down = params.output.row_stride == 1;
+  if (params.has_output_vectors) {
+    constexpr int kVectors = kMatMulTile / kVectorHalves;
+    for (int outer = threadIdx.x / kVectors; outer < kMatMulTile; outer += kMatMulThreads / kVectors) {
+      const int inner = threadIdx.x % kVectors * kVectorHalves, y = runs_down ? inner : outer,
+                x = runs_down ? outer : inner;
+      if (first_row + y >= params.output.rows || first_column + x >= params.output.columns) return;
+      float run[kVectorHalves];
+      for (int i = 0; i < kVectorHalves; ++i) run[i] = runs_down ? staged[y + i][x] : staged[y][x + i];
+      Vector::of(run).store(params.output.batch.data, output.offset(first_row + y, first_column + x));
+      check_range(params.output.batch.overflow, run);
+    }
+    return;
+  }
 #pragma unroll 4
   for (int outer = threadIdx.x / kMatMulTile; outer < kMatMulTile; outer += kMatMulThreads / kMatMulTile) {
     const int inner = threadIdx.x % kMatMulTile, y = runs_down ? inner : outer, x = runs_down ? outer : inner;

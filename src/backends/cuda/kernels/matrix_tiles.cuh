@@ -7,41 +7,42 @@
 
 namespace anyfer::cuda {
 
-/// Starts the block's copy of a part of a matrix to the tile at byte `to`, with zeros beyond the matrix.
-/// `overflow` is the step's flag.
-template <int kColumns>
-ANYFER_INLINE void copy_tile(int to, const Matrix& from, uint32_t* overflow, int first_row, int rows,
-                             int first_column = 0) {
-  constexpr unsigned kVectors = kColumns / kVectorHalves;
+/// As copy_tile, for rows that are whole, aligned runs of kRun halves. A thread keeps to one column of those.
+template <int kColumns, int kRun>
+ANYFER_INLINE void copy_runs(int to, const Matrix& from, int first_row, int rows, int first_column) {
+  constexpr unsigned kRuns = kColumns / kRun;
   const Matrices& all = from.all;
-  if (!all.has_row_vectors) {
-#pragma unroll 2
-    for (unsigned i = threadIdx.x; i < rows * (kColumns / 2U); i += blockDim.x) {
-      const int row = i / (kColumns / 2), column = i % (kColumns / 2) * 2;
-      if (all.has_row_pairs) {
-        copy_pair(to + tile_bytes(row, kColumns) + 2 * column,
-                  static_cast<const __half*>(all.batch.data) + from.offset(first_row + row, first_column + column),
-                  first_row + row < all.rows && first_column + column < all.columns);
-        continue;
-      }
-      const auto element = [&](int at) {
-        return first_row + row < all.rows && at < all.columns ? from.load(first_row + row, at) : 0.0F;
-      };
-      const float pair[] = {element(first_column + column), element(first_column + column + 1)};
-      *shared<__half2>(to + tile_bytes(row, kColumns) + 2 * column) = __floats2half2_rn(pair[0], pair[1]);
-      check_range(overflow, pair);
-    }
-    return;
-  }
-  const int step = blockDim.x / kVectors, column = threadIdx.x % kVectors * kVectorHalves;
+  const int step = blockDim.x / kRuns, column = threadIdx.x % kRuns * kRun;
   const int inside = first_column + column < all.columns ? all.rows - first_row : 0;
-  int row = threadIdx.x / kVectors;
+  int row = threadIdx.x / kRuns;
   if (row >= step) return;
   const __half* source =
       static_cast<const __half*>(all.batch.data) + from.offset(first_row + row, first_column + column);
 #pragma unroll 2
   for (; row < rows; row += step, source += step * all.row_stride) {
-    copy_vector(to + tile_bytes(row, kColumns) + 2 * column, source, row < inside);
+    const int place = to + tile_bytes(row, kColumns) + 2 * column;
+    kRun == kVectorHalves ? copy_vector(place, source, row < inside) : copy_pair(place, source, row < inside);
+  }
+}
+
+/// Starts the block's copy of a part of a matrix to the tile at byte `to`, with zeros beyond the matrix.
+/// `overflow` is the step's flag.
+template <int kColumns>
+ANYFER_INLINE void copy_tile(int to, const Matrix& from, uint32_t* overflow, int first_row, int rows,
+                             int first_column = 0) {
+  const Matrices& all = from.all;
+  if (all.has_row_vectors) return copy_runs<kColumns, kVectorHalves>(to, from, first_row, rows, first_column);
+  if (all.has_row_pairs && blockDim.x >= kColumns / 2)
+    return copy_runs<kColumns, 2>(to, from, first_row, rows, first_column);
+#pragma unroll 2
+  for (unsigned i = threadIdx.x; i < rows * (kColumns / 2U); i += blockDim.x) {
+    const int row = i / (kColumns / 2), column = i % (kColumns / 2) * 2;
+    const auto element = [&](int at) {
+      return first_row + row < all.rows && at < all.columns ? from.load(first_row + row, at) : 0.0F;
+    };
+    const float pair[] = {element(first_column + column), element(first_column + column + 1)};
+    *shared<__half2>(to + tile_bytes(row, kColumns) + 2 * column) = __floats2half2_rn(pair[0], pair[1]);
+    check_range(overflow, pair);
   }
 }
 

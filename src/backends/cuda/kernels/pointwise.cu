@@ -117,6 +117,41 @@ ANYFER_INLINE Run interpret(const Program& program) {
   return result;
 }
 
+/// With kHasOther there are two inputs, of which one is transposed and the other lies as the output does.
+template <bool kHasOther>
+ANYFER_INLINE void transpose(const Elementwise& params) {
+  Index index = params.loop.index(thread_number() / 4);
+  index.at[0] *= kFloatRun;
+  index.at[1] = (index.at[1] * 4 + threadIdx.x % 4) * kFloatRun;
+  const int width = params.extents[0] - index.at[0], height = params.extents[1] - index.at[1];
+  const int turned = kHasOther ? params.turned : 0;
+  const Strided &input = params.inputs[turned], &other = params.inputs[1 - turned];
+  const bool is_vector = params.vector_mask >> (1 + turned) & 1,
+             is_other_vector = params.vector_mask >> (2 - turned) & 1;
+  const int from = input.offset(index), to = params.output.offset(index);
+  wait_for_inputs();
+  if (thread_number() / 4 >= params.loop.count || height <= 0) return;
+  RawRun raw[kFloatRun], rows[kFloatRun];
+#pragma unroll
+  for (int x = 0; x < kFloatRun; ++x) {
+    if (x < width) raw[x].load(input, from + x * input.strides[0], 1, height, is_vector);
+  }
+#pragma unroll
+  for (int y = 0; y < kFloatRun; ++y) {
+    if (kHasOther && y < height)
+      rows[y].load(other, other.offset(index) + y * other.strides[1], other.strides[0], width, is_other_vector);
+  }
+  Run columns[kFloatRun];
+#pragma unroll
+  for (int x = 0; x < kFloatRun; ++x) columns[x] = raw[x].floats(input.dtype, is_vector);
+#pragma unroll
+  for (int y = 0; y < kFloatRun; ++y) {
+    if (kHasOther) slot(1 - turned) = rows[y].floats(other.dtype, is_other_vector);
+    slot(turned) = {columns[0].values[y], columns[1].values[y], columns[2].values[y], columns[3].values[y]};
+    if (y < height) store_run(params, to + y * params.output.strides[1], width, interpret(params.program));
+  }
+}
+
 template <class Change>
 ANYFER_INLINE void copy_changed(const VectorCopy& params, const Change& change) {
   const Index index = params.loop.index(thread_number());
@@ -183,28 +218,9 @@ ANYFER_KERNEL(kElementwiseThreads) pointwise_two_products(ANYFER_PARAMS Elementw
 }
 
 /// For one input that is contiguous along another axis than the output: a thread turns a 4x4 block over.
-ANYFER_KERNEL(kElementwiseThreads) pointwise_transposing(ANYFER_PARAMS Elementwise params) {
-  Index index = params.loop.index(thread_number() / 4);
-  index.at[0] *= kFloatRun;
-  index.at[1] = (index.at[1] * 4 + threadIdx.x % 4) * kFloatRun;
-  const int width = params.extents[0] - index.at[0], height = params.extents[1] - index.at[1];
-  const Strided& input = params.inputs[0];
-  const int from = input.offset(index), to = params.output.offset(index);
-  wait_for_inputs();
-  if (thread_number() / 4 >= params.loop.count || height <= 0) return;
-  RawRun raw[kFloatRun];
-#pragma unroll
-  for (int x = 0; x < kFloatRun; ++x) {
-    if (x < width) raw[x].load(input, from + x * input.strides[0], 1, height, params.vector_mask & 2);
-  }
-  Run columns[kFloatRun];
-#pragma unroll
-  for (int x = 0; x < kFloatRun; ++x) columns[x] = raw[x].floats(input.dtype, params.vector_mask & 2);
-#pragma unroll
-  for (int y = 0; y < kFloatRun; ++y) {
-    slot(0) = {columns[0].values[y], columns[1].values[y], columns[2].values[y], columns[3].values[y]};
-    if (y < height) store_run(params, to + y * params.output.strides[1], width, interpret(params.program));
-  }
+ANYFER_KERNEL(kElementwiseThreads) pointwise_transposing(ANYFER_PARAMS Elementwise params) { transpose<false>(params); }
+ANYFER_KERNEL(kElementwiseThreads) pointwise_transposing_one(ANYFER_PARAMS Elementwise params) {
+  transpose<true>(params);
 }
 
 /// For any program and element types, one element a thread.

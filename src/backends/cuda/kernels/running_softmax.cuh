@@ -143,6 +143,12 @@ ANYFER_INLINE void store_results(const Matrix& output, int first_query, int bloc
       result.store(output.all.batch.data, output.offset(first_query + row, column));
       continue;
     }
+    if (output.all.has_row_pairs) {
+      __half* to = static_cast<__half*>(output.all.batch.data) + output.offset(first_query + row, column);
+      for (int k = 0; k < kVectorHalves; k += 2)
+        Halves<2>{result.pairs[k / 2]}.store_if(column + k < output.all.columns, to + k);
+      continue;
+    }
 #pragma unroll
     for (int k = 0; k < kVectorHalves; ++k) {
       if (column + k < output.all.columns) output.store(first_query + row, column + k, result[k]);

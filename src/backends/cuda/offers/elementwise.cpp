@@ -80,9 +80,12 @@ std::optional<Offer> two_products_offer(const Step& step, const Views& views) {
 
 std::optional<Offer> transposing_offer(const Step& step, Views views) {
   constexpr double kInTurnUs = 0.2;  // A thread interprets its four runs one after another.
-  if (views.size() != 2) return std::nullopt;
   const int last = innermost(views);
-  const int turned = static_cast<int>(std::ranges::find(views[1].strides, 1) - views[1].strides.begin());
+  const bool has_other = views.size() == 3;
+  const int input = has_other && views[1].strides[last] == 1 ? 2 : 1;
+  if (views.size() > 3 || (has_other && (views[3 - input].strides[last] != 1 || views[input].strides[last] == 0)))
+    return std::nullopt;
+  const int turned = static_cast<int>(std::ranges::find(views[input].strides, 1) - views[input].strides.begin());
   if (turned >= last || views[0].shape[turned] < 2 * kFloatRun) return std::nullopt;
   const double efficiency = views[0].shape[last] < kFloatRun ? 0.3 : 0.8;  // Or its runs are partly empty.
   std::vector<int> order(last + 1);
@@ -97,9 +100,12 @@ std::optional<Offer> transposing_offer(const Step& step, Views views) {
   Elementwise params = params_of(step, views, loop);
   params.extents[0] = shape[last];
   params.extents[1] = shape[last - 1];
-  params.vector_mask = int{has_runs(views[0], last, kFloatRun)} | has_runs(views[1], last - 1, kFloatRun) << 1;
+  params.vector_mask = int{has_runs(views[0], last, kFloatRun)} | has_runs(views[input], last - 1, kFloatRun) << input;
+  if (has_other) params.vector_mask |= has_runs(views[3 - input], last, kFloatRun) << (3 - input);
+  params.turned = input - 1;
   return program_offer(params,
-                       launch_of("pointwise_transposing", int64_t{4} * params.loop.count, slot_bytes(params.program)),
+                       launch_of(has_other ? "pointwise_transposing_one" : "pointwise_transposing",
+                                 int64_t{4} * params.loop.count, slot_bytes(params.program)),
                        streaming_us(step, efficiency) + (step.as<Pointwise>()->is_copy() ? 0 : kInTurnUs));
 }
 

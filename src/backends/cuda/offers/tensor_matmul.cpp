@@ -27,13 +27,16 @@ Offers offer_tensor_matmul(const Step& step, const Limits& limits) {
   Operand left = step.inputs[0], right = step.inputs[1];
   const char* left_order = turn_for_reading(left) ? "km" : "mk";
   const char* right_order = turn_for_reading(right) ? "nk" : "kn";
+  const int columns = static_cast<int>(shape.size()) - 1;
+  const int along = stride_of(step.output.view, columns - 1) == 1 ? columns - 1 : columns;
   const TensorMatMul params{loop_over({shape.begin(), shape.end() - 2}),
                             matrices_of(left),
                             matrices_of(right),
                             matrices_of(step.output),
                             Divisor::of(ceil_div(shape.back(), kMatMulTile)),
                             Divisor::of(ceil_div(shape.end()[-2], kMatMulTile)),
-                            static_cast<int>(step.inputs[0].shape().back())};
+                            static_cast<int>(step.inputs[0].shape().back()),
+                            step.output.dtype == DType::f16 && has_runs(step.output.view, along, kVectorHalves)};
   const int64_t blocks = int64_t{params.batch.count} * params.row_tiles.value * params.column_tiles.value;
   const int stages = ceil_div(params.depth, kMatMulTile);
   constexpr double kLaunchUs = 3, kStageUs = 0.2, kScalarLoadsUs = 0.5;

@@ -22,6 +22,7 @@ struct Elementwise {
   uint32_t vector_mask = 0;  ///< Bit 0 for the output and bit 1 + i for input i: whether its runs are aligned vectors.
   Strided output, inputs[kProgramInputs];
   Program program;
+  int turned = 0;  ///< The input that is transposed.
 };
 
 constexpr int kMachineRegisters = 4, kMachineRank = 4;

@@ -15,6 +15,7 @@ struct TensorMatMul {
   Matrices left, right, output;
   Divisor column_tiles, row_tiles;
   int depth = 0;
+  bool has_output_vectors = false;  ///< Whether that is f16 in whole, aligned vectors, down its columns if it can be.
 };
 
 }  // namespace anyfer::cuda

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "harness.hpp"
 
 namespace anyfer::testing {
@@ -44,6 +46,8 @@ TEST_F(AttentionKernels, CountsThatFillNoTile) {
 }
 
 TEST_F(AttentionKernels, ManyQueriesOnKeysThatTheHeadsShare) {
+  if (std::ranges::none_of(devices(), [](const auto& device) { return device->info().id.starts_with("cuda"); }))
+    GTEST_SKIP() << "only CUDA's warpgroups share a ring of keys";
   expect_matches_reference({attention(0.5F, {heads(2, 200, 32), heads(1, 700, 32), heads(1, 700, 32)})});
 }
 

@@ -13,8 +13,7 @@ class InnerLayers : public KernelTest {
 TEST_F(InnerLayers, MeansOverPixels) {
   for (const Shape& shape : {Shape{3, 72, 7, 7}, {1, 8, 45, 50}, {2, 520, 1, 3}}) {
     const Value pixels = reshape(image(shape, 8), {shape[0], shape[1], shape[2] * shape[3], 1});
-    expect_matches_reference({convolved(reduce(Reduce::Kind::mean, pixels, 2)),
-                              convolved(reduce(Reduce::Kind::norm, pixels, 2)),
+    expect_matches_reference({convolved(reduce(Reduce::Kind::mean, pixels, 2)), reduce(Reduce::Kind::norm, pixels, 2),
                               reduce(Reduce::Kind::sum, pixels, 2) * scalar(0.1F)});
   }
 }

@@ -106,7 +106,7 @@ TEST(Lowerings, BatchNormalisationInTrainingModeStandardisesWeights) {
                         {floats("y")},
                         {{"weights", weights}, {"two", two}},
                         {layer("BatchNormalization", {"weights", "two", "two", "two", "two"},
-                               {"standard", "mean", "variance"}, {{"training_mode", int64_t{1}}}),
+                               {"standard", "mean", "variance"}, {{"training_mode", int64_t{1}}, {"epsilon", 0.0F}}),
                          layer("Mul", {"x", "standard"}, {"y"})}};
   expect_on_every_device(specialise(network, {{1, 2, 2}}), weights, Tensor::from_floats({1, 2, 2}, {0, 12, 0, 16}),
                          1e-4);

@@ -6,8 +6,10 @@
 
 namespace anyfer::cuda {
 
+// NOLINTBEGIN(misc-use-internal-linkage): nvcc would then warn of the overloads for bytes, which go unused.
 ANYFER_DEFINE_PRODUCT(16)
 ANYFER_DEFINE_PRODUCT(64)
+// NOLINTEND(misc-use-internal-linkage)
 
 namespace {
 

@@ -1,5 +1,7 @@
 // Elementwise programs on large f16 tensors, near the memory's speed; params/elementwise.hpp gives the terms.
 
+#include <utility>
+
 #include "backends/cuda/kernels/epilogue.cuh"
 #include "backends/cuda/params/elementwise.hpp"
 
@@ -96,7 +98,7 @@ ANYFER_INLINE void run_column(const ColumnProgram& params) {
       for (float& x : accumulator) x *= x;
     } else if (step.operand == MachineStep::kAccumulator) {
       if (step.op != ScalarOp::cast) activate(step.op, accumulator);
-    } else if (kSaves && step.operand == params.saved) {
+    } else if (kSaves && std::cmp_equal(step.operand, params.saved)) {
       combine(step, accumulator, saved);
     } else if (step.operand == MachineStep::kLiteral || params.inputs[step.operand].spacing == 0) {
       float run[kVectorHalves];

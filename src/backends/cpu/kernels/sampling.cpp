@@ -39,22 +39,58 @@ double interpolation_cycles(const Step& step) {
          step.as<Interpolate>()->columns.taps();
 }
 
+/// The last few rows of the input that were resized along their length. An enlargement reads each for many rows of the
+/// output, which then take only arithmetic on whole vectors.
+class ResizedRows {
+ public:
+  static constexpr int kCount = 8;
+
+  /// `memory` holds kCount blocks.
+  ResizedRows(float* memory, int64_t taps) : memory_(memory), taps_(taps) {}
+
+  /// `columns` has the taps of `count` outputs.
+  const float* find(const float* input, Matrix<const InterpolationTap> columns, int64_t count) {
+    const Key key{input, columns.data};
+    const int64_t known = std::ranges::find(keys_, key) - keys_.begin(), place = known < kCount ? known : next_;
+    float* const row = memory_ + place * BlockGrid::kBlockSize;
+    if (known < kCount) return row;
+    keys_[place] = key;
+    next_ = (next_ + 1) % kCount;
+    for (int64_t column = 0; column < count; ++column) {
+      float sum = 0;
+      for (const InterpolationTap& x : std::span(columns.at(0, column), taps_)) sum += x.weight * input[x.offset];
+      row[column] = sum;
+    }
+    return row;
+  }
+
+ private:
+  using Key = std::pair<const float*, const InterpolationTap*>;
+
+  float* memory_;
+  int64_t taps_;
+  std::array<Key, kCount> keys_{};
+  int next_ = 0;
+};
+
 class Interpolating final : public TaskKernel {
  public:
   Interpolating(const Step& step, const Target& target, WeightStore&)
-      : grid_(interpolation_views(step), target, interpolation_cycles(step)),
+      : simd_(target.simd),
+        grid_(interpolation_views(step), target, interpolation_cycles(step)),
         rows_(interpolation_table(step, 0)),
         columns_(interpolation_table(step, 1)) {}
 
   int64_t task_count() const override { return grid_.task_count(); }
-  int64_t scratch_floats() const override { return BlockGrid::kBlockSize; }
+  int64_t scratch_floats() const override { return (1 + ResizedRows::kCount) * BlockGrid::kBlockSize; }
 
   void run(int64_t task, const TaskMemory& memory) const override {
-    grid_.for_each_block(task, [&](const Block& block) { interpolate(block, memory); });
+    ResizedRows resized(memory.scratch + BlockGrid::kBlockSize, columns_.shape()[1]);
+    grid_.for_each_block(task, [&](const Block& block) { interpolate(block, memory, resized); });
   }
 
  private:
-  void interpolate(const Block& block, const TaskMemory& memory) const {
+  void interpolate(const Block& block, const TaskMemory& memory, ResizedRows& resized) const {
     const auto output = grid_.part(0, memory.output_floats(), block);
     const auto input = grid_.part(1, memory.floats(0), block);
     const auto rows = grid_.part(2, rows_.values<InterpolationTap>().data(), block);
@@ -72,14 +108,20 @@ class Interpolating final : public TaskKernel {
         for_each_tap(row, 0, [&](float weight, const float* from) {
           add_weighted(sums, weight, from, input.column_stride, block.columns);
         });
+      } else if (rows.column_stride == 0 && input.column_stride == 0) {  // Along a row of one plane.
+        for (const InterpolationTap& y : std::span(rows.at(row, 0), rows_.shape()[1])) {
+          const float* from = resized.find(input.at(row, 0) + y.offset, columns.starting_at(row, 0), block.columns);
+          add_weighted(sums, y.weight, from, 1, block.columns);
+        }
       } else {
         for (int64_t column = 0; column < block.columns; ++column)
           for_each_tap(row, column, [&](float weight, const float* from) { sums[column] += weight * *from; });
       }
-      for (int64_t column = 0; column < block.columns; ++column) *output.at(row, column) = sums[column];
+      simd_.copy({sums, 0, 1}, output.starting_at(row, 0), 1, block.columns);
     }
   }
 
+  const Routines& simd_;
   BlockGrid grid_;
   Tensor rows_, columns_;
 };

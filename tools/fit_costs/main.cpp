@@ -100,6 +100,7 @@ struct Timing {
   CostFormula cost;
   double us = 0;
   double weight = 1;
+  double estimate = cost.us();  ///< With the latest constants.
 };
 
 /// The timed kernels of one step.
@@ -149,16 +150,21 @@ std::vector<Problem> read_timings(std::span<const std::string> paths) {
 double loss_of(const std::vector<Problem>& problems) {
   double sum = 0;
   for (const Problem& problem : problems) {
-    sum += std::ranges::min(problem, {}, [](const Timing& timing) { return timing.cost.us(); }).us /
-               std::ranges::min(problem, {}, &Timing::us).us -
-           1;
+    sum += std::ranges::min(problem, {}, &Timing::estimate).us / std::ranges::min(problem, {}, &Timing::us).us - 1;
   }
   return 100 * sum / problems.size();
 }
 
-/// Fits the logarithms, which keeps the constants positive. A weak pull holds those that the timings say nothing about.
-void fit_model(const std::vector<Timing*>& timings) {
-  constexpr double kPull = 0.05;
+/// Fits the logarithms, which keeps the constants positive. Only likely kernels are timed, so a pull
+/// towards the old constants keeps others from coming to look cheap.
+/// Then it nudges each constant, for as long as the choices gain more than the estimates lose.
+void fit_model(const std::vector<Timing*>& timings, const std::vector<Problem>& problems) {
+  constexpr double kPull = 1, kErrorShare = 0.5, kLeastGain = 0.01;
+  const auto is_concerned = [&](const Problem& problem) {
+    return std::ranges::any_of(problem,
+                               [&](const Timing& timing) { return timing.cost.model == timings[0]->cost.model; });
+  };
+  const auto problem_count = std::ranges::count_if(problems, is_concerned);
   const CostFormula before = timings[0]->cost;
   const auto constants_at = [&](std::span<const double> point) {
     std::vector<double> constants = before.constants;
@@ -177,14 +183,27 @@ void fit_model(const std::vector<Timing*>& timings) {
   const auto error_percent = [&] {
     double sum = 0, weights = 0;
     for (const Timing* timing : timings)
-      sum += timing->weight * std::abs(std::log(timing->cost.us() / timing->us)), weights += timing->weight;
+      sum += timing->weight * std::abs(std::log(timing->estimate / timing->us)), weights += timing->weight;
     return 100 * sum / weights;
   };
 
   const double error_before = error_percent();
-  const std::vector<double> constants =
+  const auto score_with = [&](const std::vector<double>& constants) {
+    for (Timing* timing : timings) timing->estimate = timing->cost.evaluate(constants);
+    return loss_of(problems) * problems.size() / problem_count + kErrorShare * error_percent();
+  };
+  std::vector<double> constants =
       constants_at(least_squares(residuals_at, std::vector<double>(before.constants.size())));
-  for (Timing* timing : timings) timing->cost.constants = constants;
+  double score = score_with(constants);
+  for (double previous = INFINITY; score < std::exchange(previous, score) - kLeastGain;) {
+    for (double& constant : constants) {
+      for (const double factor : {0.5, 2.0, 0.75, 1.33, 0.9, 1.11}) {
+        const double kept = std::exchange(constant, constant * factor), tried = score_with(constants);
+        tried < score - kLeastGain ? score = tried : constant = kept;
+      }
+    }
+  }
+  score_with(constants);
   std::vector<std::string> fields = split(before.names, ",");
   for (size_t i = 0; i < fields.size(); ++i) fields[i] = text(".{} = {:.3g}", fields[i], constants[i]);
   std::cout << text("// {} timings, with a mean error of {:.1f}%, from {:.1f}%\n{}{{{}}};\n", timings.size(),
@@ -199,7 +218,7 @@ void fit(std::span<const std::string> paths) {
   for (Problem& problem : problems) {
     for (Timing& timing : problem) by_model[timing.cost.model].push_back(&timing);
   }
-  for (const auto& [model, timings] : by_model) fit_model(timings);
+  for (const auto& [model, timings] : by_model) fit_model(timings, problems);
   std::cout << text("// Over {} steps, the choice is {:.1f}% slower than the best, from {:.1f}%\n", problems.size(),
                     loss_of(problems), loss_before);
 }

@@ -35,10 +35,7 @@ class LaunchedKernel final : public Kernel {
     auto& graph = static_cast<GraphEncoder&>(encoder);
     const bool is_backwards = backwards_flag_at_ && graph.follows_forwards();
     if (is_backwards) parameters[*backwards_flag_at_] = std::byte{1};
-    void* argument = parameters.data();
-    CUDA_KERNEL_NODE_PARAMS node = node_;
-    node.kernelParams = &argument;
-    graph.add(node, is_backwards);
+    graph.add(node_, std::move(parameters), is_backwards);
   }
 
  private:

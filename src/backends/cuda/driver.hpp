@@ -47,6 +47,7 @@ namespace anyfer::cuda {
   X(cuGraphCreate)                  \
   X(cuGraphDestroy)                 \
   X(cuGraphAddKernelNode)           \
+  X(cuGraphKernelNodeSetAttribute)  \
   X(cuGraphAddDependencies)         \
   X(cuGraphInstantiate)             \
   X(cuGraphExecKernelNodeSetParams) \

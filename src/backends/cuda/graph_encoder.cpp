@@ -1,6 +1,8 @@
 #include "backends/cuda/graph_encoder.hpp"
 
 #include <algorithm>
+#include <numeric>
+#include <utility>
 
 #include "backends/cuda/memory.hpp"
 
@@ -13,6 +15,29 @@ std::shared_ptr<Object> owned(Object* handle, CUresult (*destroy)(Object*), cons
             const Gpu::Scope scope(*gpu);
             destroy(own);
           }};
+}
+
+/// Where a node stands in its graph, if all take the same time.
+struct PathPlace {
+  int depth = 0;  ///< The nodes before it on the longest path through it.
+  int slack = 0;  ///< How many nodes that path is shorter than the critical one, which is the longest of all.
+
+  auto operator<=>(const PathPlace&) const = default;
+};
+
+std::vector<PathPlace> find_paths(const std::vector<std::vector<int>>& after) {
+  std::vector<PathPlace> places(after.size());
+  std::vector<int> heights(after.size());
+  int longest = 0;
+  for (size_t node = 0; node < after.size(); ++node) {
+    for (const int earlier : after[node]) places[node].depth = std::max(places[node].depth, places[earlier].depth + 1);
+    longest = std::max(longest, places[node].depth);
+  }
+  for (size_t node = after.size(); node-- > 0;) {
+    for (const int earlier : after[node]) heights[earlier] = std::max(heights[earlier], heights[node] + 1);
+    places[node].slack = longest - places[node].depth - heights[node];
+  }
+  return places;
 }
 
 }  // namespace
@@ -56,52 +81,59 @@ void GraphEncoder::begin_step(std::span<const int> after) {
 }
 
 bool GraphEncoder::follows_forwards() const {
-  const std::vector<int>& before = executable_ ? nodes_.at(next_updated_).after : step_ends_.back();
+  const std::vector<int>& before = executable_ ? after_.at(next_updated_) : step_ends_.back();
   return !before.empty() && !nodes_[before.front()].is_backwards;
 }
 
-void GraphEncoder::add(const CUDA_KERNEL_NODE_PARAMS& kernel, bool is_backwards) {
-  const Gpu::Scope scope(*gpu_);
+void GraphEncoder::add(CUDA_KERNEL_NODE_PARAMS kernel, std::vector<std::byte> parameter, bool is_backwards) {
   if (executable_) {
+    const Gpu::Scope scope(*gpu_);
+    void* argument = parameter.data();
+    kernel.kernelParams = &argument;
     check(driver().cuGraphExecKernelNodeSetParams(executable_.get(), nodes_.at(next_updated_++).handle, &kernel),
           "update a CUDA graph");
     return;
   }
-  CUgraphNode handle = nullptr;
-  check(driver().cuGraphAddKernelNode(&handle, graph_.get(), nullptr, 0, &kernel), "add a kernel to a CUDA graph");
-  nodes_.push_back({handle, step_ends_.back(), is_backwards});
-  step_ends_.back() = {static_cast<int>(nodes_.size()) - 1};
+  nodes_.push_back({nullptr, kernel, std::move(parameter), is_backwards});
+  after_.push_back(std::exchange(step_ends_.back(), {static_cast<int>(after_.size())}));
 }
 
-std::vector<int> GraphEncoder::path_lengths() const {
-  std::vector<int> before(nodes_.size()), lengths(nodes_.size(), 1);
-  for (size_t node = nodes_.size(); node-- > 0;) {
-    for (int earlier : nodes_[node].after) lengths[earlier] = std::max(lengths[earlier], lengths[node] + 1);
+void GraphEncoder::create_node(Node& node, std::span<const int> after, bool is_critical) {
+  std::vector<std::byte> parameter = std::move(node.parameter);
+  void* argument = parameter.data();
+  CUDA_KERNEL_NODE_PARAMS kernel = node.kernel;
+  kernel.kernelParams = &argument;
+  check(driver().cuGraphAddKernelNode(&node.handle, graph_.get(), nullptr, 0, &kernel), "add a kernel to a CUDA graph");
+  if (is_critical) {
+    const CUkernelNodeAttrValue value{.priority = -1};
+    check(driver().cuGraphKernelNodeSetAttribute(node.handle, CU_KERNEL_NODE_ATTRIBUTE_PRIORITY, &value),
+          "give a kernel priority");
   }
-  for (size_t node = 0; node < nodes_.size(); ++node) {
-    for (int earlier : nodes_[node].after) before[node] = std::max(before[node], before[earlier] + 1);
-    lengths[node] += before[node];
+  const CUgraphEdgeData programmatic{.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+                                     .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+  for (const int earlier : after) {
+    const CUgraphNode *from = &nodes_[earlier].handle, *to = &node.handle;
+    check(gpu_->limits().has_programmatic_launch
+              ? driver().cuGraphAddDependencies_v2(graph_.get(), from, to, &programmatic, 1)
+              : driver().cuGraphAddDependencies(graph_.get(), from, to, 1),
+          "add an edge to a CUDA graph");
   }
-  return lengths;
 }
 
 std::unique_ptr<Recording> GraphEncoder::finish() {
   const Gpu::Scope scope(*gpu_);
-  const CUgraphEdgeData programmatic{.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
-                                     .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
-  const std::vector<int> lengths = path_lengths();
-  const int longest = lengths.empty() ? 0 : std::ranges::max(lengths);
-  for (size_t node = 0; node < nodes_.size(); ++node) {
-    const bool starts_early = gpu_->limits().has_programmatic_launch && lengths[node] >= longest - 1;
-    for (int earlier : nodes_[node].after) {
-      const CUgraphNode *from = &nodes_[earlier].handle, *to = &nodes_[node].handle;
-      check(starts_early ? driver().cuGraphAddDependencies_v2(graph_.get(), from, to, &programmatic, 1)
-                         : driver().cuGraphAddDependencies(graph_.get(), from, to, 1),
-            "add an edge to a CUDA graph");
-    }
-  }
+  const std::vector<PathPlace> places = find_paths(after_);
+  std::vector<size_t> order(nodes_.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](size_t node) { return places[node]; });
+  const auto is_critical = [](const PathPlace& place) { return place.slack <= 1; };
+  const bool has_side_branches = !std::ranges::all_of(places, is_critical);
+  for (const size_t node : order)
+    create_node(nodes_[node], after_[node], has_side_branches && is_critical(places[node]));
   CUgraphExec executable = nullptr;
-  check(driver().cuGraphInstantiate(&executable, graph_.get(), 0), "instantiate a CUDA graph");
+  check(driver().cuGraphInstantiate(&executable, graph_.get(),
+                                    has_side_branches ? CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY : 0),
+        "instantiate a CUDA graph");
   executable_ = owned(executable, driver().cuGraphExecDestroy, gpu_);
   return std::make_unique<GraphRecording>(std::move(*this));
 }

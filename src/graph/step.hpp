@@ -53,9 +53,11 @@ struct Piece {
 ///   Precision::f16, except that a Gather's output has its data's type.
 /// - Bytes also meet an integer Conv and a max Pool, and come from a Quantise.
 ///
-/// A step with parts is a region: convolutions and pools, perhaps after a Quantise, that one kernel runs, and that a
-/// back end meets only in Device::fuse. Each part after the first reads an earlier one. The region's first input is the
-/// first part's, and its output covers what is read outside the region. The parts' other outputs have no memory.
+/// A step with parts is a region: convolutions and pools that one kernel runs, and that a back end meets only in
+/// Device::fuse. A Quantise may open it. A Quantise, a Pointwise of one image, or an Expectation over an image seen as
+/// [batch, sides, bins, height, width] may close it. Each part after the first reads an earlier one. The region's first
+/// input is the first part's, and its output covers what is read outside the region. The parts' other outputs have no
+/// memory.
 struct Step {
   Primitive op;
   std::vector<Operand> inputs;

@@ -1,5 +1,8 @@
+#include <algorithm>
+
 #include "graph/builder.hpp"
 #include "passes/origins.hpp"
+#include "passes/stack_filters.hpp"
 #include "passes/traced_view.hpp"
 #include "passes/transformer_rules.hpp"
 
@@ -41,18 +44,12 @@ Value join_projections(const Value& value, const Uses& uses) {
   }
   if (parts.size() == 1) return {};
 
-  std::vector<Value> weights, biases;
-  for (const Projection& part : parts)
-    weights.push_back(constant(part.conv().weights)), biases.push_back(constant(part.conv().bias));
-  const Value joined =
-      make_node(Conv{*concat(weights, 0).constant(), *concat(biases, 0).constant()}, keys->seen.source->inputs);
-  name_new_nodes(joined, keys->seen.source->layer);
-  copy_origin(joined, keys->seen.source);
+  std::vector<Value> convolutions(parts.size());
+  std::ranges::transform(parts, convolutions.begin(), [](const Projection& part) { return part.seen.source; });
+  const Value joined = stack_filters(convolutions, keys->seen.source->inputs[0]);
   std::vector<Value> inputs = value->inputs;
   int64_t start = 0;
   for (const Projection& part : parts) {
-    const std::vector<LayerName>& layers = part.seen.source->origin.layers;
-    if (start > 0) joined->origin.layers.insert(joined->origin.layers.end(), layers.begin(), layers.end());
     inputs[part.operand] = part.seen.on(slice(joined, 1, start, part.conv().output_channels()));
     start += part.conv().output_channels();
   }

@@ -21,7 +21,7 @@ Graph fuse_products(Graph graph) {
 }  // namespace
 
 Graph optimise(Graph graph) {
-  graph = fuse_pointwise(pad_channels(defer_enlarging(fuse_products(std::move(graph)))));
+  graph = fuse_pointwise(pad_channels(merge_siblings(defer_enlarging(fuse_products(std::move(graph))))));
   return stack_affine_parts(reuse_results(std::move(graph)));
 }
 

@@ -20,6 +20,9 @@ Graph fuse_epilogues(Graph graph);
 /// Has a 1x1 convolution read a small image, where the graph first enlarges that and joins it to another.
 Graph defer_enlarging(Graph graph);
 
+/// Makes one convolution of narrow ones that read one image in the same way.
+Graph merge_siblings(Graph graph);
+
 /// Gives images whose channels fill no vector some spare ones, which the convolutions after them ignore.
 Graph pad_channels(Graph graph);
 
@@ -38,5 +41,9 @@ Graph optimise(Graph graph);
 
 /// The rewrites that pay only at some sizes, and so must wait until the batch is known.
 Graph adapt_to_sizes(Graph graph);
+
+/// Has a detector's levels decoded one by one, before they are joined. It comes last, or optimise would move each
+/// sigmoid into a convolution that then writes f32.
+Graph decode_by_level(Graph graph);
 
 }  // namespace anyfer

@@ -9,6 +9,24 @@ namespace {
 
 bool slides_a_window(const Step& step) { return step.as<Conv>() || step.as<Pool>(); }
 
+/// The operand as [batch, channels, height, width], if strides can express that. Its last axes are the height and the
+/// width, so many before them the channels, and all others the batch.
+std::optional<Operand> as_image(const Operand& operand, int channel_axes) {
+  const auto first = operand.shape().begin(), height = operand.shape().end() - 2, channels = height - channel_axes;
+  const std::optional<View> view = operand.view.reshaped(
+      {element_count({first, channels}), element_count({channels, height}), height[0], height[1]});
+  return view ? std::optional(Operand{operand.dtype, *view, operand.storage}) : std::nullopt;
+}
+
+/// The image that a step reads, if it may close a region.
+std::optional<Operand> closing_image(const Step& step) {
+  const auto* mean = step.as<Expectation>();
+  if (step.inputs.size() != 1 || !(mean || step.as<Quantise>() || step.as<Pointwise>())) return {};
+  const int rank = static_cast<int>(step.inputs[0].shape().size());
+  if (rank < (mean ? 5 : 4) || (mean && mean->axis != rank - 3)) return {};
+  return as_image(step.inputs[0], mean ? 2 : 1);
+}
+
 /// By how many channels `other` lies after `image`, if the two are channels of the same pixels.
 std::optional<int64_t> channel_distance(const Operand& image, const Operand& other) {
   const View &a = image.view, &b = other.view;
@@ -32,11 +50,12 @@ class Growth {
   /// Fails if the step cannot be a part, or reads one in another shape than it was written in.
   bool add(int member) {
     const Step& step = schedule_.steps[member];
-    const bool quantises_images = parts_.empty() && step.as<Quantise>() && step.output.shape().size() == 4;
-    if (!slides_a_window(step) && !quantises_images) return false;
+    const std::optional<Operand> image = closing_image(step);
+    const bool may_open = step.as<Quantise>() && step.output.shape().size() == 4;
+    if (is_closed() || !(slides_a_window(step) || (parts_.empty() ? may_open : image.has_value()))) return false;
     if (!parts_.empty() && step.precision != parts_[0].precision) return false;
     Step part = step;
-    for (const Operand& input : step.inputs) {
+    for (const Operand& input : image ? std::span(&*image, 1) : std::span(step.inputs)) {
       for (const int writer : schedule_.after[member]) {
         const Operand& written = schedule_.steps[writer].output;
         if (has(writer) && written.storage == input.storage && !channel_distance(input, written)) return false;
@@ -65,6 +84,7 @@ class Growth {
     for (int part = 0; part < std::ssize(parts_); ++part) {
       if (escapes(part)) escaping.push_back(part);
     }
+    if (is_closed() && escaping.size() > 1) return {};
     std::ranges::sort(escaping, {}, [&](int part) { return parts_[part].output.view.offset; });
     Operand output = parts_[escaping[0]].output;
     for (const int part : std::span(escaping).subspan(1)) {
@@ -79,6 +99,7 @@ class Growth {
   }
 
  private:
+  bool is_closed() const { return parts_.size() > 1 && !slides_a_window(parts_.back()); }
   bool has(int step) const { return std::ranges::binary_search(members_, step); }
 
   bool escapes(int part) const {

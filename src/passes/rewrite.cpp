@@ -90,6 +90,7 @@ class Rewriter {
     }
     copy_origin(current ? current : value, value);
     uses_.is_exported = own.is_exported;
+    uses_.original = value.node();
     for (const Rule* rule = rules_.begin(); rule != rules_.end();) {
       const Value& worse = current ? current : value;
       Value better = (*rule++)(worse, uses_);

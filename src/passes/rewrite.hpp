@@ -18,6 +18,8 @@ class Uses {
 
   /// Whether the elements of the value that the rules are asked about appear unchanged in an output.
   bool is_exported = false;
+  /// What that value was in the graph that is being rewritten.
+  const Node* original = nullptr;
 
  private:
   friend class Rewriter;

@@ -7,7 +7,7 @@
 namespace anyfer {
 
 Schedule make_steps(Graph graph, Precision precision) {
-  return lay_out(adapt_to_sizes(optimise(std::move(graph))), precision);
+  return lay_out(decode_by_level(adapt_to_sizes(optimise(std::move(graph)))), precision);
 }
 
 Schedule make_schedule(const Graph& graph, Precision precision, int concurrency) {

@@ -6,6 +6,7 @@
 
 #include "graph/builder.hpp"
 #include "passes/byte_pools.hpp"
+#include "passes/integer_scales.hpp"
 #include "passes/optimise.hpp"
 #include "passes/rewrite.hpp"
 
@@ -87,52 +88,13 @@ Value pool_bytes(const Value& value, const Uses&) {
   return bytes ? make_node(value->inputs[0]->op, {bytes}) : Value();
 }
 
-/// The largest scale of which all the weights are whole multiples, that with zero span at most 255. Formats spell
-/// quantised weights in many ways, and all have been folded into floats, so it is found from those.
-std::optional<float> scale_of_filter(std::span<const float> filter) {
-  constexpr float kSlack = 1e-4F;  // In units of the scale: a few roundings of an f32 as large as 255.
-  float low = 0, high = 0;
-  for (const float weight : filter) {
-    low = std::min(low, weight);
-    high = std::max(high, weight);
-  }
-  const float largest = std::max(high, -low);
-  const auto divides = [&](int steps) {
-    const float factor = largest == 0 ? 0 : steps / largest;
-    return (high - low) * factor < UINT8_MAX + 0.5F &&
-           std::ranges::all_of(
-               filter,
-               [&](float weight) {
-                 constexpr float kRounder = 0x1.8p23F;
-                 return std::abs(weight * factor - (weight * factor + kRounder - kRounder)) <= kSlack;
-               });
-  };
-  for (int steps = 1; steps <= UINT8_MAX; ++steps) {
-    if (divides(steps)) return largest / steps;
-  }
-  return std::nullopt;
-}
-
-/// Empty if a filter has none.
-Tensor scales_of(const Tensor& weights) {
-  const int64_t outputs = weights.shape()[0], depth = weights.count() / outputs;
-  Tensor scales({DType::f32, {outputs}});
-  for (int64_t channel = 0; channel < outputs; ++channel) {
-    const std::optional<float> scale = scale_of_filter(weights.values<float>().subspan(channel * depth, depth));
-    if (!scale) return {};
-    scales.values<float>()[channel] = *scale;
-  }
-  return scales;
-}
-
 // conv(dequantise(bytes)) -> an integer conv(bytes)
 Value read_bytes(const Value& value, const Uses&) {
   if (!value.as<Conv>() || !value->inputs[0].as<Dequantise>() || value->origin.keeps_f32) return {};
   Conv conv = *value.as<Conv>();
   if (conv.weights.count() / conv.output_channels() > IntegerConv::kMaxDepth) return {};
-  const Tensor scales = conv.weights.summary("scales", [&] { return scales_of(conv.weights); });
+  const Tensor scales = integer_scales(conv.weights);
   if (scales.count() == 0) return {};
-  conv.weights.forget_elements();  // Or the host would hold every layer's as floats until they are packed.
   conv.integer = {value->inputs[0].as<Dequantise>()->from, scales};
   std::vector<Value> inputs = value->inputs;
   inputs[0] = value->inputs[0]->inputs[0];

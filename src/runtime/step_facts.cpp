@@ -80,8 +80,8 @@ bool is_product(const Step& step) {
 }
 
 DType working_type(const Step& step) {
-  const Step& last = step.parts.empty() ? step : step.parts.back();
-  if (last.as<Conv>() && last.as<Conv>()->integer) return DType::i8;
+  const auto sums_integers = [](const Step& it) { return it.as<Conv>() && it.as<Conv>()->integer; };
+  if (sums_integers(step) || std::ranges::any_of(step.parts, sums_integers)) return DType::i8;
   const std::vector<Operand> operands = operands_of(step);
   const auto has = [&](DType dtype) { return std::ranges::count(operands, dtype, &Operand::dtype) > 0; };
   if (step.precision == Precision::f16 && (is_product(step) || step.as<Loadable>() || has(DType::f16)))

@@ -51,7 +51,7 @@ Tensor reference_of(const Step& step, std::vector<Tensor> inputs) {
         slices.push_back(
             read_view(whole, View::row_major(whole.shape()).sliced(1, piece.first_channel, piece.channels)));
       }
-      own.push_back(joined_channels(std::move(slices)));
+      own.push_back(joined_channels(std::move(slices)).reshaped(part.inputs[own.size()].shape()));
     }
     results.push_back(reference_of(part, std::move(own)));
   }

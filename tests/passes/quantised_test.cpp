@@ -38,6 +38,16 @@ TEST_F(Quantised, AResidualBlockIsOneStepForEachConvolution) {
   EXPECT_EQ(schedule.steps[2].inputs[1].dtype, DType::u8);
 }
 
+TEST_F(Quantised, AProjectionJoinsWhereItsSumsHaveTheSameUnits) {
+  const auto block = [&](const Quantisation& other) {
+    return byte_conv(rounded(byte_conv(rounded(image(8))) + byte_conv(rounded(image(8), other))));
+  };
+  EXPECT_EQ(steps_for(block(kWide)), "quantise quantise conv conv");
+  EXPECT_EQ(integer_steps(), 2);
+  EXPECT_EQ(steps_for(block({0.0271F, 128})), "quantise quantise conv conv+residual conv");
+  EXPECT_EQ(steps_for(block({kWide.scale, 100})), "quantise quantise conv conv+residual conv");
+}
+
 TEST_F(Quantised, SiluFusesThoughItsGateIsRounded) {
   const Value sums = rounded(byte_conv(rounded(image(8))));
   const Value y = byte_conv(rounded(sums * rounded(pointwise(ScalarOp::sigmoid, {sums}), {1.0F / 256})));

@@ -50,6 +50,19 @@ TEST_F(Regions, AreChainsWhoseInnerResultsNothingElseReads) {
               ElementsAre());
 }
 
+TEST_F(Regions, MayCloseWithOneStepOnTheirResult) {
+  const auto closed_by = [&](const auto& close) {
+    return members_from(0, [&](const Value& x) { return std::vector{close(conv(conv(x, 8, 3), 16))}; });
+  };
+  const auto quantised = [](const Value& y) { return quantise(y, {}); };
+  EXPECT_THAT(closed_by(quantised), ElementsAre(Members{0, 1, 2}, Members{0, 1}));
+  EXPECT_EQ(regions[0].step.output.dtype, DType::u8);
+  EXPECT_THAT(closed_by([&](const Value& y) { return pooled(pointwise(ScalarOp::exp, {y})); }),
+              ElementsAre(Members{0, 1, 2}, Members{0, 1}));
+  EXPECT_THAT(closed_by([&](const Value& y) { return pointwise(ScalarOp::exp, {transpose(y, {0, 1, 3, 2})}); }),
+              ElementsAre(Members{0, 1}));
+}
+
 TEST_F(Regions, SayWhereEachChannelComesFrom) {
   const auto block = [&](const Value& x) {
     const Value both = conv(x, 16), half = slice(both, 1, 8, 8);

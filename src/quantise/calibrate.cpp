@@ -79,7 +79,7 @@ std::vector<double> Calibrator::measure_noise(const Calibration& calibration) co
   constexpr size_t kMostSamples = 4;
   std::vector<std::string> ends;
   for (const ProductLayer& product : floats.products) {
-    if (product.is_last) ends.push_back(floats.layer_of(product).outputs[0]);
+    if (product.is_last) ends.push_back(floats.output_of(product));
   }
   std::vector<std::vector<Tensor>> inputs(std::min(samples.count, kMostSamples));
   for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = samples.inputs(i * samples.count / inputs.size());

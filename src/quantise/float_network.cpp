@@ -26,10 +26,12 @@ std::optional<ProductLayer> as_product(const Layer& layer, size_t index, const S
   if (!varies(scope.find(layer.outputs[0]))) return std::nullopt;
   const Value x = scope.find(layer.inputs[0]), weights = scope.find(layer.inputs[1]);
   if (!varies(x) || !weights.constant()) return std::nullopt;
-  ProductLayer product{index, *weights.constant()};
+  ProductLayer product{
+      .index = index, .weights = *weights.constant(), .elements = scope.find(layer.outputs[0]).type().count()};
   if (layer.type == "Conv") {
     if (weights.rank() > 4) return std::nullopt;
     product.groups = attribute_of<int64_t>(layer, "group", 1);
+    product.is_pixelwise = product.groups == 1 && weights.type().count() == weights.shape()[0] * weights.shape()[1];
   } else {
     const bool is_plain = attribute_of(layer, "alpha", 1.0F) == 1 && attribute_of(layer, "beta", 1.0F) == 1 &&
                           attribute_of<int64_t>(layer, "transA", 0) == 0;
@@ -66,16 +68,42 @@ std::vector<std::string> moved_by(const Layer& layer, const Scope& scope) {
              : std::vector<std::string>();
 }
 
-void mark_last_products(FloatNetwork& floats) {
-  std::set<std::string> before_a_product;
-  auto product = floats.products.rbegin();
-  for (size_t index = floats.network.layers.size(); index-- > 0;) {
-    const Layer& layer = floats.network.layers[index];
-    const bool leads_on =
-        std::ranges::any_of(layer.outputs, [&](const auto& name) { return before_a_product.contains(name); });
-    const bool is_product = product != floats.products.rend() && product->index == index;
-    if (is_product) (product++)->is_last = !leads_on;
-    if (is_product || leads_on) before_a_product.insert(layer.inputs.begin(), layer.inputs.end());
+/// Finds the products' neighbours, the last of them, and their sums.
+void link_products(FloatNetwork& floats) {
+  struct Ancestry {
+    std::set<size_t> nearest;  ///< Products.
+    int depth = 0, readers = 0;
+    std::optional<size_t> maker;
+  };
+  std::map<std::string, Ancestry> tensors;
+  for (const Port& output : floats.network.outputs) ++tensors[output.name].readers;
+  for (const Layer& layer : floats.network.layers) {
+    for (const std::string& input : layer.inputs) ++tensors[input].readers;
+  }
+  size_t next = 0;
+  for (const Layer& layer : floats.network.layers) {
+    Ancestry own;
+    for (const std::string& input : layer.inputs) {
+      own.nearest.insert(tensors[input].nearest.begin(), tensors[input].nearest.end());
+      own.depth = std::max(own.depth, tensors[input].depth);
+    }
+    if (next < floats.products.size() && &floats.layer_of(floats.products[next]) == &layer) {
+      for (const size_t earlier : own.nearest) {
+        floats.products[earlier].neighbours.insert(next);
+        floats.products[earlier].is_last = false;
+      }
+      floats.products[next].neighbours = own.nearest;
+      own = {.nearest = {next}, .depth = own.depth + 1, .maker = next};
+      ++next;
+    } else if (layer.type == "Add") {
+      const Ancestry &a = tensors[layer.inputs[0]], &b = tensors[layer.inputs[1]];
+      if (a.maker && b.maker && a.readers == 1 && b.readers == 1)
+        floats.sums.push_back(b.depth > a.depth ? ProductSum{*b.maker, *a.maker} : ProductSum{*a.maker, *b.maker});
+    }
+    for (const std::string& output : layer.outputs) {
+      own.readers = tensors[output].readers;
+      if (!output.empty()) tensors[output] = own;
+    }
   }
 }
 
@@ -87,6 +115,7 @@ void find_groups(FloatNetwork& floats, const Scope& scope) {
     return name;
   };
   for (const ProductLayer& product : floats.products) root_of(floats.input_of(product));
+  for (const ProductSum& sum : floats.sums) root_of(floats.output_of(floats.products[sum.shortcut]));
   for (const Layer& layer : std::views::reverse(floats.network.layers)) {
     if (std::ranges::none_of(layer.outputs, [&](const auto& name) { return parents.contains(name); })) continue;
     const std::vector<std::string> tensors = moved_by(layer, scope);
@@ -120,7 +149,7 @@ FloatNetwork::FloatNetwork(const Network& original, const std::vector<Shape>& in
       products.push_back(*product);
   }
   if (products.empty()) fail("it has no convolution or matrix product with constant weights to quantise");
-  mark_last_products(*this);
+  link_products(*this);
   find_groups(*this, scope);
 }
 

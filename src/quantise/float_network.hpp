@@ -15,7 +15,17 @@ struct ProductLayer {
   int output_axis = 0;   ///< Of the weights.
   int channel_axis = 1;  ///< Of the input.
   int64_t groups = 1;
-  bool is_last = true;  ///< Whether no other follows it.
+  int64_t elements = 0;  ///< Of its result.
+  bool is_pixelwise = true;
+  std::set<size_t> neighbours;  ///< The products before and after it, with no other in between.
+  bool is_last = true;          ///< Whether no other follows it.
+
+  int64_t outputs() const { return weights.shape()[output_axis]; }
+};
+
+/// Two products whose results are only added to one another, as at the end of a residual block with a projection.
+struct ProductSum {
+  size_t main, shortcut;  ///< The second has fewer products before it.
 };
 
 /// A network made ready to be quantised, and what that needs to know of it.
@@ -26,15 +36,18 @@ struct FloatNetwork {
   /// In f32 throughout, and of operator set 13 if it was of 11 or 12: a scale for each channel needs that.
   Network network;
   std::vector<ProductLayer> products;
+  std::vector<ProductSum> sums;
 
   /// The tensors whose elements reach one another unchanged, as through a Concat or a MaxPool, make a group. They get
-  /// one scale, so that those layers move bytes. Only the groups that a product reads are listed.
+  /// one scale, so that those layers move bytes. Only the groups that a product reads are listed, and the results of
+  /// shortcuts.
   std::map<std::string, int> group_of;
   int group_count = 0;
   std::set<std::string> moved;  ///< Those of the listed tensors that are made from others of their group.
 
   const Layer& layer_of(const ProductLayer& product) const { return network.layers[product.index]; }
   const std::string& input_of(const ProductLayer& product) const { return layer_of(product).inputs[0]; }
+  const std::string& output_of(const ProductLayer& product) const { return layer_of(product).outputs[0]; }
 };
 
 /// The network with these tensors of floats as its only outputs, and nothing that they do not need.

@@ -13,19 +13,42 @@ struct QuantisedWeights {
   Tensor weights, scales, bias, bias_scales;
 };
 
+/// The place of a filter's weight number `k`.
+int64_t place_of(const ProductLayer& product, int64_t output, int64_t k) {
+  return product.output_axis == 0 ? output * (product.weights.count() / product.outputs()) + k
+                                  : k * product.outputs() + output;
+}
+
+double bias_of(const ProductLayer& product, int64_t output) {
+  return product.bias.count() > 0 ? product.bias.values<float>()[output] : 0;
+}
+
+/// For each output, the least worth of one in its integer sum with which its weights fit bytes and its bias 32 bits.
+std::vector<double> least_units(const ProductLayer& product, float input_scale) {
+  constexpr double kMostBiasSteps = 1 << 30;
+  constexpr float kLeastScale = 1e-12F;
+  std::vector<double> units(product.outputs());
+  for (int64_t output = 0; output < product.outputs(); ++output) {
+    float scale = kLeastScale;
+    for (int64_t k = 0; k < product.weights.count() / product.outputs(); ++k)
+      scale = std::max(scale, std::abs(product.weights.values<float>()[place_of(product, output, k)]) / INT8_MAX);
+    units[output] = std::max(1.0 * scale * input_scale, std::abs(bias_of(product, output)) / kMostBiasSteps);
+  }
+  return units;
+}
+
 /// Rounding the weights shifts each sum by their errors times the mean input, which the bias then takes back.
-QuantisedWeights quantise_weights(const ProductLayer& product, float input_scale, const std::vector<double>& means) {
-  constexpr float kMostBiasSteps = 1 << 30, kLeastScale = 1e-12F;
-  const int64_t outputs = product.weights.shape()[product.output_axis], depth = product.weights.count() / outputs;
+QuantisedWeights quantise_weights(const ProductLayer& product, float input_scale, const std::vector<double>& units,
+                                  const std::vector<double>& means) {
+  const int64_t outputs = product.outputs(), depth = product.weights.count() / outputs;
   const int64_t group_inputs = std::ssize(means) / product.groups, taps = depth / group_inputs;
   QuantisedWeights result{Tensor({DType::i8, product.weights.shape()}), Tensor({DType::f32, {outputs}}),
                           Tensor({DType::i32, {outputs}}), Tensor({DType::f32, {outputs}})};
   const std::span<const float> weights = product.weights.values<float>();
   for (int64_t output = 0; output < outputs; ++output) {
-    const auto index = [&](int64_t k) { return product.output_axis == 0 ? output * depth + k : k * outputs + output; };
-    double bias = product.bias.count() > 0 ? product.bias.values<float>()[output] : 0;
-    float scale = std::max<float>(std::abs(bias) / input_scale / kMostBiasSteps, kLeastScale);
-    for (int64_t k = 0; k < depth; ++k) scale = std::max(scale, std::abs(weights[index(k)]) / INT8_MAX);
+    const auto index = [&](int64_t k) { return place_of(product, output, k); };
+    const auto scale = static_cast<float>(units[output] / input_scale);
+    double bias = bias_of(product, output);
     const double* group_means = &means[output / (outputs / product.groups) * group_inputs];
     for (int64_t k = 0; k < depth; ++k) {
       const float steps = std::rint(weights[index(k)] / scale);
@@ -51,6 +74,9 @@ class QdqWriter {
       version_ = std::max(version_, floats.layer_of(product).version);
       if (chosen[i]) used_groups_.insert(floats.group_of.at(floats.input_of(product)));
     }
+    for (const ProductSum& sum : floats.sums) {
+      if (chosen[sum.main] && chosen[sum.shortcut]) keep_in_integers(sum);
+    }
     for (const Port& input : network_.inputs) add_rounded(input.name);
     for (size_t index = 0; index < floats.network.layers.size(); ++index) {
       Layer layer = floats.network.layers[index];
@@ -68,6 +94,29 @@ class QdqWriter {
   Network take() { return std::move(network_); }
 
  private:
+  const Quantisation& input_of(size_t product) const {
+    return calibration_.groups[floats_.group_of.at(floats_.input_of(floats_.products[product]))];
+  }
+
+  /// Two 1x1 layers whose sums have the same units run as one product. Otherwise the shortcut's result is rounded.
+  void keep_in_integers(const ProductSum& sum) {
+    const ProductLayer &main = floats_.products[sum.main], &shortcut = floats_.products[sum.shortcut];
+    if (main.is_pixelwise && shortcut.is_pixelwise && main.outputs() == shortcut.outputs() &&
+        input_of(sum.main).zero_point == input_of(sum.shortcut).zero_point) {
+      partners_.insert({{sum.main, sum.shortcut}, {sum.shortcut, sum.main}});
+    } else {
+      used_groups_.insert(floats_.group_of.at(floats_.output_of(shortcut)));
+    }
+  }
+
+  std::vector<double> units_of(size_t product) const {
+    const auto least_of = [&](size_t number) { return least_units(floats_.products[number], input_of(number).scale); };
+    std::vector<double> units = least_of(product);
+    if (partners_.contains(product))
+      std::ranges::transform(units, least_of(partners_.at(product)), units.begin(), std::ranges::max);
+    return units;
+  }
+
   bool is_rounded(const std::string& tensor) const {
     return floats_.group_of.contains(tensor) && used_groups_.contains(floats_.group_of.at(tensor));
   }
@@ -103,8 +152,8 @@ class QdqWriter {
 
   void replace_weights(Layer& layer, size_t number) {
     const ProductLayer& product = floats_.products[number];
-    const float input_scale = calibration_.groups[floats_.group_of.at(floats_.input_of(product))].scale;
-    const QuantisedWeights found = quantise_weights(product, input_scale, calibration_.input_means[number]);
+    const QuantisedWeights found =
+        quantise_weights(product, input_of(number).scale, units_of(number), calibration_.input_means[number]);
     layer.inputs = {layer.inputs[0],
                     add_dequantised(layer.outputs[0] + "/weights", found.weights, found.scales, product.output_axis)};
     if (product.bias.count() > 0)
@@ -115,6 +164,7 @@ class QdqWriter {
   const Calibration& calibration_;
   Network network_;
   std::set<int> used_groups_;
+  std::map<size_t, size_t> partners_;  ///< Products that share their units.
   int version_ = kPerChannelOperatorSet;
 };
 

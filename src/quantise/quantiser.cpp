@@ -25,6 +25,19 @@ std::vector<bool> unnamed_products(const FloatNetwork& floats, const std::vector
   return chosen;
 }
 
+/// Between floats, a narrow layer on a large image gains less than converting its tensors costs, and it parts kernels
+/// that would be one.
+void drop_islands(const FloatNetwork& floats, std::vector<bool>& chosen) {
+  constexpr int64_t kMostNarrowOutputs = 64, kFewestElements = 1 << 16;
+  for (size_t i = 0; i < chosen.size(); ++i) {
+    const ProductLayer& product = floats.products[i];
+    if (product.outputs() <= kMostNarrowOutputs && product.elements >= kFewestElements && !product.neighbours.empty() &&
+        std::ranges::none_of(product.neighbours, [&](size_t other) { return chosen[other]; })) {
+      chosen[i] = false;
+    }
+  }
+}
+
 }  // namespace
 
 QuantisedModel quantise_model(const Model& model, const std::shared_ptr<Device>& device, Trial& trial,
@@ -36,8 +49,9 @@ QuantisedModel quantise_model(const Model& model, const std::shared_ptr<Device>&
     const Calibrator calibrator{floats, device, trial.options(), trial.calibration_samples(), progress};
     const Calibration calibration = calibrator.calibrate();
     const std::vector<double> noise = calibrator.measure_noise(calibration);
+    for (size_t i = 0; i < chosen.size(); ++i) chosen[i] = chosen[i] && noise[i] <= kMostNoise;
+    drop_islands(floats, chosen);
     for (size_t i = 0; i < chosen.size(); ++i) {
-      chosen[i] = chosen[i] && noise[i] <= kMostNoise;
       if (!chosen[i]) result.float_layers.push_back(floats.layer_of(floats.products[i]).name);
     }
     result.calibration_samples = calibrator.samples.count;

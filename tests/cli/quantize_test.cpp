@@ -102,6 +102,49 @@ TEST_F(Quantize, KeepsALayerThatHurtsInFloat) {
   EXPECT_GT(report["after"]["agreement"], 0.97);
 }
 
+TEST_F(Quantize, KeepsANarrowLayerOnALargeImageInFloatIfItsNeighboursAre) {
+  network.inputs = {{"x", {DType::f32, {1, 6, 66, 66}}}};
+  network.outputs = {{"y", {DType::f32, {1, 6, 64, 64}}}};
+  network.constants["c"] = random_tensor({DType::f32, {6, 8, 1, 1}}, 3);
+  network.layers.resize(5);
+  network.layers.push_back({"last", "Conv", 11, {"mixed", "c"}, {"y"}});
+  save_model();
+  write_file(samples, encode_npy(random_tensor({DType::f32, {5, 6, 66, 66}}, 5)));
+  EXPECT_THAT(run_json(quantize(engine, {"--keep-f32", "second"}))["float_layers"].get<Words>(),
+              ElementsAre("first", "second"));
+}
+
+TEST_F(Quantize, NoShortcutPassesThroughFloats) {
+  network.outputs = {{"y", {DType::f32, {kUnknownDim, 8, 5, 5}}}};
+  using Attributes = decltype(Layer::attributes);
+  const Attributes padded{{"pads", Ints{1, 1, 1, 1}}};
+  for (const int64_t size : {1, 3}) {
+    network.constants = {{"a", random_tensor({DType::f32, {16, 6, 3, 3}}, 1, 0.3F)},
+                         {"b", random_tensor({DType::f32, {16, 16, 1, 1}}, 2, 0.3F)},
+                         {"c", random_tensor({DType::f32, {16, 16, size, size}}, 3, 0.1F)},
+                         {"d", random_tensor({DType::f32, {16, 16, 1, 1}}, 4, 0.3F)},
+                         {"e", random_tensor({DType::f32, {8, 16, 1, 1}}, 5, 0.3F)}};
+    network.layers = {{"stem", "Conv", 11, {"x", "a"}, {"sums"}, padded},
+                      {"relu", "Relu", 11, {"sums"}, {"block"}},
+                      {"first", "Conv", 11, {"block", "b"}, {"inner sums"}},
+                      {"inner relu", "Relu", 11, {"inner sums"}, {"inner"}},
+                      {"main", "Conv", 11, {"inner", "c"}, {"main sums"}, size > 1 ? padded : Attributes()},
+                      {"shortcut", "Conv", 11, {"block", "d"}, {"projected"}},
+                      {"add", "Add", 11, {"projected", "main sums"}, {"both"}},
+                      {"last", "Conv", 11, {"both", "e"}, {"y"}}};
+    save_model();
+    EXPECT_GT(run_json(quantize(engine))["after"]["agreement"], 0.95);
+    Words outputs;
+    const nlohmann::json steps = run_json({"inspect", engine, "-d", "cpu"})["steps"];
+    for (const nlohmann::json& step : steps) {
+      if (step["precision"] == "i8") outputs.push_back(step["output"].get<std::string>().substr(0, 2));
+    }
+    Words expected(size == 1 ? 3 : 4, "u8");  // Two 1x1 layers are one step.
+    expected.emplace_back("f3");
+    EXPECT_EQ(outputs, expected);
+  }
+}
+
 TEST_F(Quantize, WritesNothingBeyondTheLimit) {
   expect_refusal(quantize(engine, {"--max-loss", "0.0001"}), 1, "out.afe is not written");
   EXPECT_FALSE(std::filesystem::exists(engine));

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <set>
 
+#include "backends/cuda/offers/conv/region_ends.hpp"
 #include "backends/cuda/offers/tile_chain/layout.hpp"
 #include "graph/builder.hpp"
 #include "passes/regions.hpp"
@@ -60,7 +61,26 @@ class Follower {
     return reinterpret_cast<T*>(memory_.data() + place);
   }
 
+  int run_channels() const { return kVectorBytes / pattern_.element_bytes(); }
   int word(int table_at, int slot) { return *at<int>(table_at + 4 * slot); }
+
+  /// Element `index` from a place in the team's memory on.
+  float read(int place, int index) {
+    return pattern_.is_bytes ? *at<uint8_t>(team_ + place + index)
+                             : static_cast<float>(*at<Half>(team_ + place + 2 * index));
+  }
+
+  void write(int place, int index, float number) {
+    if (pattern_.is_bytes) {
+      *at<uint8_t>(team_ + place + index) = static_cast<uint8_t>(number);
+    } else {
+      *at<Half>(team_ + place + 2 * index) = static_cast<Half>(number);
+    }
+  }
+
+  static float byte_of(float steps, uint32_t flip) {
+    return static_cast<uint8_t>(static_cast<int>(std::clamp(std::rint(steps), 0.0F, 255.0F)) ^ flip);
+  }
 
   float& element(const Operand& operand, int offset) {
     Tensor& storage = storages_[operand.storage];
@@ -71,9 +91,9 @@ class Follower {
   void load(int index) {
     const ChainLoad& load = params_.loads[index];
     const bool is_thin = pattern_.shapes[0].kind == Kind::first;
-    const int pixel_channels = is_thin ? kChainThinChannels : kVectorHalves, pixels = is_thin ? kChainThinRun : 1;
+    const int pixel_channels = is_thin ? kChainThinChannels : run_channels(), pixels = is_thin ? kChainThinRun : 1;
     for (int thread = 0; thread < load.shares; ++thread) {
-      const ChainLoad::Share share = load.share(thread, tile_, is_thin);
+      const ChainLoad::Share share = load.share(thread, tile_, is_thin, run_channels());
       ASSERT_EQ(share.from.x % pixels, 0);
       for (int row = 0; share.row + row < load.rows; row += load.rows_at_once) {
         for (int i = 0; i < pixels * pixel_channels; ++i) {
@@ -81,8 +101,18 @@ class Follower {
           const int channel = share.channel + i % pixel_channels;
           const int offset = static_cast<int>(load.image.offset(from)) + channel * load.image.channel_stride;
           const bool exists = from.is_inside(load.image.size) && channel < load.channels;
-          *at<Half>(team_ + share.place + row * load.row_bytes + 2 * i) =
-              static_cast<Half>(exists ? element(region_.inputs[index], offset) : 0);
+          const int place = share.place + row * load.row_bytes;
+          const float number = exists    ? element(region_.inputs[index], offset)
+                               : is_thin ? 0
+                                         : params_.bytes.input_paddings[index] % 256;
+          if (!is_thin || !pattern_.is_bytes) {
+            write(place, i, number);
+            continue;
+          }
+          const ByteLine& line = params_.bytes.first;
+          const float byte = byte_of(number * line.gain + line.offset, line.flip);
+          write(place, i / 8 * 16 + i % 8, byte);
+          if (i >= 8 || thread % load.columns.value > 0) write(place, i / 8 * 16 + i % 8 - 8, byte);
         }
       }
     }
@@ -95,7 +125,10 @@ class Follower {
     if (place < 0) return;
     if (pattern_.has(index + 1)) {
       const float padding = pattern_.shapes[index + 1].kind == Kind::max_pool ? -INFINITY : 0;
-      *at<Half>(team_ + place + 2 * channel) = static_cast<Half>(is_in_image ? result : padding);
+      write(place, channel,
+            is_in_image         ? result
+            : pattern_.is_bytes ? params_.bytes.stage_paddings[index] % 256
+                                : padding);
     } else if (is_in_image && channel < params_.output_channels) {
       element(region_.output, params_.output_offset(tile_) + place + channel) = result;
     }
@@ -104,12 +137,11 @@ class Follower {
   void pool(int index, int item) {
     const ChainStage& stage = params_.stages[index];
     const ChainShape& shape = pattern_.shapes[index];
-    const int row = item * kVectorHalves / shape.channels, first = item * kVectorHalves % shape.channels;
-    for (int channel = first; channel < first + kVectorHalves; ++channel) {
-      const int place = team_ + word(stage.sources_at[0], row) + 2 * channel;
-      float largest = *at<Half>(place);
-      for (int tap = 1; tap < shape.taps; ++tap)
-        largest = std::max<float>(*at<Half>(place + stage.offsets[tap]), largest);
+    const int row = item * run_channels() / shape.channels, first = item * run_channels() % shape.channels;
+    for (int channel = first; channel < first + run_channels(); ++channel) {
+      const int place = word(stage.sources_at[0], row);
+      float largest = read(place, channel);
+      for (int tap = 1; tap < shape.taps; ++tap) largest = std::max(read(place + stage.offsets[tap], channel), largest);
       store(index, row, channel, largest);
     }
   }
@@ -121,39 +153,65 @@ class Follower {
     std::vector<float> factors;
     for (int step = 0; step < stage.slices * shape.taps; ++step) {
       const int slice = shape.kind == Kind::grouped ? part : step / shape.taps;
-      const int place = shape.taps == 1 ? word(stage.sources_at[step], slot) + stage.offsets[step]
-                                        : word(stage.sources_at[0], slot) + stage.offsets[step % shape.taps] +
-                                              slice * kColumnStepBytes;
+      const int place = shape.taps == 1
+                            ? word(stage.sources_at[step], slot) + stage.offsets[step]
+                            : word(stage.sources_at[0], slot) + stage.offsets[step % shape.taps] +
+                                  slice * kStepChannels * (shape.kind == Kind::first ? 2 : pattern_.element_bytes());
       EXPECT_EQ((team_ + place) % kVectorBytes, 0);
-      const Half* halves = at<Half>(team_ + place, kStepChannels);
-      factors.insert(factors.end(), halves, halves + kStepChannels);
+      for (int i = 0; i < kStepChannels; ++i) factors.push_back(read(place, i));
     }
+    factors.resize(round_up(factors.size(), 2 * run_channels()));
     return factors;
   }
 
-  /// `handed` is in the order of the columns.
-  void convolve(int index, int slot, const std::vector<float>& handed) {
+  /// The product of a row's factors with a column of a part's weights.
+  template <class Element>
+  float multiply(const std::vector<float>& factors, int weights_at, int columns, int column) {
+    constexpr int kInHalf = 2 / sizeof(Element), kDepth = kStepChannels * kInHalf;
+    const Element* weights =
+        at<Element>(weights_at, columns * static_cast<int>(factors.size())) + weight_place(column, 0) * kInHalf;
+    float sum = 0;
+    for (const float *x = factors.data(), *end = x + factors.size(); x < end; weights += columns * kDepth) {
+      for (int k = 0; k < kDepth; ++k)
+        sum += *x++ * weights[k / (kDepth / 2) * weight_place(0, 8) * kInHalf + k % (kDepth / 2)];
+    }
+    return sum;
+  }
+
+  float finish(int index, int slot, int channel, float sum) {
     const ChainStage& stage = params_.stages[index];
+    const ChainShape& shape = pattern_.shapes[index];
+    const float* table = at<float>(stage.bias_at + 4 * channel);
+    const float residual = stage.residuals_at == kChainNowhere ? 0 : read(word(stage.residuals_at, slot), channel);
+    const bool is_silu = shape.activation == Activation::Kind::silu;
+    if (!pattern_.is_bytes) return stage.activation((sum + table[0]) * (is_silu ? 2 : 1)) + residual;
+    const QuickForm& form = params_.bytes.forms[index];
+    float x = sum * table[shape.channels] + table[0];
+    if (is_silu) x = stage.activation(2 * x) * form.gain + form.offset;
+    return byte_of(x + residual * QuickForm::kTiny * form.residual_gain, form.flip);
+  }
+
+  /// `handed` is in the order of the next product's depth.
+  void convolve(int index, int slot, const std::vector<float>& handed) {
     const ChainShape& shape = pattern_.shapes[index];
     const int columns = shape.columns();
     std::vector<float> results;
     for (int part = 0; part < shape.channels / columns; ++part) {
-      std::vector<float> factors = gather(index, slot, part);
+      std::vector<float> factors = gather(index, slot, part), own(columns);
       factors.insert(factors.end(), handed.begin(), handed.end());
-      const int depth = static_cast<int>(factors.size());
+      factors.resize(round_up(factors.size(), 2 * run_channels()));
+      const int weights_at = params_.stages[index].weights_at +
+                             part * columns * static_cast<int>(factors.size()) * pattern_.element_bytes();
       for (int column = 0; column < columns; ++column) {
-        const int channel = part * columns + channel_of_column(columns, column);
-        float sum = *at<float>(stage.bias_at + 4 * channel);
-        const Half* weights = at<Half>(stage.weights_at + 2 * part * columns * depth, columns * depth);
-        weights += weight_place(column, 0);
-        for (const float *x = factors.data(), *end = x + depth; x < end; weights += columns * kStepChannels) {
-          for (int k = 0; k < kStepChannels; ++k) sum += *x++ * weights[k / 8 * weight_place(0, 8) + k % 8];
-        }
-        sum = stage.activation(shape.activation == Activation::Kind::silu ? 2 * sum : sum);
-        if (stage.residuals_at != kChainNowhere) sum += *at<Half>(team_ + word(stage.residuals_at, slot) + 2 * channel);
-        results.push_back(sum);
-        if (!pattern_.hands_on(index)) store(index, slot, channel, sum);
+        const int channel = channel_of_column(columns, column);
+        const float sum = pattern_.is_bytes ? multiply<int8_t>(factors, weights_at, columns, column)
+                                            : multiply<Half>(factors, weights_at, columns, column);
+        own[channel] = finish(index, slot, part * columns + channel, sum);
+        if (!pattern_.hands_on(index)) store(index, slot, part * columns + channel, own[channel]);
       }
+      for (int depth = 0; depth < columns; ++depth)
+        results.push_back(
+            own[pattern_.is_bytes ? channel_of_byte_depth(columns, depth) : channel_of_column(columns, depth)]);
     }
     if (pattern_.hands_on(index)) convolve(index + 1, slot, results);
   }
@@ -180,18 +238,27 @@ struct Block {
     const Schedule schedule = make_steps(graph, Precision::f16);
     for (int first = 0; first < std::ssize(schedule.steps); ++first) {
       for (const Region& found : regions_from(schedule, find_readers(schedule), first, kLongestRegion)) {
-        if (found.members.size() > region.parts.size()) region = found.step;
+        const Step& last = found.step.parts.back();
+        if (found.members.size() > region.parts.size() && (last.as<Conv>() || last.as<Pool>())) region = found.step;
       }
     }
     for (const Storage& storage : schedule.storages)
-      inputs.push_back(testing::random_tensor({DType::f32, {static_cast<int64_t>(storage.bytes / 2)}}, inputs.size()));
+      inputs.push_back(testing::random_tensor({DType::f32, {static_cast<int64_t>(storage.bytes)}}, inputs.size()));
+    for (const Operand& input : region.inputs) {
+      if (input.dtype != DType::u8) continue;
+      Tensor& bytes = inputs[input.storage] = testing::random_tensor(inputs[input.storage].type(), input.storage, 100);
+      for (float& byte : bytes.values<float>()) byte = std::rint(std::abs(byte));
+    }
     Storages storages = fresh_storages();
     for (const Step& part : region.parts) {
       std::vector<Tensor> operands;
       operands.reserve(part.inputs.size());
-      for (const Operand& input : part.inputs) operands.push_back(read_view(storages[input.storage], input.view));
-      write_view(storages[part.output.storage], part.output.view,
-                 run_reference(part.op, operands, {DType::f32, part.output.shape()}));
+      const auto widened = [](DType dtype) { return is_float(dtype) ? DType::f32 : dtype; };
+      for (const Operand& input : part.inputs)
+        operands.push_back(read_view(storages[input.storage], input.view).converted(widened(input.dtype)));
+      write_view(
+          storages[part.output.storage], part.output.view,
+          run_reference(part.op, operands, {widened(part.output.dtype), part.output.shape()}).converted(DType::f32));
     }
     expected = output_in(storages);
   }
@@ -212,7 +279,8 @@ TEST(TileChains, EveryPatternHasACaseWhoseProgramGivesTheReference) {
     SCOPED_TRACE(each.name);
     const Block block(each);
     ASSERT_EQ(block.region.parts.size(), each.layers);
-    const ChainLayers chain(block.region);
+    const Step body = without_opening(block.region).value_or(block.region);
+    const ChainLayers chain(body);
     ASSERT_EQ(chain.refusal, "");
     patterns.insert(chain.compiled->name);
     std::vector<ChainChoice> choices;
@@ -227,7 +295,11 @@ TEST(TileChains, EveryPatternHasACaseWhoseProgramGivesTheReference) {
     ASSERT_FALSE(choices.empty());
     Storages storages = block.fresh_storages();
     Follower(chain, choices[0], storages).run();
-    EXPECT_TRUE(testing::tensors_near(block.output_in(storages), block.expected, 3e-3));
+    // A number at a tie may be rounded to either byte.
+    const auto scaled = [&](const Tensor& output) {
+      return *(constant(output) * scalar(chain.is_bytes ? 2e-3F : 1)).constant();
+    };
+    EXPECT_TRUE(testing::tensors_near(scaled(block.output_in(storages)), scaled(block.expected), 3e-3));
   }
 #define ANYFER_NAME(name, ...) #name,
   EXPECT_EQ(patterns, std::set<std::string>({ANYFER_TILE_CHAINS(ANYFER_NAME)}));

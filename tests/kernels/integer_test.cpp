@@ -5,6 +5,7 @@
 #include "harness.hpp"
 #include "passes/optimise.hpp"
 #include "runtime/devices.hpp"
+#include "support/chains.hpp"
 
 namespace anyfer::testing {
 namespace {
@@ -226,7 +227,7 @@ class InnerIntegerLayers : public IntegerKernels {
 };
 
 TEST_F(InnerIntegerLayers, OfEveryWidth) {
-  for (const int64_t outputs : {16, 48, 80, 96, 192, 256})
+  for (const int64_t outputs : {16, 48, 80, 96, 144, 192, 256})
     check({stored(conv(real({2, 32, 9, 10}, kUnsigned), outputs, padded(3)))});
   check({stored(conv(real({3, 272, 7, 9}, kUnsigned, 16), 264)), stored(conv(real({1, 64, 7, 9}, kUnsigned), 208))});
 }
@@ -273,6 +274,13 @@ TEST_P(InnerIntegerEpilogues, WithSiluOrFloats) {
          in_halves(activate(sums(), {Kind::sigmoid}) + activate(sums(), {Kind::sigmoid}))});
 }
 
+TEST_P(InnerIntegerEpilogues, ClampedToFloats) {
+  const auto in_halves = [](const Value& x) { return make_node(Pool{Pool::Kind::mean, {2}, {2}}, {x}); };
+  check({in_halves(activate(sums(), {Kind::clamp, -1, 2})), in_halves(activate(sums() + other(kSigned, 8), kRelu)),
+         in_halves(rounded(activate(rounded(sums(), kEven) + other(kUnsigned), kRelu), kFromZero)),
+         in_halves(sums() + other(kEven))});
+}
+
 INSTANTIATE_TEST_SUITE_P(, InnerIntegerEpilogues,
                          ::testing::Values(std::pair{48, 1}, std::pair{128, 1}, std::pair{24, 24}));
 
@@ -296,6 +304,19 @@ TEST_F(InnerIntegerLayers, Chains) {
   check(
       {stored(conv(concat({rounded(conv(pools[0], 32)), pools[1], pools[2], pools[3]}, 1), 16)),
        stored(make_node(Pool{Pool::Kind::max, padded(3, 2), padded(3, 2)}, {real({2, 32, 9, 10}, kSigned)}), kSigned)});
+}
+
+TEST_F(InnerIntegerLayers, HeadsAndProjections) {
+  const auto level = [&](int64_t side, int64_t outputs, bool rounds) {
+    const Value logits = conv(rounded(conv(real({2, 32, side, side + 1}, kUnsigned), 64, padded(3))), outputs);
+    return rounds ? reshape(rounded(logits, kSigned), logits.shape()) : logits;
+  };
+  check(decoded({level(9, 64, false), level(4, 64, true)}, {level(9, 80, true), level(4, 80, false)}));
+
+  // These two have the same units.
+  const Value shortcut = make_node(byte_conv(48, 64, padded(1, 2), padded(1, 2), 1, 128, 1.0F / 4096),
+                                   {real({2, 48, 9, 12}, {1.0F / 16, 101})});
+  check({stored(conv(real({2, 16, 5, 6}, kUnsigned), 64) + shortcut)});
 }
 
 TEST_F(InnerIntegerLayers, FirstLayersThatRoundTheirInput) {

@@ -8,8 +8,22 @@
 namespace anyfer::testing {
 namespace {
 
+/// Rounds to bytes, and reads those so that the harness's tolerance in f16 is about one step.
+Value to_a_step(const Value& x, int zero_point) {
+  return dequantise(transpose(quantise(x, {1.0F / 32, zero_point}), {0, 2, 3, 1}), {5e-3F});
+}
+
 class RegionKernels : public KernelTest {
  protected:
+  /// The last two layers of a detector's head, whose logits are too small to magnify their rounding.
+  Value branch(const Value& x, int64_t between, int64_t outputs) {
+    Conv first = random_conv(x.shape()[1], between, padded(3), padded(3)),
+         second = random_conv(between, outputs, {}, {});
+    first.activation = {Activation::Kind::silu};
+    second.weights = random({outputs, between, 1, 1}, 1 / std::sqrt(static_cast<float>(between)));
+    return make_node(second, {make_node(first, {x})});
+  }
+
   /// Max pools of one another. From `first_joined` on, the image and their results go to a depthwise convolution.
   void check_pools(const Shape& shape, int64_t size, int count, int first_joined) {
     std::vector<Value> chain{make_node(random_conv(8, shape[1], {}, {}), {image({shape[0], 8, shape[2], shape[3]})})};
@@ -44,6 +58,33 @@ TEST_F(RegionKernels, AConvolutionAndAPixelwiseOne) {
 
 TEST_F(RegionKernels, ManyMoreTilesThanCores) { expect_matches_reference({chain({5, 16, 90, 94}, padded(3), 24, 16)}); }
 
+TEST_F(RegionKernels, ScoresAndBoxesOfSeveralLevels) {
+  for (const int64_t classes : {3, 80}) {
+    std::vector<Value> boxes, scores;
+    for (const int64_t side : {13, 8}) {
+      const Value x = image({2, 32, side, side + 3});
+      boxes.push_back(branch(x, 64, 64));
+      scores.push_back(branch(x, 80, classes));
+    }
+    expect_matches_reference(decoded(boxes, scores));
+  }
+  // Too wide to be chained, and with a last piece of 16 columns.
+  expect_matches_reference(decoded({branch(image({1, 16, 5, 9}), 144, 48), branch(image({1, 16, 2, 3}), 24, 48)},
+                                   {branch(image({1, 16, 5, 9}), 144, 136), branch(image({1, 16, 2, 3}), 24, 136)}));
+}
+
+TEST_F(RegionKernels, AMapOfClassesInPlanes) {
+  expect_regions_match_reference({make_node(random_conv(16, 19, {}, {}), {image({1, 16, 110, 131})})});
+}
+
+TEST_F(RegionKernels, ConvolutionsThatEndInBytes) {
+  Conv adding = random_conv(32, 144, padded(3), padded(3));
+  adding.residual = Residual::before_activation;
+  expect_regions_match_reference({to_a_step(make_node(adding, {image({2, 32, 9, 10}), image({2, 144, 9, 10})}), 100),
+                                  to_a_step(make_node(random_conv(24, 40, {}, {}), {image({1, 24, 7, 5})}), 131)});
+  expect_regions_match_reference({to_a_step(chain({1, 16, 9, 17}, padded(3), 64, 80)->inputs[0], 40)});
+}
+
 class BlockKernels : public KernelTest, public ::testing::WithParamInterface<size_t> {
  protected:
   std::vector<std::shared_ptr<Device>> devices() const override {
@@ -61,6 +102,15 @@ TEST_P(BlockKernels, MatchTheReference) {
   const ChainCase block = chain_cases()[GetParam()];
   SCOPED_TRACE(block.name);
   expect_regions_match_reference({block.build([&](const Shape& shape) { return input(shape); })});
+}
+
+TEST_F(BlockKernels, ThatEndInBytes) {
+  for (const ChainCase& block : chain_cases()) {
+    if (block.name != "stem" && block.name != "mixed 16" && block.name != "mixed 32") continue;
+    SCOPED_TRACE(block.name);
+    expect_regions_match_reference(
+        {to_a_step(block.build([&](const Shape& shape) { return input(shape); })->inputs[0], 9)});
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, BlockKernels, ::testing::Range<size_t>(0, chain_cases().size()));

@@ -1,6 +1,7 @@
 #include "support/chains.hpp"
 
 #include <cmath>
+#include <numeric>
 
 #include "graph/builder.hpp"
 #include "support/tensors.hpp"
@@ -10,39 +11,42 @@ namespace {
 
 constexpr Activation kSilu{Activation::Kind::silu}, kRelu{Activation::Kind::clamp, 0, INFINITY};
 
+// In a chain of bytes, all that may be joined or added has the first.
+constexpr Quantisation kJoined{1.0F / 32, 21}, kInner{1.0F / 64, 18}, kFromZero{1.0F / 64};
+
 Window centred(int64_t size, int64_t stride = 1) { return {size, stride, 1, size / 2, size / 2}; }
 
 class Blocks {
  public:
-  explicit Blocks(const MakeInput& input) : input_(input) {}
+  Blocks(const MakeInput& input, bool is_bytes) : input_(input), is_bytes_(is_bytes) {}
 
-  Value planes(const Shape& shape) const { return input_(shape); }
+  Value planes(const Shape& shape) { return rounded(input_(shape), {1.0F / 128, 127}); }
 
   /// Channels-last, as inner layers meet it.
-  Value image(const Shape& shape) const {
-    return transpose(pointwise(ScalarOp::neg, {input_({shape[0], shape[2], shape[3], shape[1]})}), {0, 3, 1, 2});
+  Value image(const Shape& shape) {
+    const Value pixels = input_({shape[0], shape[2], shape[3], shape[1]});
+    return transpose(rounded(pointwise(ScalarOp::neg, {pixels}), kJoined), {0, 3, 1, 2});
   }
 
   /// The weights do not magnify the rounding of the layers before, as the tolerance is for one layer's.
-  Conv conv(const Value& x, int64_t outputs, Window window, Activation activation, int64_t groups = 1) {
+  Conv conv(const Value& x, int64_t outputs, Window window, int64_t groups = 1) {
     const int64_t inputs = x.shape()[1] / groups;
     const float scale = 1.5F / std::sqrt(static_cast<float>(inputs * window.size * window.size));
-    return {random_tensor({DType::f32, {outputs, inputs, window.size, window.size}}, ++seed_, scale),
-            random_tensor({DType::f32, {outputs}}, ++seed_),
-            window,
-            window,
-            groups,
-            activation};
+    Tensor weights = random_tensor({DType::f32, {outputs, inputs, window.size, window.size}}, ++seed_, scale);
+    for (float& weight : weights.values<float>())
+      weight = is_bytes_ ? std::rint(weight / scale * 127) * scale / 127 : weight;
+    return {weights, random_tensor({DType::f32, {outputs}}, ++seed_), window, window, groups};
   }
 
   Value layer(const Value& x, int64_t outputs, Window window = {}, Activation activation = kSilu, int64_t groups = 1) {
-    return make_node(conv(x, outputs, window, activation, groups), {x});
+    const Quantisation& to = activation.kind == Activation::Kind::clamp ? kFromZero
+                             : window.size > 1                          ? kInner
+                                                                        : kJoined;
+    return rounded(activate(make_node(conv(x, outputs, window, groups), {x}), activation), to);
   }
 
   Value adding(const Value& x, const Value& residual, Window window, Activation activation) {
-    Conv last = conv(x, residual.shape()[1], window, activation);
-    last.residual = Residual::after_activation;
-    return make_node(last, {x, residual});
+    return rounded(activate(make_node(conv(x, residual.shape()[1], window), {x}), activation) + residual, kJoined);
   }
 
   Value bottleneck(const Value& x, int64_t between) {
@@ -83,15 +87,29 @@ class Blocks {
     return separable(layer(x, width, {}, kRelu), window, 24, x, group_width);
   }
 
+  /// It keeps the last layer's result inside the network. The tests' tolerance is then two steps of bytes.
+  Value finish(const Value& x) const {
+    if (!is_bytes_) return pointwise(ScalarOp::neg, {x});
+    return dequantise(transpose(quantise(x, last_), {0, 2, 3, 1}), {2.5e-3F, last_.zero_point});
+  }
+
  private:
+  Value rounded(const Value& x, const Quantisation& to) {
+    last_ = to;
+    return is_bytes_ ? dequantise(quantise(x, to), to) : x;
+  }
+
   const MakeInput& input_;
+  bool is_bytes_;
+  Quantisation last_;
   unsigned seed_ = 100;
 };
 
 ChainCase chain(std::string name, size_t layers, Value (*build)(Blocks&)) {
-  return {std::move(name), layers, [build](const MakeInput& input) {
-            Blocks blocks(input);
-            return pointwise(ScalarOp::neg, {build(blocks)});
+  const bool is_bytes = name.ends_with("in bytes");
+  return {std::move(name), layers, [=](const MakeInput& input) {
+            Blocks blocks(input, is_bytes);
+            return blocks.finish(build(blocks));
           }};
 }
 
@@ -133,7 +151,37 @@ std::vector<ChainCase> chain_cases() {
             [](Blocks& b) { return b.layer(b.layer(b.image({1, 32, 11, 14}), 64, centred(3, 2)), 64); }),
       chain("mixed linearly", 2,
             [](Blocks& b) { return b.layer(b.layer(b.image({1, 48, 5, 9}), 64, centred(3)), 56, {}, {}); }),
+      chain("stem in bytes", 4, [](Blocks& b) { return b.stem({2, 3, 19, 36}, 16, 24); }),
+      chain("stem and pool in bytes", 3,
+            [](Blocks& b) {
+              const Value first = b.layer(b.planes({1, 3, 21, 28}), 64, centred(7, 2), kRelu);
+              return make_node(Pool{Pool::Kind::max, centred(3, 2), centred(3, 2)}, {first});
+            }),
+      chain("bottleneck in bytes", 2, [](Blocks& b) { return b.bottleneck(b.image({2, 32, 5, 9}), 24); }),
+      chain("wide bottleneck in bytes", 2, [](Blocks& b) { return b.bottleneck(b.image({1, 64, 5, 6}), 64); }),
+      chain("mixed 16 in bytes", 3, [](Blocks& b) { return b.mixed_bottleneck({2, 32, 7, 11}, 16, 16, 32); }),
+      chain("mixed 32 in bytes", 3, [](Blocks& b) { return b.mixed_bottleneck({1, 64, 6, 9}, 32, 32, 64); }),
+      chain("mixed 32 of 96 in bytes", 3, [](Blocks& b) { return b.mixed_bottleneck({1, 96, 7, 7}, 32, 32, 56); }),
+      chain("mixed 64 in bytes", 3, [](Blocks& b) { return b.mixed_bottleneck({1, 128, 3, 5}, 64, 64, 128); }),
+      chain("inverted 96 in bytes", 3,
+            [](Blocks& b) { return b.inverted_residual({1, 16, 10, 9}, 96, centred(3, 2)); }),
   };
+}
+
+std::vector<Value> decoded(const std::vector<Value>& boxes, const std::vector<Value>& scores) {
+  constexpr int64_t kBins = 16;
+  const int64_t batch = boxes[0].shape()[0], bins = boxes[0].shape()[1], classes = scores[0].shape()[1];
+  std::vector<Value> levels;
+  for (size_t i = 0; i < boxes.size(); ++i) {
+    const int64_t anchors = boxes[i].shape()[2] * boxes[i].shape()[3];
+    levels.push_back(reshape(concat({boxes[i], scores[i]}, 1), {batch, bins + classes, anchors}));
+  }
+  const Value all = concat(levels, 2);
+  const Value sides = reshape(slice(all, 1, 0, bins), {batch, bins / kBins, kBins, all.shape()[2]});
+  std::vector<float> values(kBins);
+  std::iota(values.begin(), values.end(), 0);
+  return {make_node(Expectation{1, Tensor::from_floats({kBins}, values)}, {transpose(sides, {0, 2, 1, 3})}),
+          pointwise(ScalarOp::sigmoid, {slice(all, 1, bins, classes)})};
 }
 
 }  // namespace anyfer::testing

@@ -20,4 +20,8 @@ struct ChainCase {
 /// Each gives an output that its last layer writes in the precision's storage type.
 std::vector<ChainCase> chain_cases();
 
+/// A detector's sides of boxes and its scores, from its levels' logits of 16 bins for each side and of the classes. As
+/// in Ultralytics' older exports, a level's two images are joined, and split again once all levels are.
+std::vector<Value> decoded(const std::vector<Value>& boxes, const std::vector<Value>& scores);
+
 }  // namespace anyfer::testing

@@ -3,6 +3,7 @@
 namespace anyfer::cuda {
 
 constexpr int kMultiprocessorRegisters = 1 << 16;
+constexpr int kReservedSharedBytes = 1024;  ///< The driver's part of each block's.
 
 /// What the choice of a kernel depends on. It needs no GPU, so host tests reach every generation's choices.
 struct Limits {

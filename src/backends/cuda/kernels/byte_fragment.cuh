@@ -46,15 +46,10 @@ class ByteFragment : public Sums<kColumns, int> {
 
   ANYFER_INLINE void begin(const TiledConv& conv, const Columns& columns, int turn, int first_row) {
     columns.has_borders ? start(conv, columns.bias, conv.integer.channels, turn, first_row) : this->clear();
-    const Epilogue& epilogue = conv.epilogue;
-    if (epilogue.residual_kind == Residual::none) return;
-    const TileRow rows[] = {{conv, columns, turn, first_row}, {conv, columns, turn, first_row + 8}};
-    if (kHoldsResidual && QuickForm::has_residual(conv.integer.quick.kind)) return load_residual(conv, rows);
-    const int size = size_of(epilogue.residual.dtype), end = kColumns * size;
-    for (const TileRow& row : rows) {
-      const char* start = static_cast<const char*>(epilogue.residual.data) + size_t{row.residual} * size;
-#pragma unroll 1
-      for (int at = threadIdx.x % 4 * 32; at < min(row.channels * size, end); at += 4 * 32) prefetch(start + at);
+    if (kHoldsResidual && QuickForm::has_residual(conv.integer.quick.kind)) {
+      load_residual<true>(conv, {{conv, columns, turn, first_row}, {conv, columns, turn, first_row + 8}});
+    } else {
+      prefetch_residual(conv, columns, kColumns, turn, first_row);
     }
   }
 
@@ -66,15 +61,13 @@ class ByteFragment : public Sums<kColumns, int> {
     const TileRow rows[] = {{conv, columns, turn, first_row}, {conv, columns, turn, first_row + 8}};
     await_sums();
     const auto finish_as = [&]<QuickForm::Kind kKind> {
-      if (!kHoldsResidual && QuickForm::has_residual(kKind)) load_residual(conv, rows);
+      if (!kHoldsResidual && QuickForm::has_residual(kKind)) load_residual<true>(conv, rows);
       auto* data = static_cast<QuickElement<kKind>*>(conv.epilogue.output.data);
       InfinityWatch watches[2];
       const uint16_t* lookup = shared<uint16_t>(conv.lookup_at());
       Bytes<2 * kVectorHalves> pairs[2];
       for_each_scaled_run(conv, columns.in_table, [&]<int kPiece, int kRun>(int own, int half, float (&run)[kRun]) {
-        Bytes<kRun> residual;
-        for (int i = 0; i < kRun / 4; ++i) residual.words[i] = held_[kPiece][half][i];
-        const auto result = finish_quickly<kKind>(form, lookup, run, residual, watches[half]);
+        const auto result = finish_quickly<kKind>(form, lookup, run, held<kPiece, kRun>(half), watches[half]);
         const TileRow& row = rows[half];
         if constexpr (QuickForm::is_paired(kKind) && kPiece < kPairedPieces) {
           for (int i = 0; i < 2; ++i) pairs[half].words[kPiece % 2 * 2 + i] = result.words[i];
@@ -89,9 +82,17 @@ class ByteFragment : public Sums<kColumns, int> {
       for (int half = 0; QuickForm::gives_halves(kKind) && half < 2; ++half)
         watches[half].report(conv.epilogue.output.overflow, rows[half].channels > 0);
     };
-    if (!with_kind<silu, silu_residual, linear, linear_residual, rounded_residual, looked_up, looked_up_residual,
-                   linear_halves, silu_halves, looked_up_halves>(form, finish_as))
-      finish_in_eights(conv, columns, rows);
+    if (with_kind<silu, silu_residual, linear, linear_residual, rounded_residual, looked_up, looked_up_residual,
+                  linear_halves, silu_halves, looked_up_halves>(form, finish_as))
+      return;
+    form.kind == clamped_halves ? finish_clamped(conv, columns, rows) : finish_in_eights(conv, columns, rows);
+  }
+
+  /// Integers need no Ending to become bytes, so theirs decodes.
+  ANYFER_INLINE void end(const TiledConv& conv, const Columns& columns, int turn, int first_row) {
+    Sums<kColumns> logits = scaled(conv, columns.in_table);
+    round_if_asked(logits.sums, conv.integer.sums);
+    decode(conv, logits, columns, turn, first_row);
   }
 
   /// The bytes that the sums become, as left factors of a product; see channel_of_byte_depth.
@@ -161,6 +162,36 @@ class ByteFragment : public Sums<kColumns, int> {
     return numbers;
   }
 
+  template <int kCount>
+  ANYFER_INLINE static void round_if_asked(float (&numbers)[kCount], const Rounding& rounding) {
+    if (!rounding.exists()) return;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) numbers[i] = rounding.rounded(numbers[i]);
+  }
+
+  /// QuickForm::Kind::clamped_halves. Without a residual, its scale is 0.
+  ANYFER_INLINE void finish_clamped(const TiledConv& conv, const Columns& columns, const TileRow (&rows)[2]) {
+    const Epilogue& epilogue = conv.epilogue;
+    const Requantisation& integer = conv.integer;
+    if (epilogue.residual_kind != Residual::none) load_residual<false>(conv, rows);
+    const bool clamps = epilogue.activation.kind == Activation::Kind::clamp;
+    const float low = clamps ? epilogue.activation.alpha : -INFINITY,
+                high = clamps ? epilogue.activation.beta : INFINITY;
+    InfinityWatch watches[2];
+    for_each_scaled_run(conv, columns.in_table, [&]<int kPiece, int kRun>(int own, int half, float (&run)[kRun]) {
+      round_if_asked(run, integer.sums);
+      const Bytes<kRun> residual = held<kPiece, kRun>(half);
+#pragma unroll
+      for (int i = 0; i < kRun; ++i)
+        run[i] = fminf(fmaxf(run[i] + number_in(residual, i, integer.residual), low), high);
+      round_if_asked(run, integer.activated);
+      packed<__half>(run, {}, watches[half])
+          .store_if(32 * kPiece < rows[half].channels - own,
+                    static_cast<__half*>(epilogue.output.data) + (rows[half].output + own) + 32 * kPiece);
+    });
+    for (int half = 0; half < 2; ++half) watches[half].report(epilogue.output.overflow, rows[half].channels > 0);
+  }
+
   /// The sums go to local memory, which keeps this path short.
   ANYFER_INLINE void finish_in_eights(const TiledConv& conv, const Columns& columns, const TileRow (&rows)[2]) {
     alignas(16) const Sums<kColumns> spilled = scaled(conv, columns.in_table);
@@ -176,10 +207,18 @@ class ByteFragment : public Sums<kColumns, int> {
     }
   }
 
+  template <int kPiece, int kRun>
+  ANYFER_INLINE Bytes<kRun> held(int half) const {
+    Bytes<kRun> residual;
+    for (int i = 0; i < kRun / 4; ++i) residual.words[i] = held_[kPiece][half][i];
+    return residual;
+  }
+
+  template <bool kIsPaired>
   ANYFER_INLINE void load_residual(const TiledConv& conv, const TileRow (&rows)[2]) {
     const auto* data = static_cast<const uint8_t*>(conv.epilogue.residual.data);
     for_each_own_run([&]<int kPiece, int kRun>(int own, int half) {
-      constexpr int kRuns = kPiece < kPairedPieces ? 2 : 1;
+      constexpr int kRuns = kIsPaired && kPiece < kPairedPieces ? 2 : 1;
       if constexpr (kPiece % kRuns == 0) {
         const TileRow& row = rows[half];
         const auto runs = Bytes<kRuns * kRun>::load_if(32 * kPiece < row.channels - kRuns * own,

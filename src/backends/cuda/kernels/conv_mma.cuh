@@ -205,7 +205,7 @@ ANYFER_INLINE void add_up_parts(const MmaConv& params, Fragment (&fragments)[kCo
   }
 }
 
-template <class Element, int kRows, int kColumns>
+template <class Element, int kRows, int kColumns, bool kEnds>
 ANYFER_INLINE void convolve(const MmaConv& params) {
   constexpr int kFragments = kRows / 16;
   constexpr bool kIsSmall = mma_may_share_steps(kRows, kColumns);
@@ -275,15 +275,23 @@ ANYFER_INLINE void convolve(const MmaConv& params) {
     }
     if (part > 0) continue;
 #pragma unroll
-    for (int i = 0; i < kFragments; ++i) fragments[i].finish(conv, columns, turn, first_row + i * 16);
+    for (int i = 0; i < kFragments; ++i) {
+      if constexpr (kEnds) {
+        fragments[i].end(conv, columns, turn, first_row + i * 16);
+      } else {
+        fragments[i].finish(conv, columns, turn, first_row + i * 16);
+      }
+    }
   }
 }
 
 // The file that includes this names its Element, and with ANYFER_NAME its kernels.
-#define ANYFER_DEFINE_CONV(rows, columns)                                      \
-  extern "C" __global__ void __maxnreg__(mma_registers(rows, columns))         \
-      ANYFER_NAME(conv_mma_##rows##x##columns)(ANYFER_PARAMS MmaConv params) { \
-    convolve<Element, rows, columns>(params);                                  \
+#define ANYFER_DEFINE(name, rows, columns, ends)                       \
+  extern "C" __global__ void __maxnreg__(mma_registers(rows, columns)) \
+      ANYFER_NAME(name)(ANYFER_PARAMS MmaConv params) {                \
+    convolve<Element, rows, columns, ends>(params);                    \
   }
+#define ANYFER_DEFINE_CONV(rows, columns) ANYFER_DEFINE(conv_mma_##rows##x##columns, rows, columns, false)
+#define ANYFER_DEFINE_ENDED(rows, columns) ANYFER_DEFINE(conv_mma_##rows##x##columns##_ended, rows, columns, true)
 
 }  // namespace anyfer::cuda::mma

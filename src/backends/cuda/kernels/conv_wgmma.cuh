@@ -128,8 +128,20 @@ ANYFER_INLINE void multiply_slices(const WgmmaConv& params, Sum (&sums)[kSums], 
   }
 }
 
+/// It reads no sum until it has called `await_sums`.
+template <bool kEnds, class AnyFragment, class Await>
+ANYFER_INLINE void finish(const TiledConv& conv, AnyFragment& fragment, const Columns& columns, int turn, int first_row,
+                          const Await& await_sums) {
+  if constexpr (kEnds) {
+    await_sums();
+    fragment.end(conv, columns, turn, first_row);
+  } else {
+    fragment.finish_vectors(conv, columns, turn, first_row, await_sums);
+  }
+}
+
 /// Multiplies a tile's finished sums by the tail's weights, a column tile at a time.
-template <class Element, int kColumns, class AnyFragment>
+template <class Element, int kColumns, bool kEnds, class AnyFragment>
 ANYFER_INLINE void finish_with_tail(const WgmmaConv& params, AnyFragment& fragment, Descriptor filters, int turn,
                                     int first_row) {
   constexpr int kSteps = (kColumns * sizeof(Element) + kColumnStepBytes - 1) / kColumnStepBytes;
@@ -151,14 +163,14 @@ ANYFER_INLINE void finish_with_tail(const WgmmaConv& params, AnyFragment& fragme
     for (int step = 0; step < kSteps; ++step, filters = filters.plus_bytes(kColumns * kColumnStepBytes))
       start_product(fragment.sums, factors[step], filters);
     commit_products();
-    fragment.finish_vectors(conv, columns, turn, first_row, [&] {
+    finish<kEnds>(conv, fragment, columns, turn, first_row, [&] {
       wait_for_products<0>();
       pin(fragment.sums);
     });
   }
 }
 
-template <class Element, int kColumns, int kTaps, bool kHasTail>
+template <class Element, int kColumns, int kTaps, bool kHasTail, bool kEnds>
 ANYFER_INLINE void consume(const WgmmaConv& params, Stage stage, int column_tile, int tiles, int warp) {
   const TiledConv& conv = params.conv;
   const ConvTiling& tiling = conv.tiling;
@@ -172,7 +184,9 @@ ANYFER_INLINE void consume(const WgmmaConv& params, Stage stage, int column_tile
   wait_for_inputs();
 #pragma unroll 1
   for (int turn = 0; turn < tiles; ++turn) {
-    FragmentOf<Element, kColumns, (kColumns <= (kIsByte<Element> ? 192 : 80))> fragment;
+    // Narrow chains wait for memory. Wider layers are bound by the L2 cache, which a prefetch only loads further.
+    if (kHasTail && kColumns <= 64) prefetch_residual(conv, columns, conv.outputs, turn, warp * 16);
+    FragmentOf<Element, kColumns, wgmma_holds_residual(kColumns, sizeof(Element))> fragment;
     if constexpr (!kHasTail) {
       fragment.begin(conv, columns, turn, warp * 16);
     } else if constexpr (kIsByte<Element>) {
@@ -214,14 +228,15 @@ ANYFER_INLINE void consume(const WgmmaConv& params, Stage stage, int column_tile
     };
     if constexpr (kHasTail) {
       await_sums();
-      finish_with_tail<Element, kColumns>(params, fragment, Descriptor::blocked(stage.tail_weights()), turn, warp * 16);
+      finish_with_tail<Element, kColumns, kEnds>(params, fragment, Descriptor::blocked(stage.tail_weights()), turn,
+                                                 warp * 16);
     } else {
-      fragment.finish_vectors(conv, columns, turn, warp * 16, await_sums);
+      finish<kEnds>(conv, fragment, columns, turn, warp * 16, await_sums);
     }
   }
 }
 
-template <class Element, int kColumns, int kTaps, bool kHasTail = false>
+template <class Element, int kColumns, int kTaps, bool kHasTail, bool kEnds>
 ANYFER_INLINE void convolve(const WgmmaConv& params) {
   const int warp = warp_number();
   const uint32_t memory = __shfl_sync(kWholeWarp, shared_address(), 0);  // Or it is worked out anew at every use.
@@ -252,27 +267,26 @@ ANYFER_INLINE void convolve(const WgmmaConv& params) {
   }
   __syncthreads();
   if (warp < consumer_warps) {
-    consume<Element, kColumns, kTaps, kHasTail>(params, first, column_tile, tiles, warp);
+    consume<Element, kColumns, kTaps, kHasTail, kEnds>(params, first, column_tile, tiles, warp);
   } else if (elect_one()) {
     producer.run(first, tiles);
   }
 }
 
 // The file that includes this names its Element, and with ANYFER_NAME its kernels.
-#define ANYFER_DEFINE_WITH(columns, halo, taps)                                 \
-  extern "C" __global__ void __maxnreg__(wgmma_registers(columns))              \
-      ANYFER_NAME(conv_wgmma_##halo##columns)(ANYFER_PARAMS WgmmaConv params) { \
-    convolve<Element, columns, taps>(params);                                   \
+#define ANYFER_DEFINE(name, registers, ...)                                                             \
+  extern "C" __global__ void __maxnreg__(registers) ANYFER_NAME(name)(ANYFER_PARAMS WgmmaConv params) { \
+    convolve<Element, __VA_ARGS__>(params);                                                             \
   }
-#define ANYFER_DEFINE_CONV(columns) ANYFER_DEFINE_WITH(columns, , 1) ANYFER_DEFINE_WITH(columns, halo_, kWgmmaHaloTaps)
-
-#define ANYFER_DEFINE_CHAIN_WITH(columns, registers, halo, taps)                 \
-  extern "C" __global__ void __maxnreg__(registers)                              \
-      ANYFER_NAME(chain_wgmma_##halo##columns)(ANYFER_PARAMS WgmmaConv params) { \
-    convolve<Element, columns, taps, true>(params);                              \
-  }
-#define ANYFER_DEFINE_CHAIN(columns, registers)     \
-  ANYFER_DEFINE_CHAIN_WITH(columns, registers, , 1) \
-  ANYFER_DEFINE_CHAIN_WITH(columns, registers, halo_, kWgmmaHaloTaps)
+#define ANYFER_DEFINE_CONV(columns)                                                       \
+  ANYFER_DEFINE(conv_wgmma_##columns, wgmma_registers(columns), columns, 1, false, false) \
+  ANYFER_DEFINE(conv_wgmma_halo_##columns, wgmma_registers(columns), columns, kWgmmaHaloTaps, false, false)
+#define ANYFER_DEFINE_ENDED(columns) \
+  ANYFER_DEFINE(conv_wgmma_##columns##_ended, wgmma_registers(columns), columns, 1, false, true)
+#define ANYFER_DEFINE_CHAIN(columns, registers)                                              \
+  ANYFER_DEFINE(chain_wgmma_##columns, registers, columns, 1, true, false)                   \
+  ANYFER_DEFINE(chain_wgmma_##columns##_ended, registers, columns, 1, true, true)            \
+  ANYFER_DEFINE(chain_wgmma_halo_##columns, registers, columns, kWgmmaHaloTaps, true, false) \
+  ANYFER_DEFINE(chain_wgmma_halo_##columns##_ended, registers, columns, kWgmmaHaloTaps, true, true)
 
 }  // namespace anyfer::cuda::wgmma

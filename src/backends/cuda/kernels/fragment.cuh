@@ -1,7 +1,6 @@
 #pragma once
 
-#include "backends/cuda/kernels/epilogue.cuh"
-#include "backends/cuda/kernels/sums.cuh"
+#include "backends/cuda/kernels/ending.cuh"
 #include "backends/cuda/params/tensor_convs.hpp"
 
 namespace anyfer::cuda {
@@ -53,6 +52,34 @@ struct TileRow {
   }
 };
 
+/// Brings a warp's residual into the L2 cache, so many channels of each pixel.
+ANYFER_INLINE void prefetch_residual(const TiledConv& conv, const Columns& columns, int channels, int turn,
+                                     int first_row) {
+  const Epilogue& epilogue = conv.epilogue;
+  if (epilogue.residual_kind == Residual::none) return;
+  constexpr int kSpacing = 64;
+  const int size = size_of(epilogue.residual.dtype);
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    const TileRow row(conv, columns, turn, first_row + 8 * half);
+    const char* start = static_cast<const char*>(epilogue.residual.data) + size_t{row.residual} * size;
+#pragma unroll 1
+    for (int at = threadIdx.x % 4 * kSpacing; at < min(row.channels, channels) * size; at += 4 * kSpacing)
+      prefetch(start + at);
+  }
+}
+
+template <int kColumns>
+ANYFER_INLINE void decode(const TiledConv& conv, Sums<kColumns>& logits, const Columns& columns, int turn,
+                          int first_row) {
+  const Image& output = conv.epilogue.output;
+  const auto pixel = [&](int row_in_warp) {
+    const TileRow row(conv, {0, conv.ending.channels - columns.first}, turn, first_row + row_in_warp);
+    return FloatPixel{static_cast<float*>(output.data) + static_cast<int>(row.output), row.channels};
+  };
+  decode(conv.ending, logits, {pixel(0), pixel(8)}, columns.first, output.channel_stride);
+}
+
 /// Calls finish(output offset, residual offset, sum) for each sum that exists. The sums go to local memory, which keeps
 /// this rare path short.
 template <int kCount, class Finish>
@@ -89,13 +116,13 @@ class Fragment : public Sums<kColumns> {
   }
 
   /// For a vectorised epilogue. The arguments are those of begin(). It reads no sum until it has called `await_sums`.
-  template <class Await>
+  template <class Output = __half, class Await>
   ANYFER_INLINE void finish_vectors(const TiledConv& conv, const Columns& columns, int turn, int first_row,
                                     const Await& await_sums) {
     const Epilogue& epilogue = conv.epilogue;
     const TileRow rows[] = {{conv, columns, turn, first_row}, {conv, columns, turn, first_row + 8}};
-    __half* const outputs[] = {static_cast<__half*>(epilogue.output.data) + rows[0].output,
-                               static_cast<__half*>(epilogue.output.data) + rows[1].output};
+    Output* const outputs[] = {static_cast<Output*>(epilogue.output.data) + rows[0].output,
+                               static_cast<Output*>(epilogue.output.data) + rows[1].output};
     await_sums();
     if (epilogue.residual_kind == Residual::before_activation) {
       Base::for_each_run([&]<int kPiece, int kRun>(int channel, int half) {
@@ -120,10 +147,20 @@ class Fragment : public Sums<kColumns> {
     InfinityWatch watches[2];  // Spare rows may hold anything, and spare columns have weights of zero.
     Base::for_each_run([&]<int kPiece, int kRun>(int channel, int half) {
       const Halves<kRun> result = results[kPiece][half].template front<kRun>();
-      result.store_if(channel < rows[half].channels, outputs[half] + channel);
+      if constexpr (kIsByte<Output>) {
+        as_bytes<kRun>(conv.ending.line, result).store_if(channel < rows[half].channels, outputs[half] + channel);
+      } else {
+        result.store_if(channel < rows[half].channels, outputs[half] + channel);
+      }
       watches[half].see(result);
     });
     for (int half = 0; half < 2; ++half) watches[half].report(epilogue.output.overflow, rows[half].channels > 0);
+  }
+
+  /// In place of finishing, where there is an Ending.
+  ANYFER_INLINE void end(const TiledConv& conv, const Columns& columns, int turn, int first_row) {
+    if (conv.ending.decodes()) return decode<kColumns>(conv, *this, columns, turn, first_row);
+    finish_vectors<uint8_t>(conv, columns, turn, first_row, [] {});
   }
 
   /// The activated sums as left factors of a product whose depth is their columns. The other arguments are as above.

@@ -122,6 +122,7 @@ ANYFER_INLINE void pin(int (&sums)[kCount]) {
 #define ANYFER_TIE_80(c, s) ANYFER_TIE_64(c, s), ANYFER_TIE_16(c, (s) + 32)
 #define ANYFER_TIE_96(c, s) ANYFER_TIE_64(c, s), ANYFER_TIE_32(c, (s) + 32)
 #define ANYFER_TIE_128(c, s) ANYFER_TIE_64(c, s), ANYFER_TIE_64(c, (s) + 32)
+#define ANYFER_TIE_144(c, s) ANYFER_TIE_128(c, s), ANYFER_TIE_16(c, (s) + 64)
 #define ANYFER_TIE_192(c, s) ANYFER_TIE_128(c, s), ANYFER_TIE_64(c, (s) + 64)
 #define ANYFER_TIE_256(c, s) ANYFER_TIE_128(c, s), ANYFER_TIE_128(c, (s) + 64)
 

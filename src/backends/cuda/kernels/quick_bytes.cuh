@@ -23,6 +23,15 @@ ANYFER_INLINE Bytes<kCount> saturated(const float (&numbers)[kCount], uint32_t f
   return bytes;
 }
 
+/// `numbers` are floats or Halves.
+template <int kCount, class Numbers>
+ANYFER_INLINE Bytes<kCount> as_bytes(const ByteLine& line, const Numbers& numbers) {
+  float steps[kCount];
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) steps[i] = fmaf(numbers[i], line.gain, line.offset);
+  return saturated(steps, line.flip);
+}
+
 /// A byte times QuickForm::kTiny, which its bits are as a subnormal half.
 template <int kCount>
 ANYFER_INLINE float tiny(const Bytes<kCount>& bytes, int index) {

@@ -8,8 +8,7 @@
 // Nothing here may let a warp's lanes part for good, not even a trap: the compiler would then keep no parameter in a
 // uniform register.
 
-#include "backends/cuda/kernels/epilogue.cuh"
-#include "backends/cuda/kernels/sums.cuh"
+#include "backends/cuda/kernels/ending.cuh"
 #include "backends/cuda/kernels/tile_chain_loads.cuh"
 
 namespace anyfer::cuda {
@@ -29,6 +28,31 @@ ANYFER_INLINE float activate_in_chain(float sum, const Activation& activation) {
   return kKind == hard_swish ? sum * __saturatef(fmaf(sum, 1.0F / 6, 0.5F)) : sum;
 }
 
+template <int kCount>
+ANYFER_INLINE Vector largest_of(const Vector (&vectors)[kCount]) {
+  Vector largest = vectors[0];
+#pragma unroll
+  for (int other = 1; other < kCount; ++other) {
+    for (int i = 0; i < kVectorHalves / 2; ++i) largest.set_pair(i, __hmax2(largest.pair(i), vectors[other].pair(i)));
+  }
+  return largest;
+}
+
+/// The even and the odd bytes are compared apart, as subnormal halves.
+template <int kCount>
+ANYFER_INLINE Bytes<kVectorBytes> largest_of(const Bytes<kVectorBytes> (&vectors)[kCount]) {
+  Vector evens[kCount], odds[kCount];
+#pragma unroll
+  for (int i = 0; i < 4 * kCount; ++i) {
+    evens[i / 4].pairs[i % 4] = vectors[i / 4].words[i % 4] & 0x00FF00FF;
+    odds[i / 4].pairs[i % 4] = __byte_perm(vectors[i / 4].words[i % 4], 0, 0x4341);
+  }
+  const Vector even = largest_of(evens), odd = largest_of(odds);
+  Bytes<kVectorBytes> largest;
+  for (int i = 0; i < 4; ++i) largest.words[i] = odd.pairs[i] * 256 + even.pairs[i];
+  return largest;
+}
+
 /// One thread's work on its team's tiles.
 template <class Unit, ChainPattern kPattern>
 class TileChainThread {
@@ -39,7 +63,7 @@ class TileChainThread {
     const auto own = [&](auto value) { return __shfl_sync(kWholeWarp, value, lane); };
     loaded_word_ = own(team.address + 4 * (first_row + chain_slot(lane % 16)));
     finished_words_ = own(team.address + 4 * (first_row + chain_slot(lane / 4)));
-    loaded_vector_ = own(team.address + team.memory + lane / 16 * kVectorBytes);
+    loaded_vector_ = own(team.address + team.memory + (kIsBytes ? 0 : lane / 16 * kVectorBytes));
     in_quad_ = own(lane % 4);
   }
 
@@ -48,8 +72,10 @@ class TileChainThread {
 #pragma unroll 1
     for (bool is_first = true;; is_first = false) {
       tile_ = chain_.tile(min(number, chain_.tile_count - 1));
-      output_ = static_cast<__half*>(chain_.output.data) + chain_.output_offset(tile_);
-      load_tile<kPattern.inputs, kPattern.shapes[0].kind == Kind::first>(chain_, team_, tile_, is_first, watch_);
+      output_ = static_cast<uint8_t*>(chain_.output.data) +
+                int64_t{chain_.output_offset(tile_)} * (kIsBytes || ends_in_bytes() ? 1 : 2);
+      load_tile<Element, kPattern.inputs, kPattern.shapes[0].kind == Kind::first>(chain_, team_, tile_, is_first,
+                                                                                  watch_);
       if (is_first) {
         __syncthreads();
         if (number >= chain_.tile_count) break;
@@ -66,10 +92,17 @@ class TileChainThread {
 
  private:
   using Kind = ChainShape::Kind;
+  static constexpr bool kIsBytes = kPattern.is_bytes;
+  using Element = std::conditional_t<kIsBytes, uint8_t, __half>;
+  using Sum = std::conditional_t<kIsBytes, int, float>;
+  static constexpr int kElementBytes = sizeof(Element);
   static constexpr int kFragments = Unit::kFragments, kHalves = 2 * kFragments;  // Of eight rows.
   static constexpr int kItemBytes = 4 * 16 * kFragments * Unit::kWarps;          // In a table.
 
-  /// A layer's results as left factors of the next product, whose depth is their columns.
+  ANYFER_INLINE bool ends_in_bytes() const { return kPattern.may_end_in_bytes && chain_.ending.exists(); }
+
+  /// A layer's results as left factors of the next product, whose depth is their columns. Bytes fill only two of each
+  /// four registers.
   template <int kChannels>
   struct Factors {
     uint32_t registers[kChannels / kStepChannels][kFragments][4];
@@ -116,6 +149,21 @@ class TileChainThread {
       for (uint32_t& pair : run.pairs) pair = target.is_in_image ? pair : kPadding;
       if (target.place >= 0) at_address<Halves<kRun>>(team_.address + team_.memory + target.place + 2 * channel) = run;
     } else {
+      const bool exists = target.is_in_image && target.place >= 0 && channel < chain_.output_channels;
+      if (!ends_in_bytes()) {
+        run.store_if(exists, reinterpret_cast<__half*>(output_) + (target.place + channel));
+      } else {
+        as_bytes<kRun>(chain_.ending.line, run).store_if(exists, output_ + (target.place + channel));
+      }
+    }
+  }
+
+  template <int kStage, int kRun>
+  ANYFER_INLINE void store(Bytes<kRun> run, Target target, int channel) const {
+    if constexpr (kPattern.has(kStage + 1)) {
+      for (uint32_t& word : run.words) word = target.is_in_image ? word : chain_.bytes.stage_paddings[kStage];
+      if (target.place >= 0) at_address<Bytes<kRun>>(team_.address + team_.memory + target.place + channel) = run;
+    } else {
       run.store_if(target.is_in_image && target.place >= 0 && channel < chain_.output_channels,
                    output_ + (target.place + channel));
     }
@@ -124,21 +172,19 @@ class TileChainThread {
   template <int kStage>
   ANYFER_INLINE void pool() {
     constexpr ChainShape kShape = kPattern.shapes[kStage];
-    constexpr unsigned kVectors = kShape.channels / kVectorHalves;
+    constexpr unsigned kRun = kVectorBytes / kElementBytes, kVectors = kShape.channels / kRun;
     const ChainStage& stage = chain_.stages[kStage];
 #pragma unroll 1
     for (int first = team_.warp * kWarpThreads; first < stage.items; first += team_.warps * kWarpThreads) {
-      const unsigned item = first + threadIdx.x % kWarpThreads, channel = item % kVectors * kVectorHalves;
+      const unsigned item = first + threadIdx.x % kWarpThreads, channel = item % kVectors * kRun;
       const auto word = [&](int table_at) { return shared<int>(table_at)[item / kVectors]; };
-      const uint32_t from = team_.address + team_.memory + word(stage.sources_at[0]) + 2 * channel;
+      const uint32_t from = team_.address + team_.memory + word(stage.sources_at[0]) + kElementBytes * channel;
       const Target target = target_of<kStage>(word(stage.results_at), word(stage.positions_at));
-      Vector largest = at_address<Vector>(from);
+      Stored<Element, kRun> taps[kShape.taps];
 #pragma unroll
-      for (int tap = 1; tap < kShape.taps; ++tap) {
-        const Vector other = at_address<Vector>(from + stage.offsets[tap]);
-        for (int i = 0; i < kVectorHalves / 2; ++i) largest.set_pair(i, __hmax2(largest.pair(i), other.pair(i)));
-      }
-      store<kStage>(largest, target, channel);
+      for (int tap = 0; tap < kShape.taps; ++tap)
+        taps[tap] = at_address<Stored<Element, kRun>>(from + (tap == 0 ? 0 : stage.offsets[tap]));
+      store<kStage>(largest_of(taps), target, channel);
     }
   }
 
@@ -171,6 +217,12 @@ class TileChainThread {
         for (int k = 0; k < 4; ++k) fragments[half / 2].sum(kPiece, half % 2, i + k) = four[k];
       }
     });
+  }
+
+  /// Integer sums meet their biases when they are finished.
+  template <int kColumns>
+  ANYFER_INLINE void start_at(Sums<kColumns, int> (&fragments)[kFragments], int) const {
+    for (auto& fragment : fragments) fragment.clear();
   }
 
   /// Adds the products of one part. `rows` are the lane's addresses in each source.
@@ -207,6 +259,75 @@ class TileChainThread {
     }
   }
 
+  /// The same for bytes. The upper lanes give ldmatrix the second half of a step, which repeats the first where none is
+  /// left.
+  template <int kStage, int kColumns, int kSources, int kHanded>
+  ANYFER_INLINE void multiply(Sums<kColumns, int> (&fragments)[kFragments], int part,
+                              const uint32_t (&rows)[kSources][kFragments], const Factors<kHanded>& handed) const {
+    constexpr ChainShape kShape = kPattern.shapes[kStage];
+    constexpr int kLoadedHalves = kShape.slices * kShape.taps, kLoaded = (kLoadedHalves + 1) / 2;
+    constexpr int kHandedHalves = kShape.kind == Kind::handed ? kHanded / kStepChannels : 0;
+    constexpr int kSteps = kLoaded + (kHandedHalves + 1) / 2;
+    const ChainStage& stage = chain_.stages[kStage];
+    const int is_upper = threadIdx.x % kWarpThreads / 16;
+    const auto offset_of = [&](int half) {
+      if (kShape.taps == 1) return stage.offsets[half];
+      const int slice = kShape.kind == Kind::grouped ? part : half / kShape.taps;
+      return stage.offsets[half % kShape.taps] + slice * (kShape.kind == Kind::first ? kColumnStepBytes : kVectorBytes);
+    };
+    const auto fetch = [&](int step, int i, uint32_t (&to)[4]) {
+      if (step < kLoaded) {
+        const int lower = 2 * step, upper = min(lower + 1, kLoadedHalves - 1);
+        const uint32_t row = kShape.taps > 1 ? rows[0][i] : is_upper ? rows[upper][i] : rows[lower][i];
+        return load_matrices(to, row + is_upper * (offset_of(upper) - offset_of(lower)) + offset_of(lower));
+      }
+      for (int k = 0; k < 4; ++k)
+        to[k] = handed.registers[min(2 * (step - kLoaded) + k / 2, kHandedHalves - 1)][i][k % 2];
+    };
+    Unit::template multiply<kSteps>(
+        fragments, team_.address + stage.weights_at + part * kSteps * kColumns * kColumnStepBytes, fetch);
+  }
+
+  /// Calls use<piece>(half, the run's first channel in the part, its results).
+  template <int kStage, int kColumns, class Extras, class Use>
+  ANYFER_INLINE void finish(Sums<kColumns> (&fragments)[kFragments], int, const Extras& extras, const Use& use) {
+    constexpr ChainShape kShape = kPattern.shapes[kStage];
+    for_each_run<kColumns>([&]<int kPiece, int kRun>(int half, int channel) {
+      Halves<kRun> run = fragments[half / 2].template activated<kPiece, kRun>(half % 2, [&](float sum) {
+        return activate_in_chain<kShape.activation>(sum, chain_.stages[kStage].activation);
+      });
+      if (kShape.may_add) run = run + extras[half][kPiece].template front<kRun>();
+      watch_.see(run);
+      use.template operator()<kPiece>(half, channel, run);
+    });
+  }
+
+  template <int kStage, int kColumns, class Extras, class Use>
+  ANYFER_INLINE void finish(Sums<kColumns, int> (&fragments)[kFragments], int part, const Extras& extras,
+                            const Use& use) {
+    constexpr ChainShape kShape = kPattern.shapes[kStage];
+    const ChainStage& stage = chain_.stages[kStage];
+    Sums<kColumns>::for_each_piece([&]<int kPiece, int kRun>(int) {
+      struct alignas(16) Constants {
+        float at[kRun];
+      };
+      const int channel = 32 * kPiece + in_quad_ * kRun;
+      const uint32_t table = team_.address + stage.bias_at + 4 * (part * kColumns + channel);
+      const auto biases = at_address<Constants>(table), scales = at_address<Constants>(table + 4 * kShape.channels);
+#pragma unroll
+      for (int half = 0; half < kHalves; ++half) {
+        float run[kRun];
+#pragma unroll
+        for (int i = 0; i < kRun; ++i)
+          run[i] = fmaf(static_cast<float>(fragments[half / 2].sum(kPiece, half % 2, i)), scales.at[i], biases.at[i]);
+        Bytes<kRun> residual;
+        for (int i = 0; i < residual.kWords; ++i) residual.words[i] = extras[half][kPiece].pairs[i];
+        use.template operator()<kPiece>(
+            half, channel, finish_quickly<kShape.form()>(chain_.bytes.forms[kStage], nullptr, run, residual, watch_));
+      }
+    });
+  }
+
   /// Takes an item through a layer, and through those that it hands its results to. The watch also sees pixels just
   /// outside the image, which at worst widens a layer early.
   template <int kStage, int kHanded>
@@ -231,24 +352,22 @@ class TileChainThread {
     Factors<kShape.channels> factors;
 #pragma unroll
     for (int part = 0; part < kShape.channels / kColumns; ++part) {
-      Sums<kColumns> fragments[kFragments];
+      Sums<kColumns, Sum> fragments[kFragments];
       start_at(fragments, stage.bias_at + 4 * part * kColumns);
-      Vector extras[kHalves][Sums<kColumns>::kPieces] = {};
+      Vector extras[kHalves][Sums<kColumns>::kPieces] = {};  // Bytes lie in the first pairs.
       for_each_run<kColumns>([&]<int kPiece, int kRun>(int half, int channel) {
-        const uint32_t from = team_.address + team_.memory + 2 * (part * kColumns + channel);
-        if (adds) extras[half][kPiece].set_front(at_address<Halves<kRun>>(from + residuals[half]));
+        const uint32_t from = team_.address + team_.memory + kElementBytes * (part * kColumns + channel);
+        if (adds) extras[half][kPiece].set_front(at_address<Halves<kRun * kElementBytes / 2>>(from + residuals[half]));
       });
       multiply<kStage>(fragments, part, rows, handed);
-      for_each_run<kColumns>([&]<int kPiece, int kRun>(int half, [[maybe_unused]] int channel) {
-        Halves<kRun> run = fragments[half / 2].template activated<kPiece, kRun>(
-            half % 2, [&](float sum) { return activate_in_chain<kShape.activation>(sum, stage.activation); });
-        if (kShape.may_add) run = run + extras[half][kPiece].template front<kRun>();
-        watch_.see(run);
-        if constexpr (kHandsOn) {
-          for (int j = 0; j < kRun / 2; ++j)
-            factors.registers[part * kColumns / 16 + 2 * kPiece + j / 2][half / 2][j % 2 * 2 + half % 2] = run.pairs[j];
-        } else {
+      finish<kStage>(fragments, part, extras, [&]<int kPiece>(int half, [[maybe_unused]] int channel, const auto& run) {
+        auto* slices = factors.registers + part * kColumns / 16 + 2 * kPiece;
+        if constexpr (!kHandsOn) {
           store<kStage>(run, target_of<kStage>(places[half], positions[half]), part * kColumns + channel);
+        } else if constexpr (kIsBytes) {
+          for (int j = 0; j < sizeof run / 4; ++j) slices[j][half / 2][half % 2] = run.words[j];
+        } else {
+          for (int j = 0; j < sizeof run / 4; ++j) slices[j / 2][half / 2][j % 2 * 2 + half % 2] = run.pairs[j];
         }
       });
     }
@@ -261,7 +380,7 @@ class TileChainThread {
   uint32_t loaded_vector_;                 ///< The thread's, of a pixel at the start of the team's memory.
   int in_quad_;
   Pixel tile_;
-  __half* output_ = nullptr;  ///< The tile's corner.
+  uint8_t* output_ = nullptr;  ///< The tile's corner.
   InfinityWatch watch_;
 };
 

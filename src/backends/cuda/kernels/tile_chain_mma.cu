@@ -12,8 +12,9 @@ struct ChainWarp {
 
   ANYFER_INLINE static void publish_weights() {}
 
-  template <int kSteps, int kColumns, class Fetch>
-  ANYFER_INLINE static void multiply(Sums<kColumns> (&fragments)[kFragments], uint32_t weights, const Fetch& fetch) {
+  template <int kSteps, int kColumns, class Sum, class Fetch>
+  ANYFER_INLINE static void multiply(Sums<kColumns, Sum> (&fragments)[kFragments], uint32_t weights,
+                                     const Fetch& fetch) {
     weights += threadIdx.x % kWarpThreads * kVectorBytes;
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {

@@ -7,7 +7,7 @@
 namespace anyfer::cuda {
 namespace {
 
-#pragma nv_diag_suppress 177  // The products of bytes that these also define are not used.
+#pragma nv_diag_suppress 177  // Not every width is used with bytes.
 #define ANYFER_LEFT_16 "%10, %11, %12, %13"
 #define ANYFER_LEFT_48 "%26, %27, %28, %29"
 ANYFER_DEFINE_REGISTER_PRODUCT(16)
@@ -26,8 +26,8 @@ struct Warpgroup {
     publish_barriers();
   }
 
-  template <int kSteps, int kColumns, class Fetch>
-  ANYFER_INLINE static void multiply(Sums<kColumns> (&fragments)[1], uint32_t weights, const Fetch& fetch) {
+  template <int kSteps, int kColumns, class Sum, class Fetch>
+  ANYFER_INLINE static void multiply(Sums<kColumns, Sum> (&fragments)[1], uint32_t weights, const Fetch& fetch) {
     constexpr int kGroup = 3;  // One group's pixels load while those before are multiplied.
     const Descriptor filters = Descriptor::blocked(weights);
     uint32_t pixels[kSteps][4];

@@ -160,7 +160,20 @@ ANYFER_INLINE void max_pool_vector(const ChannelWindow& params) {
   }
 }
 
-/// For a PoolChain of f16 with a thread for each item and a reach of at most 2. It knows its neighbours' places before
+/// Of a PoolChain's images. Bytes are pooled as their steps.
+ANYFER_INLINE Vector load_pooled(const PoolChain& params, int offset) {
+  if (!params.bytes.exists()) return Vector::load(params.input.data, offset);
+  return Bytes<kVectorHalves>::load_if(true, static_cast<const uint8_t*>(params.input.data) + offset)
+      .steps(params.bytes);
+}
+
+ANYFER_INLINE void store_pooled(const PoolChain& params, int offset, const Vector& largest) {
+  if (!params.bytes.exists()) return largest.store(params.output.data, offset);
+  Bytes<kVectorHalves>::of_steps(largest, params.bytes)
+      .store_if(true, static_cast<uint8_t*>(params.output.data) + offset);
+}
+
+/// For a PoolChain with a thread for each item and a reach of at most 2. It knows its neighbours' places before
 /// the inputs are ready.
 ANYFER_INLINE void max_pool_small_image(const PoolChain& params) {
   const int item = min(static_cast<int>(threadIdx.x), params.items - 1);
@@ -178,7 +191,7 @@ ANYFER_INLINE void max_pool_small_image(const PoolChain& params) {
   const bool exists = threadIdx.x < params.items;
   const int from = params.input.offset({image, y, x}) + channel, to = params.output.offset({image, y, x}) + channel;
   wait_for_inputs();
-  Vector largest = Vector::load(params.input.data, from);
+  Vector largest = load_pooled(params, from);
 #pragma unroll 1
   for (int pool = 0; pool < params.pools; ++pool) {
 #pragma unroll
@@ -191,8 +204,8 @@ ANYFER_INLINE void max_pool_small_image(const PoolChain& params) {
         for (int i = 0; i < kVectorHalves / 2; ++i) largest.set_pair(i, larger_of(largest.pair(i), other.pair(i)));
       }
     }
-    largest.store_if(exists && pool >= params.first_stored,
-                     static_cast<__half*>(params.output.data) + (to + (pool - params.first_stored) * params.channels));
+    if (exists && pool >= params.first_stored)
+      store_pooled(params, to + (pool - params.first_stored) * params.channels, largest);
   }
 }
 
@@ -230,7 +243,6 @@ ANYFER_KERNEL(kWindowThreads, 4) mean_pool_2x2(ANYFER_PARAMS ChannelWindow param
 ANYFER_KERNEL(kWindowThreads, 4) mean_pool_3x3(ANYFER_PARAMS ChannelWindow params) { mean_pool_vector<3>(params); }
 
 ANYFER_KERNEL(kPoolChainThreads) max_pool_chain(ANYFER_PARAMS PoolChain params) {
-  using Run = Bytes<kVectorHalves>;
   int image = blockIdx.x;
   const int first_channel = params.image_blocks.take(image) * params.block_vectors.value * kVectorHalves;
   Vector *const pooled = shared<Vector>(), *const across = pooled + params.items;
@@ -256,12 +268,8 @@ ANYFER_KERNEL(kPoolChainThreads) max_pool_chain(ANYFER_PARAMS PoolChain params) 
   };
 
   wait_for_inputs();
-  for_each_item([&](int item, Pixel at, int channel) {
-    const int offset = params.input.offset(at) + channel;
-    pooled[item] = params.bytes.exists()
-                       ? Run::load_if(true, static_cast<const uint8_t*>(params.input.data) + offset).steps(params.bytes)
-                       : Vector::load(params.input.data, offset);
-  });
+  for_each_item(
+      [&](int item, Pixel at, int channel) { pooled[item] = load_pooled(params, params.input.offset(at) + channel); });
   const Pixel size = params.input.size;
   for (int pool = 0; pool < params.pools; ++pool) {
     __syncthreads();
@@ -273,9 +281,8 @@ ANYFER_KERNEL(kPoolChainThreads) max_pool_chain(ANYFER_PARAMS PoolChain params) 
       const Vector largest = pooled[item] =
           largest_around(across + item, params.block_vectors.value * size.x, at.y, size.y);
       if (pool < params.first_stored) return;
-      const int offset = params.output.offset(at) + (pool - params.first_stored) * params.channels + channel;
-      if (!params.bytes.exists()) return largest.store(params.output.data, offset);
-      Run::of_steps(largest, params.bytes).store_if(true, static_cast<uint8_t*>(params.output.data) + offset);
+      store_pooled(params, params.output.offset(at) + (pool - params.first_stored) * params.channels + channel,
+                   largest);
     });
   }
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cuda/offers/conv/region_ends.hpp"
 #include "backends/operands.hpp"
 
 namespace anyfer::cuda {
@@ -35,10 +36,22 @@ bool is_linear(const Step& region) {
 
 RegionOffers offers_for_region(const Step& region, const Limits& limits) {
   RegionOffers all;
-  for (const auto family : {offer_quantising_stem, offer_pool_chain, offer_conv_chain, offer_tile_chain}) {
-    RegionOffers found = family(region, limits);
+  const auto add = [&](RegionOffers found) {
     std::ranges::move(found.offers, std::back_inserter(all.offers));
     if (all.refusal.empty()) all.refusal = std::move(found.refusal);
+  };
+  const auto add_chains = [&](const Step& chain, const Ending& ending) {
+    add(offer_conv_chain(chain, ending, limits));
+    add(offer_tile_chain(chain, ending, limits));
+  };
+  if (const std::optional<Step> opened = without_opening(region)) {
+    add(opened->parts.empty() ? RegionOffers{offer_stem_conv(*opened, limits)} : offer_tile_chain(*opened, {}, limits));
+  } else if (const Step& last = region.parts.back(); last.as<Conv>() || last.as<Pool>()) {
+    add(offer_pool_chain(region, limits));
+    add_chains(region, {});
+  } else if (const std::optional<EndedRegion> ended = split_ending(region)) {
+    ended->body.parts.empty() ? add({offer_ended_convs(ended->body, ended->ending, limits)})
+                              : add_chains(ended->body, ended->ending);
   }
   add_crowding(all.offers, limits);
   if (!all.offers.empty()) all.refusal.clear();

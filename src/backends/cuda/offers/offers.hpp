@@ -6,6 +6,7 @@
 
 #include "backends/cuda/limits.hpp"
 #include "backends/cuda/offers/cost_model.hpp"
+#include "backends/cuda/params/ending.hpp"
 #include "backends/weight_store.hpp"
 
 namespace anyfer::cuda {
@@ -64,10 +65,11 @@ constexpr int kLongestRegion = 6;
 bool is_linear(const Step& region);
 
 RegionOffers offers_for_region(const Step& region, const Limits& limits);
-RegionOffers offer_conv_chain(const Step& region, const Limits& limits);
-RegionOffers offer_quantising_stem(const Step& region, const Limits& limits);
-RegionOffers offer_tile_chain(const Step& region, const Limits& limits);
 RegionOffers offer_pool_chain(const Step& region, const Limits& limits);
+// These also take the two halves of an EndedRegion.
+RegionOffers offer_conv_chain(const Step& region, const Ending& ending, const Limits& limits);
+RegionOffers offer_tile_chain(const Step& region, const Ending& ending, const Limits& limits);
+Offers offer_ended_convs(const Step& step, const Ending& ending, const Limits& limits);
 
 // Each family gives no offer for a step that it does not suit.
 Offers offer_tiled_convs(const Step& step, const Limits& limits);

@@ -69,7 +69,7 @@ RegionOffers offer_pool_chain(const Step& region, const Limits& limits) {
       bind_output(bound.output, bindings);
       return bytes_of(bound);
     };
-    const bool is_small = turns == 1 && params.reach <= 2 && region.output.dtype == DType::f16;
+    const bool is_small = turns == 1 && params.reach <= 2;
     const CostFormula cost = is_small ? CostFormula::of("kSmallPoolChainCosts", kSmallPoolChainCosts, formula)
                                       : CostFormula::of("kPoolChainCosts", kPoolChainCosts, formula);
     found.offers.push_back(

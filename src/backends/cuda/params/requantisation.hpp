@@ -79,7 +79,8 @@ struct QuickForm {
     looked_up_residual,
     linear_halves,
     silu_halves,
-    looked_up_halves
+    looked_up_halves,
+    clamped_halves  ///< With any roundings, and a residual of bytes before the clamp. It uses none of the fields below.
   };
   static constexpr int kLookupBytes = 512;
   static constexpr float kTiny = 0x1p-24F;  ///< Bytes are read as this times their value.
@@ -101,6 +102,18 @@ struct QuickForm {
   ANYFER_HOST_DEVICE static constexpr bool has_residual(Kind kind) {
     return kind == Kind::linear_residual || kind == Kind::rounded_residual || kind == Kind::silu_residual ||
            kind == Kind::looked_up_residual;
+  }
+};
+
+/// Takes a number to its byte in the same way.
+struct ByteLine {
+  float gain = 0, offset = 0;
+  uint32_t flip = 0;
+
+  static constexpr ByteLine to(const Rounding& bytes) {
+    const auto zero_point = static_cast<float>(bytes.zero_point);
+    if (bytes.zero_point % 2 == 0) return {bytes.inverse, zero_point, bytes.flip};
+    return {-bytes.inverse, UINT8_MAX - zero_point, ~bytes.flip};
   }
 };
 

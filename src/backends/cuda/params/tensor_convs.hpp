@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cuda/params/conv_tiling.hpp"
+#include "backends/cuda/params/ending.hpp"
 #include "backends/cuda/params/requantisation.hpp"
 
 namespace anyfer::cuda {
@@ -10,7 +11,10 @@ namespace anyfer::cuda {
 #define ANYFER_MMA_CONVS(X) \
   X(16, 16) X(16, 32) X(32, 16) X(32, 32) X(32, 48) X(32, 64) X(32, 80) X(48, 32) X(64, 32) X(64, 64)
 // X(a block's columns)
-#define ANYFER_WGMMA_CONVS(X) X(16) X(32) X(48) X(64) X(80) X(96) X(128) X(192) X(256)
+#define ANYFER_WGMMA_CONVS(X) X(16) X(32) X(48) X(64) X(80) X(96) X(128) X(144) X(192) X(256)
+// Those that also have a twin for an Ending, as every chain has. On wgmma they go tap by tap.
+#define ANYFER_ENDED_MMA_CONVS(X) X(16, 16) X(16, 32) X(32, 32) X(32, 48) X(32, 64) X(32, 80)
+#define ANYFER_ENDED_WGMMA_CONVS(X) X(16) X(32) X(64) X(80) X(128)
 // X(a block's columns, registers)
 #define ANYFER_WGMMA_CHAINS(X) X(32, 72) X(64, 96) X(80, 120) X(128, 152)
 
@@ -52,6 +56,7 @@ struct TiledConv {
   Requantisation integer;
   Borders borders;
   int scales_at = 0, table_columns = 0;  ///< A third table, for integers: f32 [bias, scale][column], and any lookup.
+  Ending ending;
 
   ANYFER_HOST_DEVICE int element_bytes() const { return integer.exists() ? 1 : 2; }
   ANYFER_HOST_DEVICE int lookup_at() const { return scales_at + table_columns * 8; }
@@ -168,9 +173,16 @@ constexpr int kWarpgroupRows = 64;
 constexpr int kWgmmaHaloTaps = 9;
 constexpr int kWgmmaMaxStages = 12;
 constexpr int kSwizzleAlignment = 1024;
-ANYFER_HOST_DEVICE constexpr int wgmma_max_warpgroups(int columns) { return columns <= 128 ? 4 : 2; }
+ANYFER_HOST_DEVICE constexpr int wgmma_max_warpgroups(int columns) {
+  return columns <= 128 ? 4 : columns <= 144 ? 3 : 2;
+}
 ANYFER_HOST_DEVICE constexpr int wgmma_registers(int columns) {
-  return columns > 128 ? 168 : columns >= 64 ? 96 : (27 + columns * 9 / 8) / 8 * 8;
+  return columns > 144 ? 168 : columns > 128 ? 128 : columns >= 64 ? 96 : (27 + columns * 9 / 8) / 8 * 8;
+}
+
+/// Whether a warp has the registers to load a residual before its products.
+ANYFER_HOST_DEVICE constexpr bool wgmma_holds_residual(int columns, int element_bytes) {
+  return columns <= (element_bytes == 1 ? 192 : 80);
 }
 
 /// The upper half of a wgmma descriptor for pixels of 32, 64 or 128 bytes, swizzled over that width, with `row_bytes`

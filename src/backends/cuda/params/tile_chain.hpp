@@ -10,9 +10,14 @@
 // The rows of a stage's product are pixels in any order, since ldmatrix takes an address for
 // each, and the host writes tables with a word for each row: where it is read from, and where its results go.
 //
+// A chain of bytes has the same tables. The upper and lower halves of its steps are two successive steps of a chain of
+// halves, and patches are padded with their zero points. A first layer rounds its floats as it loads them. ldmatrix
+// needs whole vectors, so there each two pixels have one, which also holds the next two.
+//
 // Shared memory holds the weights, then the tables, then each team's patches. Names with `_at` are bytes into it, and
 // the places in tables are bytes into a team's part.
 
+#include "backends/cuda/params/ending.hpp"
 #include "backends/cuda/params/tile_chain_patterns.hpp"
 
 namespace anyfer::cuda {
@@ -41,8 +46,8 @@ struct ChainBounds {
   ANYFER_HOST_DEVICE bool has(uint32_t shifted) const { return (~(shifted & (mirror - shifted)) & kGuards) == 0; }
 };
 
-/// The copy of an input's patch, in runs: eight channels of a pixel, or four pixels of a first layer's three planes. A
-/// thread keeps its column of runs, and takes every `rows_at_once`th row.
+/// The copy of an input's patch, in runs: a vector of a pixel's channels, or four pixels of a first layer's three
+/// planes. A thread keeps its column of runs, and takes every `rows_at_once`th row.
 struct ChainLoad {
   Image image;
   Pixel tile, first_corner;  ///< In this input's pixels.
@@ -58,11 +63,11 @@ struct ChainLoad {
     Pixel from;
   };
 
-  ANYFER_HOST_DEVICE Share share(int thread, Pixel of_tile, bool is_thin) const {
+  ANYFER_HOST_DEVICE Share share(int thread, Pixel of_tile, bool is_thin, int run_channels) const {
     const int column = columns.take(thread);
     int x = is_thin ? column * kChainThinRun : column;
     const int run = is_thin ? 0 : pixel_runs.take(x), vectors = is_thin ? 2 * column : column + (x >> padding_shift);
-    return {thread, run * kVectorHalves, place + thread * row_bytes + vectors * kVectorBytes,
+    return {thread, run * run_channels, place + thread * row_bytes + vectors * kVectorBytes,
             of_tile * tile + first_corner + Pixel{0, thread, x}};
   }
 };
@@ -71,8 +76,8 @@ struct ChainLoad {
 /// row. A handed layer has the items of the one before it.
 struct ChainStage {
   int items = 0;
-  int weights_at = 0;  ///< f16 [part][slice][tap][weight_place]. Under SiLU they are halved, and so are the biases.
-  int bias_at = 0;     ///< f32 [channel]
+  int weights_at = 0;  ///< [part][slice][tap][weight_place]. Under SiLU, f16 ones are halved, and so are the biases.
+  int bias_at = 0;     ///< f32 [channel], and for integers then the scales; both as its form asks for them.
   int slices = 0;
   Activation activation;
   /// Tables of places: one for a window's first tap, or one for each slice of a 1x1 layer.
@@ -83,6 +88,14 @@ struct ChainStage {
   /// Places, or for the last layer elements from the tile's corner in the output. Spare rows have kChainNowhere.
   int results_at = 0;
   ChainBounds bounds;
+};
+
+/// What only a chain of bytes has. It lies apart, as each line of parameters that a kernel reads delays its start.
+struct ChainBytes {
+  ByteLine first;  ///< For a first layer's floats.
+  /// A word of what each input's patch, and each stage's, holds outside the image.
+  uint32_t input_paddings[kChainMaxLoads] = {}, stage_paddings[kChainMaxStages] = {};
+  QuickForm forms[kChainMaxStages];
 };
 
 struct TileChain {
@@ -98,6 +111,8 @@ struct TileChain {
   bool is_backwards = false;  ///< See Launch.
   ChainLoad loads[kChainMaxLoads];
   ChainStage stages[kChainMaxStages];
+  Ending ending;  ///< None, or to bytes.
+  ChainBytes bytes;
 
   ANYFER_HOST_DEVICE Pixel tile(int number) const {
     return tiles.pixel(is_backwards ? tile_count - 1 - number : number);

@@ -5,6 +5,7 @@
 // which earlier results a layer reads are left to run time.
 
 #include "backends/cuda/params/conv_tiling.hpp"
+#include "backends/cuda/params/requantisation.hpp"
 
 namespace anyfer::cuda {
 
@@ -34,13 +35,36 @@ struct ChainShape {
     return columns;
   }
 
+  /// For integers, whose clamp is their saturation.
+  ANYFER_HOST_DEVICE constexpr QuickForm::Kind form() const {
+    using enum QuickForm::Kind;
+    if (activation == Activation::Kind::silu) return may_add ? silu_residual : silu;
+    return may_add ? linear_residual : linear;
+  }
+
   constexpr ChainShape adding() const { return {kind, taps, slices, channels, activation, true}; }
 };
 
 struct ChainPattern {
   int inputs = 0;  ///< At most.
   ChainShape shapes[kChainMaxStages + 1];
+  bool is_bytes = false, may_end_in_bytes = false;
 
+  /// The same layers as integer ones. A step then takes two of the slices or taps.
+  constexpr ChainPattern of_bytes() const {
+    ChainPattern pattern = *this;
+    pattern.is_bytes = true;
+    return pattern;
+  }
+
+  /// For a network's first blocks, which quantisation often leaves in float. It costs a few registers.
+  constexpr ChainPattern rounding() const {
+    ChainPattern pattern = *this;
+    pattern.may_end_in_bytes = true;
+    return pattern;
+  }
+
+  ANYFER_HOST_DEVICE constexpr int element_bytes() const { return is_bytes ? 1 : 2; }
   ANYFER_HOST_DEVICE constexpr bool has(int stage) const { return shapes[stage].channels > 0; }
   ANYFER_HOST_DEVICE constexpr bool hands_on(int stage) const {
     return shapes[stage + 1].kind == ChainShape::Kind::handed;
@@ -96,26 +120,35 @@ constexpr ChainPattern mixed_conv(int width, Activation::Kind activation) {
 }  // namespace chain_patterns
 
 // X(name, pattern, registers on wgmma, a warp's rows on mma.sync, and its registers there)
-#define ANYFER_TILE_CHAINS(X)                                        \
-  X(stem_16, stem(16), 96, 32, 96)                                   \
-  X(stem_32, stem(32), 128, 32, 168)                                 \
-  X(pooled_stem_64, pooled_stem(64), 96, 32, 128)                    \
-  X(separable_stem_16, separable_stem(16, hard_swish), 96, 32, 96)   \
-  X(separable_stem_32, separable_stem(32, clamp), 96, 32, 96)        \
-  X(bottleneck_32, bottleneck(32), 96, 32, 96)                       \
-  X(mixed_16_32, mixed_bottleneck(16, 16, 32, 32), 80, 32, 96)       \
-  X(mixed_16_64, mixed_bottleneck(16, 16, 32, 64), 80, 32, 128)      \
-  X(mixed_32_64, mixed_bottleneck(32, 32, 64, 64), 96, 32, 128)      \
-  X(mixed_32_64_deep, mixed_bottleneck(32, 32, 96, 64), 96, 32, 128) \
-  X(mixed_32_128, mixed_bottleneck(32, 16, 64, 128), 96, 32, 128)    \
-  X(nested_16, nested_bottlenecks(16), 96, 32, 128)                  \
-  X(nested_32, nested_bottlenecks(32), 128, 32, 168)                 \
-  X(inverted_64, inverted_residual(16, 64), 96, 32, 128)             \
-  X(inverted_80, inverted_residual(32, 80), 128, 32, 168)            \
-  X(inverted_96, inverted_residual(16, 96), 128, 32, 128)            \
-  X(inverted_144, inverted_residual(32, 144), 168, 32, 168)          \
-  X(narrow_head_16, narrow_head(16), 80, 32, 96)                     \
-  X(mixed_conv_64, mixed_conv(64, silu), 96, 16, 128)                \
-  X(linear_conv_64, mixed_conv(64, none), 96, 16, 128)
+#define ANYFER_TILE_CHAINS(X)                                                      \
+  X(stem_16, stem(16).rounding(), 96, 32, 96)                                      \
+  X(stem_32, stem(32).rounding(), 128, 32, 168)                                    \
+  X(pooled_stem_64, pooled_stem(64), 96, 32, 128)                                  \
+  X(separable_stem_16, separable_stem(16, hard_swish), 96, 32, 96)                 \
+  X(separable_stem_32, separable_stem(32, clamp), 96, 32, 96)                      \
+  X(bottleneck_32, bottleneck(32), 96, 32, 96)                                     \
+  X(mixed_16_32, mixed_bottleneck(16, 16, 32, 32).rounding(), 80, 32, 96)          \
+  X(mixed_16_64, mixed_bottleneck(16, 16, 32, 64).rounding(), 80, 32, 128)         \
+  X(mixed_32_64, mixed_bottleneck(32, 32, 64, 64).rounding(), 96, 32, 128)         \
+  X(mixed_32_64_deep, mixed_bottleneck(32, 32, 96, 64), 96, 32, 128)               \
+  X(mixed_32_128, mixed_bottleneck(32, 16, 64, 128), 96, 32, 128)                  \
+  X(nested_16, nested_bottlenecks(16), 96, 32, 128)                                \
+  X(nested_32, nested_bottlenecks(32), 128, 32, 168)                               \
+  X(inverted_64, inverted_residual(16, 64), 96, 32, 128)                           \
+  X(inverted_80, inverted_residual(32, 80), 128, 32, 168)                          \
+  X(inverted_96, inverted_residual(16, 96), 128, 32, 128)                          \
+  X(inverted_144, inverted_residual(32, 144), 168, 32, 168)                        \
+  X(narrow_head_16, narrow_head(16), 80, 32, 96)                                   \
+  X(mixed_conv_64, mixed_conv(64, silu), 96, 16, 128)                              \
+  X(linear_conv_64, mixed_conv(64, none), 96, 16, 128)                             \
+  X(stem_16_i8, stem(16).of_bytes(), 96, 32, 96)                                   \
+  X(pooled_stem_64_i8, pooled_stem(64).of_bytes(), 96, 32, 128)                    \
+  X(bottleneck_32_i8, bottleneck(32).of_bytes(), 96, 32, 96)                       \
+  X(bottleneck_64_i8, bottleneck(64).of_bytes(), 128, 16, 128)                     \
+  X(mixed_16_32_i8, mixed_bottleneck(16, 16, 32, 32).of_bytes(), 80, 32, 96)       \
+  X(mixed_32_64_i8, mixed_bottleneck(32, 32, 64, 64).of_bytes(), 96, 32, 128)      \
+  X(mixed_32_64_deep_i8, mixed_bottleneck(32, 32, 96, 64).of_bytes(), 96, 32, 128) \
+  X(mixed_64_128_i8, mixed_bottleneck(64, 64, 128, 128).of_bytes(), 128, 16, 128)  \
+  X(inverted_96_i8, inverted_residual(16, 96).of_bytes(), 128, 32, 128)
 
 }  // namespace anyfer::cuda

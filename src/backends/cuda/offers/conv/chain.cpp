@@ -37,7 +37,7 @@ Binder chain_binder(const Conv& first, const Conv& second, std::optional<Piece> 
 
 }  // namespace
 
-RegionOffers offer_conv_chain(const Step& region, const Limits& limits) {
+RegionOffers offer_conv_chain(const Step& region, const Ending& ending, const Limits& limits) {
   const auto *first = region.parts[0].as<Conv>(), *second = region.parts[1].as<Conv>();
   if (region.parts.size() != 2 || !first || !second || first->groups != 1 || second->groups != 1 ||
       !second->is_pixelwise() || !is_linear(region) || (region.precision != Precision::f16 && !first->integer)) {
@@ -70,15 +70,18 @@ RegionOffers offer_conv_chain(const Step& region, const Limits& limits) {
     outer.integer->weight_scales = first->integer->weight_scales;
   }
   ConvChoices choices;
-  add_chain_choices(choices, {outer, inputs, region.output, region.precision}, limits);
+  add_chain_choices(choices, {outer, inputs, region.output, region.precision},
+                    static_cast<int>(second->output_channels()), ending, limits);
   if (choices.empty())
     return {{},
             "that needs f16 or bytes in whole vectors, at most 128 channels between the two, and room for the second's "
             "weights in shared memory"};
   RegionOffers found;
+  const auto convs = std::make_shared<const std::pair<Conv, Conv>>(*first, *second);
   for (const ConvChoice& choice : shortlist_of(choices))
-    found.offers.push_back(offer_of(
-        choice, limits, [=](WeightStore& store) { return chain_binder(*first, *second, residual, choice, store); }));
+    found.offers.push_back(offer_of(choice, limits, [=](WeightStore& store) {
+      return chain_binder(convs->first, convs->second, residual, choice, store);
+    }));
   return found;
 }
 

@@ -4,19 +4,20 @@
 #include <map>
 
 #include "backends/cuda/offers/conv/groups.hpp"
+#include "backends/cuda/offers/conv/region_ends.hpp"
 #include "core/error.hpp"
 
 namespace anyfer::cuda {
 namespace {
 
-constexpr int kReservedSharedBytes = 1024;  // The driver's part of each block's.
-constexpr int kMaxTurns = 64;               // Keeps the table of tiles small.
+constexpr int kMaxTurns = 64;  // Keeps the table of tiles small.
 
 std::string function_of(const ConvChoice& choice) {
-  const char* element = choice.conv.integer.exists() ? "_i8" : "";
-  if (!choice.is_wgmma) return text("conv_mma_{}x{}{}", choice.warp_rows, choice.warp_columns, element);
+  const std::string suffix =
+      text("{}{}", choice.conv.ending.exists() ? "_ended" : "", choice.conv.integer.exists() ? "_i8" : "");
+  if (!choice.is_wgmma) return text("conv_mma_{}x{}{}", choice.warp_rows, choice.warp_columns, suffix);
   return text("{}_wgmma_{}{}{}", choice.tail_columns > 0 ? "chain" : "conv", choice.conv.tiling.taps > 1 ? "halo_" : "",
-              choice.warp_columns, element);
+              choice.warp_columns, suffix);
 }
 
 std::string module_of(const ConvChoice& choice) {
@@ -115,14 +116,14 @@ SharedLayout lay_out_ring(TiledConv& conv, Ring& ring, int step_bytes, int tail_
   return layout;
 }
 
-ConvChoices conv_choices(const Step& step, const Limits& limits) {
+ConvChoices conv_choices(const Step& step, const Limits& limits, const Ending& ending) {
   const auto* conv = step.as<Conv>();
   ConvChoices choices;
   if (!conv || conv->is_depthwise() || !limits.has_tensor_cores()) return choices;
   const bool has_halves = step.precision == Precision::f16 && step.inputs[0].dtype == DType::f16;
   if (conv->integer ? !offer_stem_conv(step, limits).empty() : conv->has_thin_input() || !has_halves) return choices;
-  if (limits.has_wgmma()) add_wgmma_choices(choices, step, limits);
-  add_mma_choices(choices, step, limits);
+  if (limits.has_wgmma()) add_wgmma_choices(choices, step, ending, limits);
+  add_mma_choices(choices, step, ending, limits);
   return choices;
 }
 
@@ -152,14 +153,18 @@ Offer offer_of(const ConvChoice& choice, const Limits& limits, std::function<Bin
                       details_of(choice), cost_of(choice, limits), std::move(prepare));
 }
 
-Offers offer_tiled_convs(const Step& step, const Limits& limits) {
+Offers offer_ended_convs(const Step& step, const Ending& ending, const Limits& limits) {
   if (!step.as<Conv>() || (step.precision != Precision::f16 && !step.as<Conv>()->integer)) return {};
   const auto widened = std::make_shared<const Step>(with_wide_groups(step));
   Offers offers;
-  for (const ConvChoice& choice : shortlist_of(conv_choices(*widened, limits)))
+  for (const ConvChoice& choice : shortlist_of(conv_choices(*widened, limits, ending)))
     offers.push_back(
         offer_of(choice, limits, [widened, choice](WeightStore& store) { return binder_of(*widened, choice, store); }));
   return offers;
+}
+
+Offers offer_tiled_convs(const Step& step, const Limits& limits) {
+  return offer_ended_convs(step, own_ending(step), limits);
 }
 
 }  // namespace anyfer::cuda

@@ -28,6 +28,10 @@ struct ConvChoice {
     packing.is_paired = QuickForm::is_paired(conv.integer.quick.kind);
     return packing;
   }
+  bool holds_residual() const {
+    return is_wgmma ? wgmma_holds_residual(warp_columns, conv.element_bytes())
+                    : mma_may_share_steps(warp_rows, warp_columns);
+  }
   int step_bytes() const { return tile_columns() * kColumnStepBytes; }
 };
 
@@ -47,10 +51,11 @@ void add_with_rings(ConvChoices& choices, ConvChoice base, const RingNeeds& need
 /// Places the ring, then any further weights, and then the tables.
 SharedLayout lay_out_ring(TiledConv& conv, Ring& ring, int step_bytes, int tail_bytes = 0);
 
-void add_mma_choices(ConvChoices& choices, const Step& step, const Limits& limits);
-void add_wgmma_choices(ConvChoices& choices, const Step& step, const Limits& limits);
-/// `step` has the window and the input of a chain's first convolution, and the output and the epilogue of its second.
-void add_chain_choices(ConvChoices& choices, const Step& step, const Limits& limits);
+void add_mma_choices(ConvChoices& choices, const Step& step, const Ending& ending, const Limits& limits);
+void add_wgmma_choices(ConvChoices& choices, const Step& step, const Ending& ending, const Limits& limits);
+/// `step` has the window and the input of a chain's first convolution, and the output and the epilogue of its second,
+/// which has so many `outputs`.
+void add_chain_choices(ConvChoices& choices, const Step& step, int outputs, const Ending& ending, const Limits& limits);
 MmaConv mma_params(const ConvChoice& choice);
 WgmmaConv wgmma_params(const ConvChoice& choice);
 /// Needs the input's address, and the driver.
@@ -64,7 +69,7 @@ bool is_hopeless(const ConvChoices& choices, const ConvChoice& base, const Limit
 CostFormula cost_of(const ConvChoice& choice, const Limits& limits);
 
 /// All the choices for a step, each with its estimate; or only the cheapest, if the limits say so.
-ConvChoices conv_choices(const Step& step, const Limits& limits);
+ConvChoices conv_choices(const Step& step, const Limits& limits, const Ending& ending = {});
 /// Of thousands of choices, the cheapest few, and the cheapest of every function.
 ConvChoices shortlist_of(const ConvChoices& choices);
 Offer offer_of(const ConvChoice& choice, const Limits& limits, std::function<Binder(WeightStore&)> prepare);

@@ -1,11 +1,12 @@
 // The time of a tiled convolution, from what its busiest multiprocessor has to do.
 //
-// The constants are fitted to timings on an H200: some 10,000 for each family, over the layers of YOLOv8n, YOLOv8m,
+// The constants are fitted to timings on an H200: some thousands for each family, over the layers of YOLOv8n, YOLO26n,
 // ResNet-50 and ViT-B/16 at small and large batches. Other GPUs use the same, as only the order counts.
 
 #include <algorithm>
 
 #include "backends/cuda/offers/conv/choices.hpp"
+#include "backends/cuda/offers/conv/region_ends.hpp"
 
 namespace anyfer::cuda {
 namespace {
@@ -17,60 +18,64 @@ ANYFER_COSTS(TiledCosts,
   product,                              // 64 outputs of a step
   operand,                              // row or column of a step that is read from shared memory
   pixel, patch, weight,                 // pixel of a chunk, byte of a patch, byte of weights
-  output, activation, residual,  // output
+  output, activation, residual, decoding,  // output
   warp_tile, warp_iteration,     // warp, in each tile and in each iteration
   // How long a block waits, for each step, output of a thread, tile, iteration, load, and part of a split sum:
   step_wait, output_wait, tile_wait, iteration_wait, load_wait, part_wait,
+  residual_wait,  // And for a residual that a warp has no registers to load early, for each 16 of its columns.
   // What other work does not hide:
-  finishing_share, load_share, product_share, first_load_share, refill_share, crowd_share, conflict,
+  lone_share, finishing_share, load_share, product_share, first_load_share, refill_share, crowd_share, conflict,
   // For each kernel, block and warp, and each byte of the first weights, through memory and through the L2 cache:
   launch, block, warp, early_weight, exposed_weight, memory_byte, cache_byte);
 
 constexpr TiledCosts kWgmmaCosts{
-    .product = 0.000238, .operand = 0.000125, .pixel = 0.000905, .patch = 3.73e-07, .weight = 6.33e-07,
-    .output = 6.55e-05, .activation = 1.54e-05, .residual = 5.1e-05, .warp_tile = 0.0124, .warp_iteration = 0.00542,
-    .step_wait = 0.00795, .output_wait = 0.00373, .tile_wait = 0.512, .iteration_wait = 0.0696, .load_wait = 0.625,
-    .part_wait = 0.02, .finishing_share = 0.927, .load_share = 0.000707, .product_share = 0.506,
-    .first_load_share = 0.613, .refill_share = 1.6, .crowd_share = 0.883, .conflict = 0.1, .launch = 0.514,
-    .block = 0.122, .warp = 0.0211, .early_weight = 1.37e-08, .exposed_weight = 1.26e-07, .memory_byte = 2.18e-07,
-    .cache_byte = 8.14e-08};
+    .product = 0.000242, .operand = 0.000122, .pixel = 0.000384, .patch = 7.45e-07, .weight = 1.24e-06,
+    .output = 5.86e-05, .activation = 2.03e-05, .residual = 4.82e-05, .decoding = 5e-05, .warp_tile = 0.0101,
+    .warp_iteration = 0.00333, .step_wait = 0.00678, .output_wait = 0.00372, .tile_wait = 0.414,
+    .iteration_wait = 0.0816, .load_wait = 0.632, .part_wait = 0.02, .residual_wait = 0.0104, .lone_share = 0.0518,
+    .finishing_share = 1.03, .load_share = 0.000707, .product_share = 0.42, .first_load_share = 0.303,
+    .refill_share = 1.51, .crowd_share = 0.574, .conflict = 0.1, .launch = 0.576, .block = 0.123, .warp = 0.0155,
+    .early_weight = 1.37e-08, .exposed_weight = 2.56e-07, .memory_byte = 2.26e-07, .cache_byte = 9.38e-08};
 constexpr TiledCosts kChainCosts{
-    .product = 0.00039, .operand = 0.000148, .pixel = 0.000782, .patch = 9.75e-06, .weight = 5.04e-06,
-    .output = 5.11e-05, .activation = 3.75e-05, .residual = 9.44e-05, .warp_tile = 0.00898, .warp_iteration = 0.00331,
-    .step_wait = 0.003, .output_wait = 0.00248, .tile_wait = 0.698, .iteration_wait = 0.101, .load_wait = 0.494,
-    .part_wait = 0.02, .finishing_share = 0.103, .load_share = 0.000846, .product_share = 0.396,
-    .first_load_share = 0.959, .refill_share = 1.93, .crowd_share = 0.971, .conflict = 0.1, .launch = 0.27,
-    .block = 0.228, .warp = 0.000178, .early_weight = 2.62e-08, .exposed_weight = 1.53e-06, .memory_byte = 2.04e-07,
-    .cache_byte = 1e-07};
+    .product = 0.000379, .operand = 0.000162, .pixel = 0.000652, .patch = 1.31e-05, .weight = 4.07e-06,
+    .output = 5.77e-05, .activation = 3.44e-05, .residual = 8.98e-05, .decoding = 5e-05, .warp_tile = 0.00453,
+    .warp_iteration = 0.00689, .step_wait = 0.003, .output_wait = 0.00289, .tile_wait = 0.691, .iteration_wait = 0.106,
+    .load_wait = 0.487, .part_wait = 0.02, .residual_wait = 0.0538, .lone_share = 0.00908, .finishing_share = 0.103,
+    .load_share = 0.000846, .product_share = 0.41, .first_load_share = 1.14, .refill_share = 1.91, .crowd_share = 0.853,
+    .conflict = 0.1, .launch = 0.372, .block = 0.163, .warp = 0.000178, .early_weight = 2.62e-08,
+    .exposed_weight = 1.11e-06, .memory_byte = 9.77e-08, .cache_byte = 4.96e-08};
 constexpr TiledCosts kMmaCosts{
-    .product = 0.000449, .operand = 0.000123, .pixel = 0.000283, .patch = 9.32e-06, .weight = 4.75e-06,
-    .output = 1.19e-05, .activation = 5.01e-06, .residual = 1.47e-05, .warp_tile = 0.0147, .warp_iteration = 0.00403,
-    .step_wait = 0.0336, .output_wait = 0.00635, .tile_wait = 0.263, .iteration_wait = 0.631, .load_wait = 0.373,
-    .part_wait = 0.0419, .finishing_share = 2.06, .load_share = 1.65, .product_share = 0.995,
-    .first_load_share = 1.72, .refill_share = 2.23, .crowd_share = 0.842, .conflict = 0.227, .launch = 0.417,
-    .block = 0.193, .warp = 0.0486, .early_weight = 6.2e-07, .exposed_weight = 4.2e-06, .memory_byte = 2.85e-07,
-    .cache_byte = 1.11e-07};
+    .product = 0.000459, .operand = 0.000152, .pixel = 0.000912, .patch = 1.41e-05, .weight = 5.82e-06,
+    .output = 1.47e-05, .activation = 4.99e-06, .residual = 1.37e-05, .decoding = 1.04e-05, .warp_tile = 0.0136,
+    .warp_iteration = 0.00142, .step_wait = 0.0297, .output_wait = 0.0083, .tile_wait = 0.444, .iteration_wait = 0.709,
+    .load_wait = 0.675, .part_wait = 0.0496, .residual_wait = 0.0219, .lone_share = 0.123, .finishing_share = 1.85,
+    .load_share = 0.496, .product_share = 0.886, .first_load_share = 1.53, .refill_share = 1.14, .crowd_share = 1.05,
+    .conflict = 0.304, .launch = 0.329, .block = 0.224, .warp = 0.0382, .early_weight = 7.56e-08,
+    .exposed_weight = 9.15e-06, .memory_byte = 2.22e-07, .cache_byte = 2.08e-07};
 constexpr TiledCosts kByteWgmmaCosts{
-    .product = 0.000232, .operand = 0.000134, .pixel = 0.00118, .patch = 4.22e-08, .weight = 5.89e-06,
-    .output = 5.58e-06, .activation = 1.38e-06, .residual = 1.37e-05, .warp_tile = 0.00313, .warp_iteration = 0.00125,
-    .step_wait = 0.00832, .output_wait = 0.00232, .tile_wait = 0.692, .iteration_wait = 0.0887, .load_wait = 0.821,
-    .part_wait = 0.02, .finishing_share = 5.5, .load_share = 0.00191, .product_share = 0.512, .first_load_share = 0.166,
-    .refill_share = 0.817, .crowd_share = 0.772, .conflict = 0.1, .launch = 0.277, .block = 0.125, .warp = 0.0445,
-    .early_weight = 2.07e-08, .exposed_weight = 7.67e-06, .memory_byte = 1.91e-07, .cache_byte = 2.77e-08};
+    .product = 0.000233, .operand = 0.000119, .pixel = 0.000978, .patch = 2.08e-06, .weight = 1.77e-06,
+    .output = 6.96e-06, .activation = 2.43e-06, .residual = 7.48e-06, .decoding = 1.39e-05, .warp_tile = 0.00543,
+    .warp_iteration = 0.000475, .step_wait = 0.00649, .output_wait = 0.0031, .tile_wait = 0.643,
+    .iteration_wait = 0.0781, .load_wait = 0.644, .part_wait = 0.02, .residual_wait = 0.0109, .lone_share = 0.00258,
+    .finishing_share = 4.78, .load_share = 0.00203, .product_share = 0.472, .first_load_share = 0.0684,
+    .refill_share = 0.812, .crowd_share = 0.483, .conflict = 0.1, .launch = 0.319, .block = 0.163, .warp = 0.037,
+    .early_weight = 1.37e-06, .exposed_weight = 5.45e-06, .memory_byte = 1.99e-07, .cache_byte = 9.54e-08};
 constexpr TiledCosts kByteChainCosts{
-    .product = 9e-05, .operand = 0.000152, .pixel = 0.000121, .patch = 2.59e-05, .weight = 9.13e-06, .output = 5.68e-05,
-    .activation = 2.87e-06, .residual = 3.31e-05, .warp_tile = 0.04, .warp_iteration = 0.0024, .step_wait = 0.00305,
-    .output_wait = 0.00311, .tile_wait = 0.223, .iteration_wait = 0.13, .load_wait = 0.557, .part_wait = 0.02,
-    .finishing_share = 0.512, .load_share = 0.000787, .product_share = 1.17, .first_load_share = 0.764,
-    .refill_share = 1.35, .crowd_share = 0.588, .conflict = 0.1, .launch = 0.907, .block = 0.13, .warp = 0.000192,
-    .early_weight = 3.13e-08, .exposed_weight = 8.74e-06, .memory_byte = 2.12e-07, .cache_byte = 8.12e-08};
+    .product = 0.000251, .operand = 0.000166, .pixel = 0.000638, .patch = 1.73e-05, .weight = 6.73e-06, .output = 6e-06,
+    .activation = 9.49e-07, .residual = 4.07e-07, .decoding = 7.26e-06, .warp_tile = 0.112, .warp_iteration = 0.000825,
+    .step_wait = 0.00307, .output_wait = 0.00394, .tile_wait = 0.105, .iteration_wait = 0.103, .load_wait = 0.673,
+    .part_wait = 0.02, .residual_wait = 0.01, .lone_share = 0.026, .finishing_share = 0.564, .load_share = 0.000766,
+    .product_share = 1.32, .first_load_share = 0.758, .refill_share = 0.748, .crowd_share = 0.703, .conflict = 0.1,
+    .launch = 0.626, .block = 0.0852, .warp = 0.000188, .early_weight = 3.91e-08, .exposed_weight = 9.04e-06,
+    .memory_byte = 3.29e-07, .cache_byte = 1.45e-07};
 constexpr TiledCosts kByteMmaCosts{
-    .product = 0.000283, .operand = 0.000101, .pixel = 0.000687, .patch = 5.92e-06, .weight = 5.56e-07,
-    .output = 9.02e-06, .activation = 2.05e-06, .residual = 3.3e-05, .warp_tile = 0.0129, .warp_iteration = 0.000411,
-    .step_wait = 0.0755, .output_wait = 0.00354, .tile_wait = 0.004, .iteration_wait = 1.56, .load_wait = 0.222,
-    .part_wait = 0.14, .finishing_share = 2.72, .load_share = 2.02, .product_share = 1.11, .first_load_share = 4.51,
-    .refill_share = 1.25, .crowd_share = 0.146, .conflict = 0.00786, .launch = 0.00388, .block = 0.137, .warp = 0.0622,
-    .early_weight = 9.45e-08, .exposed_weight = 4.44e-05, .memory_byte = 5.71e-08, .cache_byte = 4.57e-08};
+    .product = 0.000431, .operand = 0.000126, .pixel = 0.000622, .patch = 1.89e-06, .weight = 7.17e-07,
+    .output = 1.25e-05, .activation = 3.33e-06, .residual = 1.38e-05, .decoding = 1.25e-05, .warp_tile = 0.0179,
+    .warp_iteration = 0.000212, .step_wait = 0.0752, .output_wait = 0.0071, .tile_wait = 0.00505,
+    .iteration_wait = 0.955, .load_wait = 0.206, .part_wait = 0.0849, .residual_wait = 0.0197, .lone_share = 0.242,
+    .finishing_share = 2.34, .load_share = 1.23, .product_share = 0.595, .first_load_share = 9.18, .refill_share = 1.06,
+    .crowd_share = 1.09, .conflict = 0.38, .launch = 0.335, .block = 0.238, .warp = 0.0434, .early_weight = 7.79e-08,
+    .exposed_weight = 1.1e-05, .memory_byte = 5.22e-08, .cache_byte = 2.41e-07};
 // clang-format on
 
 std::pair<std::string_view, const TiledCosts*> model_of(const ConvChoice& choice) {
@@ -113,7 +118,8 @@ TileTimes tile_times(const TiledCosts& cost, const ConvChoice& choice) {
                streamed_bytes = ring.has_resident_weights ? 0 : weight_bytes;
   const double loads = pixels * iterations * cost.pixel + patch_bytes * cost.patch + streamed_bytes * cost.weight;
   const bool is_smooth = conv.epilogue.activation.kind > Activation::Kind::leaky_relu;
-  const double per_output = cost.output + cost.activation * is_smooth + cost.residual * has_residual;
+  const double per_output =
+      cost.output + cost.activation * is_smooth + cost.residual * has_residual + cost.decoding * conv.ending.exists();
   const double finishing =
       rows * columns * (1 + tail_tiles) * per_output + warps * (cost.warp_tile + iterations * cost.warp_iteration);
   const double busy =
@@ -124,6 +130,7 @@ TileTimes tile_times(const TiledCosts& cost, const ConvChoice& choice) {
   const double alone = overlapped(products * cost.product_share, steps / choice.depth_warps * cost.step_wait) +
                        thread_outputs * per_output / cost.output * cost.output_wait +
                        cost.tile_wait * (1 + tail_tiles / 2) + iterations * cost.iteration_wait +
+                       (has_residual && !choice.holds_residual()) * thread_outputs / 16 * cost.residual_wait +
                        (choice.depth_warps > 1) * choice.depth_warps * cost.part_wait * thread_outputs / 32;
   return {busy, alone, loads, patch_bytes, weight_bytes, streamed_bytes};
 }
@@ -142,16 +149,18 @@ double tiled_us(const TiledCosts& cost, const ConvChoice& choice, const Limits& 
   const double ring_share = std::min(ring.stages / iterations, 1.0);
   const double first = overlapped(alone + loads * cost.first_load_share / iterations,
                                   busy * (1 + (neighbours - 1) * cost.crowd_share), refills * (1 - ring_share));
-  const double later = overlapped(busy * neighbours, alone, turns * iterations > ring.stages ? refills : 0);
+  // A block's warps multiply and finish in step, so the fewer blocks there are, the less of the two overlaps.
+  const double later =
+      overlapped(busy * (neighbours + cost.lone_share), alone, turns * iterations > ring.stages ? refills : 0);
   // Weights load during the kernel before, if the GPU can do that and the two fit in shared memory together.
-  const bool is_exposed = !limits.has_programmatic_launch ||
-                          (choice.shared_bytes + 1024) * neighbours > limits.multiprocessor_shared_bytes / 2.0;
+  const bool is_exposed = !limits.has_programmatic_launch || (choice.shared_bytes + kReservedSharedBytes) * neighbours >
+                                                                 limits.multiprocessor_shared_bytes / 2.0;
   const double early = (weight_bytes * (ring.has_resident_weights ? 1 : ring_share) + choice.tail_bytes()) *
                        neighbours * (cost.early_weight + cost.exposed_weight * is_exposed);
   const double work = first + (turns - 1) * later + early + neighbours * (cost.block + warps * cost.warp);
 
-  const double output_bytes =
-      count_of(conv.epilogue.output.size) * conv.outputs * conv.element_bytes() * (1 + has_residual);
+  const double output_bytes = count_of(conv.epilogue.output.size) * conv.outputs *
+                              (ended_bytes(conv.ending, conv.element_bytes()) + conv.element_bytes() * has_residual);
   const double memory_bytes = count_of(conv.input.size) * conv.inputs * conv.element_bytes() + output_bytes;
   const double cache_bytes = 1.0 * tiling.tiles.count() * conv.column_tiles.value * (patch_bytes + streamed_bytes) +
                              choice.blocks() * (weight_bytes - streamed_bytes) + output_bytes;

@@ -21,16 +21,6 @@ Rounding Requantisation::* rounding_of_clamp(const Conv& conv) {
   return conv.integer->output && conv.residual != Residual::after_activation ? &Requantisation::output : nullptr;
 }
 
-/// The line that takes a number to its byte, or for an odd zero point to 255 less that; see QuickForm.
-struct ByteLine {
-  double gain, offset;
-  uint32_t flip;
-
-  explicit ByteLine(const Rounding& to) : gain(to.inverse), offset(to.zero_point), flip(to.flip) {
-    if (to.zero_point % 2 != 0) gain = -gain, offset = UINT8_MAX - offset, flip = ~flip;
-  }
-};
-
 /// For a convolution that rounds its sums.
 QuickForm::Kind lookup_kind_of(const Conv& conv, const Requantisation& integer) {
   using enum QuickForm::Kind;
@@ -42,10 +32,14 @@ QuickForm::Kind quick_kind_of(const Conv& conv, const Requantisation& integer) {
   using enum QuickForm::Kind;
   const bool adds = conv.residual != Residual::none;
   const bool only_saturates = integer.output.exists() && integer.output.high - integer.output.low == UINT8_MAX;
+  const Activation::Kind activation = activation_of(conv).kind;
+  const bool adds_bytes_first = conv.residual == Residual::before_activation && integer.residual.exists();
+  const bool at_most_clamps = activation == Activation::Kind::none || activation == Activation::Kind::clamp;
+  const bool only_clamps = !adds && !integer.sums.exists() && conv.activation.kind == Activation::Kind::clamp;
+  if (!integer.output.exists() && at_most_clamps && (adds_bytes_first || only_clamps)) return clamped_halves;
   if (adds && (!only_saturates || !integer.residual.exists() || integer.residual.flip != 0)) return none;
   if (integer.sums.exists() && lookup_kind_of(conv, integer) != none) return lookup_kind_of(conv, integer);
 
-  const Activation::Kind activation = activation_of(conv).kind;
   const bool is_silu = activation == Activation::Kind::silu;
   if ((!is_silu && activation != Activation::Kind::none) || integer.gate.exists() || integer.activated.exists())
     return none;
@@ -151,17 +145,18 @@ QuickForm quick_form_of(const Conv& conv, const Epilogue& epilogue) {
   if (!conv.integer || !epilogue.is_vectorised) return {};
   const Requantisation integer = requantisation_of(conv);
   const QuickForm::Kind kind = quick_kind_of(conv, integer);
-  if (kind == none || kind == linear_halves || kind == silu_halves) return {kind, kind == silu_halves ? 0.5F : 1};
+  if (kind == none || (QuickForm::gives_halves(kind) && kind != looked_up_halves))
+    return {kind, kind == silu_halves ? 0.5F : 1};
 
-  const ByteLine output(integer.output);
-  const double residual_gain = integer.residual.scale * output.gain;
+  const ByteLine output = ByteLine::to(integer.output);
+  const double residual_gain = double{integer.residual.scale} * output.gain;
   double table_gain = 0.5, table_offset = 0, gain = output.gain;
   double offset = output.offset - residual_gain * integer.residual.zero_point;
   if (kind == linear || kind == linear_residual) table_gain = gain, table_offset = offset;
   if (integer.sums.exists()) {
-    const ByteLine sums(integer.sums);
+    const ByteLine sums = ByteLine::to(integer.sums);
     table_gain = sums.gain, table_offset = sums.offset;
-    const double step_gain = std::copysign(integer.sums.scale, sums.gain) * output.gain;
+    const double step_gain = double{std::copysign(integer.sums.scale, sums.gain)} * output.gain;
     if (kind == rounded_residual) gain = step_gain / QuickForm::kTiny, offset -= step_gain * sums.offset;
     if (kind == looked_up_residual) gain *= integer.activated.scale;
   }
@@ -176,11 +171,11 @@ Tensor quick_lookup(const Conv& conv) {
   const QuickForm::Kind kind = quick_form_of(conv, {.is_vectorised = true}).kind;
   if (!QuickForm::looks_up(kind)) return {};
   const IntegerConv& integer = *conv.integer;
-  const ByteLine line(rounding_of(*integer.sums));
+  const ByteLine line = ByteLine::to(rounding_of(*integer.sums));
   Tensor lookup({DType::u16, {UINT8_MAX + 1}});
   for (int byte = 0; byte <= UINT8_MAX; ++byte) {
-    const double steps = line.gain > 0 ? byte - line.offset : line.offset - byte;
-    const float x = conv.activated(static_cast<float>(steps) * integer.sums->scale);
+    const float steps = std::copysign(1.0F, line.gain) * (static_cast<float>(byte) - line.offset);
+    const float x = conv.activated(steps * integer.sums->scale);
     const auto half = static_cast<Half>(kind == looked_up_residual ? std::rint(x / integer.activated->scale) : x);
     lookup.values<uint16_t>()[byte] =
         kind == looked_up ? static_cast<uint8_t>(integer.output->quantise(x)) : std::bit_cast<uint16_t>(half);

@@ -9,6 +9,7 @@ namespace {
 
 #define ANYFER_LIST(rows, columns) {rows, columns},
 constexpr std::pair<int, int> kWarpTiles[] = {ANYFER_MMA_CONVS(ANYFER_LIST)};
+constexpr std::pair<int, int> kEndedWarpTiles[] = {ANYFER_ENDED_MMA_CONVS(ANYFER_LIST)};
 #undef ANYFER_LIST
 constexpr int kMaxChunkSlices = 32;  // A pixel's vectors must not outnumber a block's threads.
 
@@ -52,7 +53,8 @@ void add_with_chunks(ConvChoices& choices, ConvChoice choice, const Limits& limi
 std::vector<ConvChoice> arrangements(const TiledConv& conv, int64_t groups, const Limits& limits) {
   const int64_t pixels = Box::of(conv.epilogue.output.size).count();
   std::vector<ConvChoice> found;
-  for (const auto& [warp_rows, warp_columns] : kWarpTiles) {
+  using WarpTiles = std::span<const std::pair<int, int>>;
+  for (const auto& [warp_rows, warp_columns] : conv.ending.exists() ? WarpTiles(kEndedWarpTiles) : kWarpTiles) {
     for (int row_warps : {1, 2, 4, 8}) {
       for (int column_warps : {1, 2, 4}) {
         const int rows = warp_rows * row_warps, columns = warp_columns * column_warps;
@@ -76,8 +78,9 @@ std::vector<ConvChoice> arrangements(const TiledConv& conv, int64_t groups, cons
 
 }  // namespace
 
-void add_mma_choices(ConvChoices& choices, const Step& step, const Limits& limits) {
-  const TiledConv conv = untiled_conv(step);
+void add_mma_choices(ConvChoices& choices, const Step& step, const Ending& ending, const Limits& limits) {
+  const TiledConv conv = untiled_conv(step, ending);
+  if (ending.kind == Ending::Kind::bytes && !conv.epilogue.is_vectorised) return;
   std::vector<ConvChoice> shared_out = arrangements(conv, step.as<Conv>()->groups, limits);
   std::erase_if(shared_out,
                 [&](const ConvChoice& it) { return !suits_pairs(step, conv.integer.quick, it.warp_columns); });

@@ -76,13 +76,4 @@ Offers offer_stem_conv(const Step& step, const Limits& limits) {
   return offers;
 }
 
-RegionOffers offer_quantising_stem(const Step& region, const Limits& limits) {
-  const Step& last = region.parts.back();
-  const auto* first = region.parts[0].as<Quantise>();
-  if (region.parts.size() != 2 || !first || !is_linear(region) || !last.as<Conv>() ||
-      last.as<Conv>()->integer->input != first->to || region.output.shape() != last.output.shape())
-    return {};
-  return {offer_stem_conv({last.op, region.inputs, region.output, region.precision}, limits)};
-}
-
 }  // namespace anyfer::cuda

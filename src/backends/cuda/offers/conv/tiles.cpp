@@ -48,14 +48,15 @@ int input_run_of(const Conv& conv, const Operand& input) {
 
 }  // namespace
 
-TiledConv untiled_conv(const Step& step) {
+TiledConv untiled_conv(const Step& step, const Ending& ending) {
   const Conv& op = *step.as<Conv>();
   TiledConv conv{.input = image_of(step.inputs[0]),
                  .epilogue = epilogue_of(step),
                  .inputs = static_cast<int>(op.input_channels() / op.groups),
                  .outputs = static_cast<int>(op.output_channels() / op.groups),
                  .input_run = input_run_of(op, step.inputs[0]),
-                 .integer = requantisation_of(op)};
+                 .integer = requantisation_of(op),
+                 .ending = ending};
   if (op.integer && conv.input_run > 0) conv.borders = borders_of(op);
   conv.epilogue.is_vectorised &= conv.outputs % kVectorHalves == 0;
   conv.integer.quick = quick_form_of(op, conv.epilogue);
@@ -122,7 +123,9 @@ std::optional<ConvTiling> best_tiling(const TiledConv& conv, int rows, Patching 
       if (loaded >= kMaxPatchPixels || !is_allowed(tiling)) continue;
       // Short rows are slower to load, and with a halo they meet in the banks of shared memory.
       const double narrowness = (patching == Patching::halo && width % 8 != 0 ? 1.1 : 1) + 0.04 / width;
-      const double cost = (rows + 0.3 * loaded) * narrowness * tiling.tiles.count();
+      // Planes are written in sectors of eight pixels.
+      const double scatter = conv.ending.decodes() && conv.epilogue.output.strides.x == 1 && width % 8 != 0 ? 1.3 : 1;
+      const double cost = (rows + 0.3 * loaded) * narrowness * scatter * tiling.tiles.count();
       if (!best || cost < least) best = tiling, least = cost;
     }
   }

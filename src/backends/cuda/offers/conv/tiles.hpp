@@ -9,7 +9,7 @@ namespace anyfer::cuda {
 
 /// A Conv step with its tiles still to be chosen. Where each output reads one input pixel, strides are moved into the
 /// input's view, and axes that all operands can merge are merged, so that tiles run on from one row into the next.
-TiledConv untiled_conv(const Step& step);
+TiledConv untiled_conv(const Step& step, const Ending& ending);
 
 enum class Patching : uint8_t { tap_by_tap, halo };
 

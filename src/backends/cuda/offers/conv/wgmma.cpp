@@ -9,6 +9,7 @@ namespace {
 
 #define ANYFER_LIST(columns) columns,
 constexpr int kColumnCounts[] = {ANYFER_WGMMA_CONVS(ANYFER_LIST)};
+constexpr int kEndedColumnCounts[] = {ANYFER_ENDED_WGMMA_CONVS(ANYFER_LIST)};
 #undef ANYFER_LIST
 constexpr int kBarrierBytes = round_up((1 + 2 * kWgmmaMaxStages) * 8, kVectorBytes);
 
@@ -55,9 +56,10 @@ void add_wgmma_chunks(ConvChoices& choices, ConvChoice choice, int registers, co
 }
 
 /// The step with each tiling that is worth trying. There are none unless its operands suit the kernel.
-std::vector<TiledConv> tilings_for_wgmma(const Step& step) {
-  const TiledConv untiled = untiled_conv(step);
-  if (untiled.input_run != kVectorBytes || !untiled.epilogue.is_vectorised || repeats_pixels(untiled.input)) {
+std::vector<TiledConv> tilings_for_wgmma(const Step& step, const Ending& ending) {
+  const TiledConv untiled = untiled_conv(step, ending);
+  if (untiled.input_run != kVectorBytes || !(untiled.epilogue.is_vectorised || ending.decodes()) ||
+      repeats_pixels(untiled.input)) {
     return {};
   }
   std::vector<TiledConv> found;
@@ -78,9 +80,10 @@ std::vector<TiledConv> tilings_for_wgmma(const Step& step) {
 
 }  // namespace
 
-void add_wgmma_choices(ConvChoices& choices, const Step& step, const Limits& limits) {
-  for (const TiledConv& conv : tilings_for_wgmma(step)) {
-    for (int columns : kColumnCounts) {
+void add_wgmma_choices(ConvChoices& choices, const Step& step, const Ending& ending, const Limits& limits) {
+  for (const TiledConv& conv : tilings_for_wgmma(step, ending)) {
+    if (ending.exists() && conv.tiling.taps > 1) continue;
+    for (int columns : ending.exists() ? std::span<const int>(kEndedColumnCounts) : kColumnCounts) {
       if (wastes_columns(conv.outputs, columns) || conv.rows / kWarpgroupRows > wgmma_max_warpgroups(columns)) continue;
       if (!suits_pairs(step, conv.integer.quick, columns)) continue;
       ConvChoice choice{.is_wgmma = true, .warp_columns = columns, .row_warps = conv.rows / 16, .conv = conv};
@@ -91,14 +94,15 @@ void add_wgmma_choices(ConvChoices& choices, const Step& step, const Limits& lim
   }
 }
 
-void add_chain_choices(ConvChoices& choices, const Step& step, const Limits& limits) {
+void add_chain_choices(ConvChoices& choices, const Step& step, int outputs, const Ending& ending,
+                       const Limits& limits) {
   const auto* kernel = std::ranges::find_if(
       kChainKernels, [&](const auto& entry) { return entry.first >= step.as<Conv>()->output_channels(); });
   if (kernel == std::end(kChainKernels)) return;
   const auto [columns, registers] = *kernel;
-  for (TiledConv conv : tilings_for_wgmma(step)) {
+  for (TiledConv conv : tilings_for_wgmma(step, ending)) {
     if (!suits_pairs(step, conv.integer.quick, columns)) return;
-    conv.outputs = static_cast<int>(step.output.shape()[1]);
+    conv.outputs = outputs;
     add_wgmma_chunks(choices,
                      {.is_wgmma = true,
                       .warp_columns = columns,

@@ -9,7 +9,6 @@
 namespace anyfer::cuda {
 namespace {
 
-constexpr int kReservedSharedBytes = 1024;  // The driver's part of each block's.
 constexpr int kMostTeams = 8, kMostBlocks = 4;
 
 ChainFunction function_of(const CompiledChain& compiled, const Limits& limits) {
@@ -103,6 +102,10 @@ Binder binder_of(const ChainLayers& chain, const ChainChoice& choice, WeightStor
     const Fingerprint weights = layer.conv->weights.fingerprint(), bias = layer.conv->bias.fingerprint();
     format += text(" | {:x}.{:x} {:x}.{:x} {} {}", weights[0], weights[1], bias[0], bias[1],
                    to_string(layer.conv->weights.shape()), layer.conv->x.pad_begin);
+    if (chain.is_bytes) {
+      const Quantisation& input = layer.conv->integer->input;
+      format += text(" {} {} {} {}", input.scale, input.zero_point, layer.form.table_gain, layer.form.table_offset);
+    }
     for (const ChainSource& source : layer.sources) format += text(" {}+{}", source.first_input, source.channels);
   }
   const auto weights = store.packed(chain.layers[0].conv->weights, format, [&] { return pack_chain_weights(chain); });
@@ -129,17 +132,23 @@ std::vector<ChainChoice> chain_choices(const ChainLayers& chain, const Limits& l
     // Strides multiply a patch's sides, which must not overflow before the room is checked.
     const auto is_huge = [&](const ChainTensor& tensor) {
       return tensor.is_kept() &&
-             int64_t{2} * tensor.y.length(tile.y) * tensor.x.length(tile.x) * tensor.channels > limits.shared_bytes;
+             int64_t{chain.element_bytes()} * tensor.y.length(tile.y) * tensor.x.length(tile.x) * tensor.channels >
+                 limits.shared_bytes;
     };
     if (std::ranges::none_of(chain.tensors, is_huge)) add_choices(shortlist, chain, {chain, tile}, limits);
   }
   return shortlist.all();
 }
 
-RegionOffers offer_tile_chain(const Step& region, const Limits& limits) {
-  if (region.precision != Precision::f16 || !limits.has_tensor_cores() || !region.parts[0].as<Conv>()) return {};
-  const auto chain = std::make_shared<const ChainLayers>(region);
-  if (!chain->refusal.empty()) return {{}, chain->refusal};
+RegionOffers offer_tile_chain(const Step& region, const Ending& ending, const Limits& limits) {
+  const auto* first = region.parts[0].as<Conv>();
+  if (!first || (region.precision != Precision::f16 && !first->integer) || ending.decodes() ||
+      !limits.has_tensor_cores())
+    return {};
+  if (const ChainLayers tried(region, ending); !tried.refusal.empty()) return {{}, tried.refusal};
+  // The layers refer to their step, and the body of a region does not outlive this call.
+  const auto owned = std::make_shared<const Step>(region);
+  const auto chain = std::make_shared<const ChainLayers>(*owned, ending);
   RegionOffers found;
   for (const ChainChoice& choice : chain_choices(*chain, limits)) {
     const std::string module = choice.function.is_wgmma() ? "tile_chain_wgmma" : "tile_chain_mma";
@@ -149,7 +158,7 @@ RegionOffers offer_tile_chain(const Step& region, const Limits& limits) {
         text(" tile={}x{} warps={}x{} blocks={}", choice.tiling.tile.y, choice.tiling.tile.x, choice.teams,
              choice.team_warps, choice.blocks),
         cost_of(*chain, choice, limits),
-        [chain, choice](WeightStore& store) { return binder_of(*chain, choice, store); }));
+        [owned, chain, choice](WeightStore& store) { return binder_of(*chain, choice, store); }));
   }
   if (found.offers.empty()) found.refusal = "the weights and a tile do not fit in shared memory";
   return found;

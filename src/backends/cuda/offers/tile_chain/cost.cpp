@@ -45,6 +45,23 @@ constexpr TileChainCosts kMmaTileChainCosts{
     .crowd_share = 1.5, .first_share = 2.55, .team_share = 0.0141, .uncached = 0.00378, .launch = 0.355,
     .exposed_launch = 0.763, .warp = 0.000827, .early_weight = 2e-06, .exposed_weight = 4.48e-06,
     .memory_byte = 4.63e-07, .cache_byte = 9.33e-08};
+constexpr TileChainCosts kByteWgmmaTileChainCosts{
+    .item = 0.00557, .step = 0.00511, .product = 0.000281, .weight = 0.00121, .output = 0.0138, .activation = 0.00305,
+    .pool_tap = 0.00538, .loaded = 0.00202, .thin_loaded = 0.00425, .stored = 0.00455, .warp_tile = 0.00629,
+    .barrier_wait = 0.0337, .item_wait = 0.0618, .step_wait = 0.0128, .product_wait = 0.000252, .weight_wait = 0.000203,
+    .output_wait = 0.0257, .activation_wait = 0.0072, .pool_wait = 0.0198, .load_wait = 0.0907, .input_wait = 0.529,
+    .vector_wait = 0.131, .thin_wait = 0.126, .finishing_share = 0.252, .busy_share = 0.364, .crowd_share = 0.742,
+    .first_share = 0.605, .team_share = 0.00541, .uncached = 0.0123, .launch = 1.27, .exposed_launch = 0.00644,
+    .warp = 0.003, .early_weight = 2.68e-06, .exposed_weight = 2.58e-06, .memory_byte = 7.55e-07,
+    .cache_byte = 8.47e-08};
+constexpr TileChainCosts kByteMmaTileChainCosts{
+    .item = 0.00135, .step = 0.00216, .product = 0.00107, .weight = 0.001, .output = 0.0065, .activation = 0.00132,
+    .pool_tap = 0.00316, .loaded = 0.00218, .thin_loaded = 0.0011, .stored = 0.00985, .warp_tile = 0.0282,
+    .barrier_wait = 0.232, .item_wait = 0.0248, .step_wait = 0.00127, .product_wait = 0.00764, .weight_wait = 0.0016,
+    .output_wait = 0.0445, .activation_wait = 0.0219, .pool_wait = 0.0361, .load_wait = 0.0307, .input_wait = 0.0992,
+    .vector_wait = 0.312, .thin_wait = 0.071, .finishing_share = 1.36, .busy_share = 0.00475, .crowd_share = 0.689,
+    .first_share = 0.706, .team_share = 0.00825, .uncached = 0.00378, .launch = 0.439, .exposed_launch = 2.12,
+    .warp = 0.00083, .early_weight = 2e-06, .exposed_weight = 7.38e-06, .memory_byte = 3.5e-07, .cache_byte = 9.3e-08};
 // clang-format on
 
 /// Counts of work, as TileChainCosts names them.
@@ -55,8 +72,8 @@ struct Work {
     const ChainShape& shape = layer.shape;
     const double pieces = 1.0 * shape.channels / kStepChannels, parts = 1.0 * shape.channels / shape.columns();
     const double rows = count * fragments;
-    items += rows * parts, steps += rows * parts * shape.slices * shape.taps;
-    products += rows * pieces * layer.steps, weights += count * pieces * layer.steps;
+    items += rows * parts, steps += rows * parts * shape.slices * shape.taps * layer.products() / layer.steps;
+    products += rows * pieces * layer.products(), weights += count * pieces * layer.products();
     outputs += rows * pieces, activations += rows * pieces * (shape.activation == Activation::Kind::silu);
   }
 };
@@ -79,18 +96,18 @@ TileWork work_of(const ChainLayers& chain, const ChainChoice& choice) {
       work.all.add(layer, items, item_rows / 16.0);
       work.busiest.add(layer, ceil_div(items, choice.team_warps / unit_warps), item_rows / 16.0 / unit_warps);
     } else {
-      const int warps = ceil_div(pixels * layer.shape.channels / kVectorHalves, kWarpThreads);
+      const int warps = ceil_div(pixels * layer.shape.channels * chain.element_bytes() / kVectorBytes, kWarpThreads);
       work.all.pool_taps += warps * layer.steps;
       work.busiest.pool_taps += ceil_div(warps, choice.team_warps) * layer.steps;
     }
   }
-  constexpr double kWarpHalves = kWarpThreads * kVectorHalves;
+  constexpr double kWarpBytes = kWarpThreads * kVectorBytes;
   for (size_t index = 0; index < chain.inputs().size(); ++index) {
-    const ChainTensor& input = chain.tensors[index];
-    (input.is_thin ? work.thin_loaded : work.loaded) +=
-        choice.tiling.patches[index].pixels() * input.channels / kWarpHalves;
+    const ChainPatch& patch = choice.tiling.patches[index];
+    (chain.tensors[index].is_thin ? work.thin_loaded : work.loaded) += patch.pixels() * patch.pixel_bytes / kWarpBytes;
   }
-  work.stored = choice.tiling.tile.y * choice.tiling.tile.x * chain.region->output.shape()[1] / kWarpHalves;
+  work.stored = choice.tiling.tile.y * choice.tiling.tile.x * chain.region->output.shape()[1] *
+                size_of(chain.region->output.dtype) / kWarpBytes;
   return work;
 }
 
@@ -102,8 +119,8 @@ double tile_chain_us(const TileChainCosts& cost, const TileWork& work, const Cha
   const double finishing = all.items * cost.item + all.outputs * cost.output + all.activations * cost.activation +
                            choice.team_warps * cost.warp_tile;
   constexpr int kLeastCacheBytes = 32 << 10;
-  const bool is_full =
-      (choice.shared_bytes + 1024) * choice.neighbours > limits.multiprocessor_shared_bytes - kLeastCacheBytes;
+  const bool is_full = (choice.shared_bytes + kReservedSharedBytes) * choice.neighbours >
+                       limits.multiprocessor_shared_bytes - kLeastCacheBytes;
   const double moves = work.loaded * cost.loaded + work.thin_loaded * (cost.thin_loaded + cost.uncached * is_full) +
                        work.stored * cost.stored;
   const double busy = overlapped(products + moves + finishing * cost.finishing_share, finishing);
@@ -123,9 +140,10 @@ double tile_chain_us(const TileChainCosts& cost, const TileWork& work, const Cha
 
   // Weights load during the kernel before, if the GPU can do that and the two fit in a multiprocessor together.
   const int warps = choice.team_warps * choice.teams * choice.neighbours;
-  const bool is_exposed = !limits.has_programmatic_launch ||
-                          (choice.shared_bytes + 1024) * choice.neighbours > limits.multiprocessor_shared_bytes / 2 ||
-                          warps * kWarpThreads * choice.function.registers > kMultiprocessorRegisters / 2;
+  const bool is_exposed =
+      !limits.has_programmatic_launch ||
+      (choice.shared_bytes + kReservedSharedBytes) * choice.neighbours > limits.multiprocessor_shared_bytes / 2 ||
+      warps * kWarpThreads * choice.function.registers > kMultiprocessorRegisters / 2;
   const double weights = (choice.shared_bytes - choice.teams * choice.tiling.team_bytes) * choice.neighbours;
   const double start = is_exposed ? weights * cost.exposed_weight + cost.exposed_launch : weights * cost.early_weight;
   const double cache_bytes =
@@ -134,21 +152,26 @@ double tile_chain_us(const TileChainCosts& cost, const TileWork& work, const Cha
          overlapped(first + later, work.bytes * cost.memory_byte, cache_bytes * cost.cache_byte);
 }
 
-const TileChainCosts& costs_of(const ChainChoice& choice) {
-  return choice.function.is_wgmma() ? kWgmmaTileChainCosts : kMmaTileChainCosts;
+std::pair<std::string_view, const TileChainCosts*> model_of(const ChainLayers& chain, const ChainChoice& choice) {
+  if (chain.is_bytes) {
+    if (choice.function.is_wgmma()) return {"kByteWgmmaTileChainCosts", &kByteWgmmaTileChainCosts};
+    return {"kByteMmaTileChainCosts", &kByteMmaTileChainCosts};
+  }
+  if (choice.function.is_wgmma()) return {"kWgmmaTileChainCosts", &kWgmmaTileChainCosts};
+  return {"kMmaTileChainCosts", &kMmaTileChainCosts};
 }
 
 }  // namespace
 
 double estimate_us(const ChainLayers& chain, const ChainChoice& choice, const Limits& limits) {
-  return tile_chain_us(costs_of(choice), work_of(chain, choice), choice, limits);
+  return tile_chain_us(*model_of(chain, choice).second, work_of(chain, choice), choice, limits);
 }
 
 CostFormula cost_of(const ChainLayers& chain, const ChainChoice& choice, const Limits& limits) {
-  return CostFormula::of(choice.function.is_wgmma() ? "kWgmmaTileChainCosts" : "kMmaTileChainCosts", costs_of(choice),
-                         [=, work = work_of(chain, choice)](const TileChainCosts& cost) {
-                           return tile_chain_us(cost, work, choice, limits);
-                         });
+  const auto [name, costs] = model_of(chain, choice);
+  return CostFormula::of(name, *costs, [=, work = work_of(chain, choice)](const TileChainCosts& cost) {
+    return tile_chain_us(cost, work, choice, limits);
+  });
 }
 
 }  // namespace anyfer::cuda

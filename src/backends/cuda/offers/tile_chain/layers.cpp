@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cuda/offers/conv/integers.hpp"
 #include "backends/cuda/offers/operands.hpp"
 
 namespace anyfer::cuda {
@@ -27,10 +28,14 @@ bool is_plain(const Window& window) {
          window.pad_end < window.extent();
 }
 
-Refusal add_tensor(ChainLayers& chain, const Operand& operand, bool is_thin) {
+/// Loads and pools move whole vectors, and convolutions runs of eight channels.
+Refusal add_tensor(ChainLayers& chain, const Operand& operand, bool is_thin, bool moves_vectors) {
   const Shape& shape = operand.shape();
   if (std::max(shape[2], shape[3]) > kChainLongestSide) return "an image is too large";
-  if (!is_thin && !has_channel_vectors(operand)) return "the channels are not f16 in whole vectors";
+  const bool has_vectors = chain.is_bytes ? operand.dtype == DType::u8 &&
+                                                has_runs(operand.view, 1, moves_vectors ? kVectorBytes : kVectorHalves)
+                                          : has_channel_vectors(operand);
+  if (!is_thin && !has_vectors) return "the channels are not f16 or unsigned bytes in whole vectors";
   if (is_thin && ((operand.dtype != DType::f32 && operand.dtype != DType::f16) || shape[1] != 3 ||
                   !has_runs(operand.view, 3, kChainThinRun))) {
     return "the input is not three planes of floats, in aligned runs of four";
@@ -52,7 +57,8 @@ Refusal add_sources(const ChainLayers& chain, const Step& part, ChainLayer& laye
       const bool is_whole = source.channels % kStepChannels == 0 ||
                             (source.first_channel % kStepChannels == 0 &&
                              source.first_channel + source.channels == tensor.operand->shape()[1]);
-      if (!is_whole || source.first_channel % kVectorHalves != 0) return "it reads a slice that fills no step";
+      if (!is_whole || source.first_channel * chain.element_bytes() % kVectorBytes != 0)
+        return "it reads a slice that fills no step";
       if (tensor.is_thin && (input > 0 || !chain.layers.empty())) return "the first layer's input is read again";
       if (input > 0 && layer.residual) return "a residual is joined from pieces";
       if (input > 0) layer.residual = source;
@@ -74,8 +80,14 @@ Refusal find_shape(const ChainLayers& chain, ChainLayer& layer) {
   }
   shape.activation = conv->activation.kind;
   shape.may_add = layer.residual.has_value();
-  if (conv->residual == Residual::before_activation && shape.activation != Activation::Kind::none)
+  if (chain.is_bytes) {
+    if (conv->integer->input.dtype != DType::u8) return "a layer reads signed bytes";
+    layer.form = quick_form_of(*conv, {.is_vectorised = true});
+    if (layer.form.kind != shape.form() || has_two_parts(*conv))
+      return "a layer rounds more than once, or has weights beyond a byte, or an activation other than ReLU and SiLU";
+  } else if (conv->residual == Residual::before_activation && shape.activation != Activation::Kind::none) {
     return "it adds a residual before its activation";
+  }
   if (chain.tensors[layer.sources[0].tensor].is_thin) {
     if (layer.x.stride != 2 || layer.x.dilation != 1 || conv->groups > 1) return "a first layer needs a stride of 2";
     const int64_t margin = layer.x.pad_begin % 2;
@@ -96,18 +108,17 @@ Refusal find_shape(const ChainLayers& chain, ChainLayer& layer) {
 Refusal add_layer(ChainLayers& chain, const Step& part) {
   const auto* pool = part.as<Pool>();
   ChainLayer layer{.conv = part.as<Conv>(), .result = static_cast<int>(chain.tensors.size())};
-  if (pool ? pool->kind != Pool::Kind::max : !layer.conv || layer.conv->integer)
-    return "a step is no max pool and no convolution of floats";
+  if (pool ? pool->kind != Pool::Kind::max : !layer.conv || layer.conv->integer.has_value() != chain.is_bytes)
+    return "a step is no max pool, and no convolution of the first one's kind";
   layer.y = pool ? pool->y : layer.conv->y;
   layer.x = pool ? pool->x : layer.conv->x;
   if (!is_plain(layer.y) || !is_plain(layer.x)) return "a window, its stride or its padding is too large";
   if (const Refusal refusal = add_sources(chain, part, layer)) return refusal;
-  if (const Refusal refusal = add_tensor(chain, part.output, false)) return refusal;
+  if (const Refusal refusal = add_tensor(chain, part.output, false, pool != nullptr)) return refusal;
   if (const Refusal refusal = find_shape(chain, layer)) return refusal;
   for (const ChainSource& source : layer.sources) layer.shape.slices += layer.slices(source);
   layer.steps = layer.shape.slices * layer.shape.taps;
   chain.tensors.back().writer = static_cast<int>(chain.layers.size());
-  chain.weight_bytes += chain_weight_bytes(layer);
   chain.layers.push_back(std::move(layer));
   return nullptr;
 }
@@ -129,6 +140,11 @@ Refusal add_reader(ChainLayers& chain, int index, const ChainSource& source, con
   if (!cover(tensor.y, result.y, y) || !cover(tensor.x, result.x, x)) return "a tensor is read at two scales";
   if (tensor.last_reader == kChainNowhere) tensor.last_reader = tensor.main_reader = index;
   if (!chain.layers[tensor.last_reader].conv != !layer.conv) return "a pool and a convolution need different padding";
+  if (chain.is_bytes && (y != Window{1, y.stride} || x != Window{1, x.stride})) {
+    const int padding = layer.conv ? layer.conv->integer->input.zero_point : 0;
+    if (tensor.padding.value_or(padding) != padding) return "two layers read a tensor with different zero points";
+    tensor.padding = padding;
+  }
   if (y.size * x.size >= chain.layers[tensor.main_reader].shape.taps) tensor.main_reader = index;
   tensor.is_paired &= x.stride == 2;
   return nullptr;
@@ -171,11 +187,15 @@ bool suits(const ChainPattern& pattern, const ChainLayers& chain) {
   for (int index = 0; index < std::ssize(chain.layers); ++index) {
     const ChainShape &found = chain.layers[index].shape, &wanted = pattern.shapes[index];
     const bool takes_any = wanted.kind == Kind::window && wanted.slices == kChainAnySlices;
+    const auto is_silu = [](const ChainShape& shape) { return shape.activation == Activation::Kind::silu; };
+    const bool activates_alike =
+        chain.is_bytes ? is_silu(found) == is_silu(wanted) : found.activation == wanted.activation;
     if (found.kind != wanted.kind || found.taps != wanted.taps || (found.slices != wanted.slices && !takes_any) ||
-        found.channels != wanted.channels || found.activation != wanted.activation || found.may_add > wanted.may_add) {
+        found.channels != wanted.channels || !activates_alike || found.may_add > wanted.may_add) {
       return false;
     }
   }
+  if (pattern.is_bytes != chain.is_bytes || (chain.ending.exists() && !pattern.may_end_in_bytes)) return false;
   return !pattern.has(static_cast<int>(chain.layers.size())) && std::ssize(chain.inputs()) <= pattern.inputs;
 }
 
@@ -184,8 +204,10 @@ Refusal describe(ChainLayers& chain) {
   if (region.parts.size() > kChainMaxStages) return "the chain is too long";
   if (region.output_parts.size() > 1) return "other steps read its result";
   const auto* first = region.parts[0].as<Conv>();
+  chain.is_bytes = first && first->integer;
   for (const Operand& input : region.inputs) {
-    if (const Refusal refusal = add_tensor(chain, input, chain.tensors.empty() && first && first->has_thin_input()))
+    if (const Refusal refusal =
+            add_tensor(chain, input, chain.tensors.empty() && first && first->has_thin_input(), true))
       return refusal;
   }
   for (const Step& part : region.parts) {
@@ -193,6 +215,7 @@ Refusal describe(ChainLayers& chain) {
   }
   if (const Refusal refusal = find_reaches(chain)) return refusal;
   for (int index = 1; index < std::ssize(chain.layers); ++index) hand_on(chain, index);
+  for (const ChainLayer& layer : chain.layers) chain.weight_bytes += chain_weight_bytes(layer);
   for (const CompiledChain& compiled : compiled_chains()) {
     if (suits(compiled.pattern, chain)) chain.compiled = &compiled;
   }
@@ -206,7 +229,12 @@ int ChainLayer::slices(const ChainSource& source) const {
   return !conv || shape.kind == Kind::grouped ? 1 : static_cast<int>(ceil_div(source.channels, kStepChannels));
 }
 
-ChainLayers::ChainLayers(const Step& step) : region(&step) {
+int ChainLayer::products() const {
+  const int loaded = shape.slices * shape.taps;
+  return conv && conv->integer ? static_cast<int>(ceil_div(loaded, 2) + ceil_div(steps - loaded, 2)) : steps;
+}
+
+ChainLayers::ChainLayers(const Step& step, const Ending& end) : region(&step), ending(end) {
   if (const Refusal found = describe(*this)) refusal = found;
 }
 

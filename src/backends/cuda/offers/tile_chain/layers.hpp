@@ -21,6 +21,7 @@ struct ChainTensor {
   Reach y, x;
   int writer = kChainNowhere, last_reader = kChainNowhere;
   int main_reader = kChainNowhere;  ///< Has the most taps, so the rows are padded to suit it.
+  std::optional<int> padding;       ///< Of bytes, if a window reads them.
   bool is_thin = false;
   bool is_paired = true;   ///< Whether all its readers have a stride of 2.
   bool is_handed = false;  ///< To the next layer, which alone reads it.
@@ -43,7 +44,10 @@ struct ChainLayer {
   std::optional<ChainSource> residual;
   ChainShape shape;
   int steps = 0;  ///< Numbered by source, then slice, then tap.
+  QuickForm form;
 
+  /// The steps that the tensor cores take. Those of bytes take two, and what is handed begins one.
+  int products() const;
   int slices(const ChainSource& source) const;
 };
 
@@ -57,14 +61,17 @@ struct CompiledChain {
 /// It refers to the region's step.
 struct ChainLayers {
   const Step* region = nullptr;
+  Ending ending;
+  bool is_bytes = false;
   std::vector<ChainTensor> tensors;  ///< The inputs come first.
   std::vector<ChainLayer> layers;
   const CompiledChain* compiled = nullptr;
   int64_t weight_bytes = 0;  ///< With the biases.
   std::string refusal;       ///< If it is not empty, the rest means nothing.
 
-  explicit ChainLayers(const Step& step);
+  explicit ChainLayers(const Step& step, const Ending& end = {});
 
+  int element_bytes() const { return is_bytes ? 1 : 2; }
   std::span<const ChainTensor> inputs() const { return std::span(tensors).first(region->inputs.size()); }
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cuda/offers/conv/integers.hpp"
 #include "backends/cuda/offers/operands.hpp"
 
 namespace anyfer::cuda {
@@ -25,7 +26,7 @@ int table_rows(const ChainLayer& layer, const ChainPatch& result, int item_rows)
 }
 
 int load_columns(const ChainTensor& input, const ChainPatch& patch) {
-  return input.is_thin ? patch.width / kChainThinRun : patch.width * input.channels / kVectorHalves;
+  return input.is_thin ? patch.width / kChainThinRun : patch.width * patch.pixel_bytes / kVectorBytes;
 }
 
 /// Writes a choice's parameter and tables.
@@ -38,6 +39,7 @@ class Writer {
     TileChain& params = program_.params;
     params.output = image_of(chain_.region->output);
     params.output_channels = static_cast<int>(chain_.region->output.shape()[1]);
+    params.ending = chain_.ending;
     params.tile_strides = params.output.strides * tiling.tile;
     params.tiles = tiling.tiles;
     params.tile_count = tiling.tiles.count();
@@ -48,6 +50,7 @@ class Writer {
     params.teams = choice_.teams;
     for (int index = 0; index < std::ssize(chain_.inputs()); ++index) params.loads[index] = load_of(index);
     for (int index = 0; index < std::ssize(chain_.layers); ++index) params.stages[index] = stage_of(index);
+    if (chain_.is_bytes) params.bytes = bytes_of_chain();
     return std::move(program_);
   }
 
@@ -55,6 +58,17 @@ class Writer {
   const ChainPatch& patch_of(int tensor) const { return choice_.tiling.patches[tensor]; }
   Pixel tile_of(const ChainTensor& tensor) const {
     return choice_.tiling.tile * Pixel{1, tensor.y.scale, tensor.x.scale};
+  }
+
+  ChainBytes bytes_of_chain() const {
+    const auto padding_of = [&](size_t tensor) { return chain_.tensors[tensor].padding.value_or(0) * kEachByte; };
+    ChainBytes bytes{ByteLine::to(rounding_of(chain_.layers[0].conv->integer->input))};
+    for (size_t index = 0; index < chain_.inputs().size(); ++index) bytes.input_paddings[index] = padding_of(index);
+    for (size_t index = 0; index < chain_.layers.size(); ++index) {
+      bytes.stage_paddings[index] = padding_of(chain_.layers[index].result);
+      bytes.forms[index] = chain_.layers[index].form;
+    }
+    return bytes;
   }
 
   ChainLoad load_of(int index) const {
@@ -66,7 +80,7 @@ class Writer {
             .tile = tile_of(tensor),
             .first_corner = {0, -tensor.y.before, -tensor.x.before},
             .columns = Divisor::of(columns),
-            .pixel_runs = Divisor::of(ceil_div(tensor.channels, kVectorHalves)),
+            .pixel_runs = Divisor::of(ceil_div(patch.pixel_bytes, kVectorBytes)),
             .shares = columns * rows_at_once,
             .rows = patch.height,
             .rows_at_once = rows_at_once,
@@ -109,18 +123,21 @@ class Writer {
       const ChainPatch& patch = patch_of(source.tensor);
       const Pixel first = first_tap(layer, source, layer.y, layer.x);
       const auto place = [&](Pixel at) { return patch.place(first.y + at.y, first.x + at.x); };
-      const int table_at = add_table(
-          layer, [&](int y, int x) { return place(Pixel{0, y, x} * sliding.stride) + 2 * source.first_channel; });
+      const int table_at = add_table(layer, [&](int y, int x) {
+        return place(Pixel{0, y, x} * sliding.stride) + chain_.element_bytes() * source.first_channel;
+      });
       const bool has_taps = layer.shape.taps > 1;
       for (int i = 0; i < (has_taps ? layer.shape.taps : layer.slices(source)); ++i, ++step) {
         stage.sources_at[step] = table_at;
-        stage.offsets[step] = has_taps ? place(sliding.tap_offset(i)) - place({}) : i * kColumnStepBytes;
+        stage.offsets[step] =
+            has_taps ? place(sliding.tap_offset(i)) - place({}) : i * kStepChannels * chain_.element_bytes();
       }
     }
     if (!layer.residual) return;
     const Pixel first = first_tap(layer, *layer.residual, {}, {});
     stage.residuals_at = add_table(layer, [&](int y, int x) {
-      return patch_of(layer.residual->tensor).place(first.y + y, first.x + x) + 2 * layer.residual->first_channel;
+      return patch_of(layer.residual->tensor).place(first.y + y, first.x + x) +
+             chain_.element_bytes() * layer.residual->first_channel;
     });
   }
 
@@ -140,9 +157,9 @@ class Writer {
     const ChainLayer& layer = chain_.layers[index];
     const int pixels = patch_of(layer.result).pixels(), channels = layer.shape.channels;
     ChainStage stage{.items = layer.conv ? static_cast<int>(ceil_div(pixels, choice_.function.item_rows))
-                                         : pixels * channels / kVectorHalves,
+                                         : pixels * channels * chain_.element_bytes() / kVectorBytes,
                      .weights_at = weights_at_,
-                     .bias_at = weights_at_ + layer.steps * channels * kColumnStepBytes,
+                     .bias_at = weights_at_ + layer.products() * channels * kColumnStepBytes,
                      .slices = layer.shape.slices,
                      .activation = layer.conv ? layer.conv->activation : Activation()};
     weights_at_ += static_cast<int>(chain_weight_bytes(layer));
@@ -166,10 +183,13 @@ ChainTiling::ChainTiling(const ChainLayers& chain, Pixel size) : tile(size) {
   const int count = static_cast<int>(chain.tensors.size());
   for (int index = 0; index < count; ++index) {
     const ChainTensor& tensor = chain.tensors[index];
-    patches[index] = {.height = tensor.y.length(tile.y),
-                      .width = tensor.x.length(tile.x),
-                      .pixel_bytes = 2 * tensor.channels,
-                      .padding_shift = tensor.is_thin ? kNoPadding : int{tensor.is_paired}};
+    const int pixel_bytes = tensor.channels * (tensor.is_thin ? 2 : chain.element_bytes());
+    const bool is_odd = pixel_bytes / kVectorBytes % 2 != 0;
+    patches[index] = {
+        .height = tensor.y.length(tile.y),
+        .width = tensor.x.length(tile.x),
+        .pixel_bytes = pixel_bytes,
+        .padding_shift = tensor.is_thin || (is_odd && !tensor.is_paired) ? kNoPadding : int{tensor.is_paired}};
   }
   // Each takes the first room that no patch has which is still to be read.
   const auto end_of = [&](int index) { return patches[index].at + patches[index].height * patches[index].row_bytes; };

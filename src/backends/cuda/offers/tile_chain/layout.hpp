@@ -8,8 +8,8 @@
 namespace anyfer::cuda {
 
 /// A tensor's pixels for one tile, and where they lie in a team's memory if they are kept. A vector of padding follows
-/// each pixel, or each pair, and rows are padded too: any eight pixels that a reader takes in a row are then in
-/// different banks.
+/// each pixel of an even number of them, or each pair, and rows are padded too: any eight pixels that a reader takes in
+/// a row are then in different banks.
 struct ChainPatch {
   int height = 0, width = 0;
   int at = 0, row_bytes = 0, pixel_bytes = 0, padding_shift = 0;

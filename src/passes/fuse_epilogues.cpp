@@ -3,9 +3,11 @@
 
 #include "core/error.hpp"
 #include "graph/builder.hpp"
+#include "passes/fusable.hpp"
 #include "passes/optimise.hpp"
 #include "passes/origins.hpp"
 #include "passes/rewrite.hpp"
+#include "passes/rounding_rules.hpp"
 #include "passes/shuffle_rules.hpp"
 #include "passes/storage_types.hpp"
 #include "passes/traced_view.hpp"
@@ -15,81 +17,6 @@ namespace anyfer {
 namespace {
 
 using Kind = Activation::Kind;
-
-/// A convolution that nothing else reads, seen through reshapes and transposes. An elementwise operation on what is
-/// seen can be moved before those, and so into the convolution.
-class Fusable {
- public:
-  /// `readers` is the number of times that the pattern being fused reads `seen`.
-  static std::optional<Fusable> find(const Value& seen, const Uses& uses, int readers = 1) {
-    constexpr size_t kMaxViews = 6;
-    Fusable found;
-    for (Value value = seen; uses.of(value) == readers && found.views_.size() <= kMaxViews; readers = 1) {
-      if (value.as<Conv>()) {
-        found.conv = *value.as<Conv>();
-        found.inputs = value->inputs;
-        found.original_ = value;
-        return found;
-      }
-      if (!value.as<Reshape>() && !value.as<Transpose>()) break;
-      found.views_.push_back(value);
-      value = value->inputs[0];
-    }
-    return std::nullopt;
-  }
-
-  /// Whether the sums are still unchanged, but for a residual.
-  bool lacks_activation() const {
-    return conv.activation.kind == Kind::none && !(conv.integer && conv.integer->activated);
-  }
-
-  /// Whether rows of its results are seen as columns, as where a layer mixes tokens.
-  bool is_seen_transposed() const {
-    return !views_.empty() && views_[0].as<Transpose>() && seen().rank() == 3 &&
-           seen().shape()[1] == conv.output_channels() && views_.size() > 2;
-  }
-
-  /// A value of the seen shape, arranged as the convolution's output.
-  Value arranged_as_output(Value value) const {
-    for (const Value& view : views_) {
-      const auto* turn = view.as<Transpose>();
-      value = turn ? transpose(value, turn->inverse().permutation) : reshape(value, view->inputs[0].shape());
-    }
-    return value;
-  }
-
-  /// The constant's number for each output channel, if it varies along no other axis.
-  std::optional<std::vector<float>> per_channel(const Tensor& constant) const {
-    std::optional<View> view = View::row_major(constant.shape()).broadcast_to(seen().shape());
-    for (const Value& step : views_) {
-      const auto* turn = step.as<Transpose>();
-      view = turn ? turn->inverse().view(*view) : view->reshaped(step->inputs[0].shape());
-      if (!view) return std::nullopt;
-    }
-    for (int axis : {0, 2, 3}) {
-      if (view->shape[axis] != 1 && view->strides[axis] != 0) return std::nullopt;
-      view->shape[axis] = 1;
-    }
-    return read_view(constant, *view).to_floats();
-  }
-
-  /// The changed convolution, seen as the original was.
-  Value finish() const {
-    Value value = make_node(conv, inputs);
-    name_new_nodes(value, original_->layer);
-    for (size_t i = views_.size(); i-- > 0;) value = make_node(views_[i]->op, {value});
-    return value;
-  }
-
-  Conv conv;
-  std::vector<Value> inputs;
-
- private:
-  const Value& seen() const { return views_.empty() ? original_ : views_.front(); }
-
-  Value original_;
-  std::vector<Value> views_;  // From the seen value towards the convolution.
-};
 
 /// Applies `op`, one of the four of arithmetic, to each row of a tensor whose first axis is the output channel, and
 /// that channel's number.
@@ -372,53 +299,6 @@ Value fuse_residual(const Value& value, const Uses& uses) {
     const Value& other = value->inputs[1 - side];
     found->inputs.push_back(
         found->arranged_as_output(found->conv.integer ? as_stored(other, *found->conv.integer, uses) : other));
-    return found->finish();
-  }
-  return {};
-}
-
-// quantise(conv(bytes)) -> a conv that writes bytes
-Value fuse_quantise(const Value& value, const Uses& uses) {
-  auto found = value.as<Quantise>() ? Fusable::find(value->inputs[0], uses) : std::nullopt;
-  if (!found || !found->conv.integer) return {};
-  found->conv.integer->output = value.as<Quantise>()->to;
-  return found->finish();
-}
-
-// dequantise(a conv that writes bytes) -> a conv that rounds and writes floats, into which more can then be fused
-Value fuse_dequantise(const Value& value, const Uses& uses) {
-  auto found = value.as<Dequantise>() ? Fusable::find(value->inputs[0], uses) : std::nullopt;
-  if (!found || !found->conv.integer) return {};
-  IntegerConv& integer = *found->conv.integer;
-  const Residual residual = found->conv.residual;
-  if (integer.output != value.as<Dequantise>()->from || integer.activated || residual == Residual::after_activation)
-    return {};
-  const bool are_sums = found->lacks_activation() && residual == Residual::none && !integer.sums;
-  std::swap(are_sums ? integer.sums : integer.activated, integer.output);
-  return found->finish();
-}
-
-struct Rounded {
-  Value exact;
-  std::optional<Quantisation> rounding;
-};
-
-Rounded before_rounding(const Value& value) {
-  const auto* op = value.as<Dequantise>() ? value->inputs[0].as<Quantise>() : nullptr;
-  if (!op || op->to != value.as<Dequantise>()->from) return {value};
-  return {value->inputs[0]->inputs[0], op->to};
-}
-
-// c * rounded(sigmoid(c)), where c = conv(bytes) and the first c may be rounded too -> a conv with SiLU
-Value fuse_rounded_gate(const Value& value, const Uses& uses) {
-  for (int side = 0; side < 2 && is_op(value, ScalarOp::mul); ++side) {
-    const Rounded gate = before_rounding(value->inputs[1 - side]), gated = before_rounding(value->inputs[side]);
-    if (!gate.rounding || !is_op(gate.exact, ScalarOp::sigmoid) || gate.exact->inputs[0] != gated.exact) continue;
-    auto found = Fusable::find(gated.exact, uses, 2);
-    if (!found || !found->conv.integer || !found->lacks_activation()) continue;
-    found->conv.activation = {Kind::silu};
-    found->conv.integer->gate = gate.rounding;
-    found->conv.integer->gated = gated.rounding;
     return found->finish();
   }
   return {};

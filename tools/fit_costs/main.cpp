@@ -155,9 +155,9 @@ double loss_of(const std::vector<Problem>& problems) {
   return 100 * sum / problems.size();
 }
 
-/// Fits the logarithms, which keeps the constants positive. Only likely kernels are timed, so a pull
-/// towards the old constants keeps others from coming to look cheap.
-/// Then it nudges each constant, for as long as the choices gain more than the estimates lose.
+/// Fits the logarithms, which keeps the constants positive. Only likely kernels are timed, so a pull towards the old
+/// constants keeps the others from coming to look cheap. Then it nudges each constant, for as long as the choices gain
+/// more than the estimates lose.
 void fit_model(const std::vector<Timing*>& timings, const std::vector<Problem>& problems) {
   constexpr double kPull = 1, kErrorShare = 0.5, kLeastGain = 0.01;
   const auto is_concerned = [&](const Problem& problem) {
@@ -199,7 +199,11 @@ void fit_model(const std::vector<Timing*>& timings, const std::vector<Problem>& 
     for (double& constant : constants) {
       for (const double factor : {0.5, 2.0, 0.75, 1.33, 0.9, 1.11}) {
         const double kept = std::exchange(constant, constant * factor), tried = score_with(constants);
-        tried < score - kLeastGain ? score = tried : constant = kept;
+        if (tried < score - kLeastGain) {
+          score = tried;
+        } else {
+          constant = kept;
+        }
       }
     }
   }

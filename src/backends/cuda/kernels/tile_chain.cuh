@@ -10,6 +10,7 @@
 
 #include "backends/cuda/kernels/ending.cuh"
 #include "backends/cuda/kernels/tile_chain_loads.cuh"
+#include "backends/cuda/kernels/tile_chain_products.cuh"
 
 namespace anyfer::cuda {
 
@@ -101,12 +102,8 @@ class TileChainThread {
 
   ANYFER_INLINE bool ends_in_bytes() const { return kPattern.may_end_in_bytes && chain_.ending.exists(); }
 
-  /// A layer's results as left factors of the next product, whose depth is their columns. Bytes fill only two of each
-  /// four registers.
   template <int kChannels>
-  struct Factors {
-    uint32_t registers[kChannels / kStepChannels][kFragments][4];
-  };
+  using Factors = ChainFactors<kChannels, kFragments>;
 
   template <int kStage>
   ANYFER_INLINE void run_from() {
@@ -225,69 +222,6 @@ class TileChainThread {
     for (auto& fragment : fragments) fragment.clear();
   }
 
-  /// Adds the products of one part. `rows` are the lane's addresses in each source.
-  template <int kStage, int kColumns, int kSources, int kHanded>
-  ANYFER_INLINE void multiply(Sums<kColumns> (&fragments)[kFragments], int part,
-                              const uint32_t (&rows)[kSources][kFragments], const Factors<kHanded>& handed) const {
-    constexpr ChainShape kShape = kPattern.shapes[kStage];
-    constexpr int kStepBytes = kColumns * kColumnStepBytes;
-    const ChainStage& stage = chain_.stages[kStage];
-    const uint32_t weights = team_.address + stage.weights_at;
-    const auto window_from = [&](int first_slice) {
-      return [&, first_slice](int step, int i, uint32_t (&to)[4]) {
-        const int tap = step % kShape.taps, slice = first_slice + step / kShape.taps;
-        load_matrices(to, rows[0][i] + (tap == 0 ? 0 : stage.offsets[tap]) + slice * kColumnStepBytes);
-      };
-    };
-    if constexpr (kShape.kind == Kind::pixelwise || kShape.kind == Kind::handed) {
-      constexpr int kSteps = kShape.slices + (kShape.kind == Kind::handed ? kHanded / kStepChannels : 0);
-      const auto fetch = [&](int step, int i, uint32_t (&to)[4]) {
-        if (step < kShape.slices) return load_matrices(to, rows[step][i] + stage.offsets[step]);
-        for (int k = 0; k < 4; ++k) to[k] = handed.registers[step - kShape.slices][i][k];
-      };
-      Unit::template multiply<kSteps>(fragments, weights + part * kSteps * kStepBytes, fetch);
-    } else if constexpr (kShape.slices == kChainAnySlices) {
-#pragma unroll 1
-      for (int slice = 0; slice < stage.slices; ++slice) {
-        Unit::template multiply<kShape.taps>(
-            fragments, weights + (part * stage.slices + slice) * kShape.taps * kStepBytes, window_from(slice));
-      }
-    } else {
-      constexpr int kSteps = kShape.slices * kShape.taps;
-      Unit::template multiply<kSteps>(fragments, weights + part * kSteps * kStepBytes,
-                                      window_from(kShape.kind == Kind::grouped ? part : 0));
-    }
-  }
-
-  /// The same for bytes. The upper lanes give ldmatrix the second half of a step, which repeats the first where none is
-  /// left.
-  template <int kStage, int kColumns, int kSources, int kHanded>
-  ANYFER_INLINE void multiply(Sums<kColumns, int> (&fragments)[kFragments], int part,
-                              const uint32_t (&rows)[kSources][kFragments], const Factors<kHanded>& handed) const {
-    constexpr ChainShape kShape = kPattern.shapes[kStage];
-    constexpr int kLoadedHalves = kShape.slices * kShape.taps, kLoaded = (kLoadedHalves + 1) / 2;
-    constexpr int kHandedHalves = kShape.kind == Kind::handed ? kHanded / kStepChannels : 0;
-    constexpr int kSteps = kLoaded + (kHandedHalves + 1) / 2;
-    const ChainStage& stage = chain_.stages[kStage];
-    const int is_upper = threadIdx.x % kWarpThreads / 16;
-    const auto offset_of = [&](int half) {
-      if (kShape.taps == 1) return stage.offsets[half];
-      const int slice = kShape.kind == Kind::grouped ? part : half / kShape.taps;
-      return stage.offsets[half % kShape.taps] + slice * (kShape.kind == Kind::first ? kColumnStepBytes : kVectorBytes);
-    };
-    const auto fetch = [&](int step, int i, uint32_t (&to)[4]) {
-      if (step < kLoaded) {
-        const int lower = 2 * step, upper = min(lower + 1, kLoadedHalves - 1);
-        const uint32_t row = kShape.taps > 1 ? rows[0][i] : is_upper ? rows[upper][i] : rows[lower][i];
-        return load_matrices(to, row + is_upper * (offset_of(upper) - offset_of(lower)) + offset_of(lower));
-      }
-      for (int k = 0; k < 4; ++k)
-        to[k] = handed.registers[min(2 * (step - kLoaded) + k / 2, kHandedHalves - 1)][i][k % 2];
-    };
-    Unit::template multiply<kSteps>(
-        fragments, team_.address + stage.weights_at + part * kSteps * kColumns * kColumnStepBytes, fetch);
-  }
-
   /// Calls use<piece>(half, the run's first channel in the part, its results).
   template <int kStage, int kColumns, class Extras, class Use>
   ANYFER_INLINE void finish(Sums<kColumns> (&fragments)[kFragments], int, const Extras& extras, const Use& use) {
@@ -359,7 +293,7 @@ class TileChainThread {
         const uint32_t from = team_.address + team_.memory + kElementBytes * (part * kColumns + channel);
         if (adds) extras[half][kPiece].set_front(at_address<Halves<kRun * kElementBytes / 2>>(from + residuals[half]));
       });
-      multiply<kStage>(fragments, part, rows, handed);
+      multiply_part<Unit, kShape>(stage, team_.address + stage.weights_at, fragments, part, rows, handed);
       finish<kStage>(fragments, part, extras, [&]<int kPiece>(int half, [[maybe_unused]] int channel, const auto& run) {
         auto* slices = factors.registers + part * kColumns / 16 + 2 * kPiece;
         if constexpr (!kHandsOn) {

@@ -78,6 +78,18 @@ bool holds_bytes(const Value& x) {
   return x.as<Pointwise>() && (is(kZeroPointOfRange) || is(kBytesInRange));
 }
 
+/// Whether f32 holds the sum of any bytes times a filter. The zero point's share is only taken off afterwards.
+bool has_exact_sums(const Tensor& filters) {
+  constexpr double kMostOfOneSign = 1 << 16;
+  const int64_t depth = filters.count() / filters.shape()[0];
+  for (int64_t first = 0; first < filters.count(); first += depth) {
+    double above = 0, below = 0;
+    for (const float weight : filters.values<float>().subspan(first, depth)) (weight > 0 ? above : below) += weight;
+    if (std::max(above, -below) > kMostOfOneSign) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 Value as_floats(const Value& x) {
@@ -101,6 +113,8 @@ DynamicBytes quantise_by_range(const Value& x) {
 
 Value product_of_bytes(const Value& x, const Value& zero_point, const Value& weights) {
   Conv conv = conv_of_matrix(weights);
+  const auto check = [&] { return Tensor::from_floats({}, {has_exact_sums(conv.weights) ? 1.0F : 0.0F}); };
+  if (conv.weights.summary("exact", check).values<float>()[0] == 0) return {};
   const int64_t columns = conv.output_channels();
   const auto ones = [&] { return Tensor::from_floats({columns}, std::vector<float>(columns, 1)); };
   conv.integer = {{.dtype = x.dtype()}, conv.weights.summary("ones", ones)};

@@ -47,7 +47,8 @@ Value convolution_of(const Value& level, const Channels& wanted) {
 std::vector<Value> levels_of(const TracedView& logits) {
   const Shape& joined = logits.root.shape();
   const auto* join = logits.root.as<Concat>();
-  if (!join || joined.size() < 3 || join->axis != logits.root.rank() - 1 || logits.view.shape.back() != joined.back())
+  if (!join || joined.size() < 3 || logits.view.shape.empty() || join->axis != logits.root.rank() - 1 ||
+      logits.view.shape.back() != joined.back())
     return {};
   const int64_t anchors = joined.back(), all = joined.end()[-2], images = element_count(joined) / all / anchors;
   const Channels channels{images, all, logits.view.offset / anchors,

@@ -160,8 +160,7 @@ Value push_into_parts(const Value& value, const Uses& uses) {
     operands[0] = part;
     for (Value& operand : std::span(operands).subspan(1)) {
       if (!operand.constant()) return {};
-      const int axis = operand.rank() - 3;
-      if (axis >= 0 && operand.shape()[axis] > 1) operand = slice(operand, axis, start, part.shape()[1]);
+      operand = slice_operand(operand, 4, 1, start, part.shape()[1]);
     }
     const Value pushed = make_node(value->op, operands);
     copy_origin(pushed, value);

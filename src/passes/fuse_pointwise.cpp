@@ -134,12 +134,6 @@ Value inline_scalars(const Value& value, const Uses&) {
   return writer.finish(value.shape());
 }
 
-/// The part of an operand that broadcasts to [start, start + length) of an axis of a result of the given rank.
-Value slice_operand(const Value& operand, int rank, int axis, int64_t start, int64_t length) {
-  const int own_axis = axis - (rank - operand.rank());
-  return own_axis < 0 || operand.shape()[own_axis] == 1 ? operand : slice(operand, own_axis, start, length);
-}
-
 // sum(f(x)) over a few large slices, as in split attention -> f(x[0]) + f(x[1]) + ...
 Value add_slices(const Value& value, const Uses& uses) {
   constexpr int64_t kMostSlices = 4, kFewestElements = 1 << 14;

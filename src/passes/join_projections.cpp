@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "graph/builder.hpp"
+#include "passes/natural_views.hpp"
 #include "passes/origins.hpp"
 #include "passes/stack_filters.hpp"
 #include "passes/traced_view.hpp"
@@ -18,7 +19,6 @@ struct Projection {
 };
 
 std::optional<Projection> projection_of(const Value& attention, int operand, const Uses& uses) {
-  constexpr int64_t kVectorChannels = 8;  // Each part must start on a vector.
   const auto seen = SoleViews::of(attention->inputs[operand], uses);
   const auto* conv = seen ? seen->source.as<Conv>() : nullptr;
   if (!conv || !conv->is_pixelwise() || conv->groups != 1 || conv->integer || conv->residual != Residual::none ||

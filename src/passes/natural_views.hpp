@@ -5,6 +5,9 @@
 
 namespace anyfer {
 
+/// The fast kernels read and write channels in whole, aligned vectors of so many.
+constexpr int64_t kVectorChannels = 8;
+
 /// Dense, with axis 1 innermost.
 View channels_last(const Shape& shape);
 bool is_channels_last(const View& view);

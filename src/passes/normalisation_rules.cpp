@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/builder.hpp"
+#include "passes/natural_views.hpp"
 #include "passes/traced_view.hpp"
 
 namespace anyfer {
@@ -73,9 +74,8 @@ Value normalise_groups(const Value& value, const Uses& uses) {
   }
   // Kernels take channels in runs. Where a run would span several groups, each channel gets a copy of its group's
   // moments.
-  constexpr int64_t kRunChannels = 8;
   const int64_t group_channels = length / pixels, groups = channels / group_channels;
-  const bool is_by_channel = groups > 1 && group_channels % kRunChannels != 0;
+  const bool is_by_channel = groups > 1 && group_channels % kVectorChannels != 0;
   const Value image = reshape(source, shape),
               moments = group_moments(image, groups, is_by_channel ? group_channels : 1, op->epsilon);
   const Value x =

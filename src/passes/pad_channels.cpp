@@ -1,4 +1,4 @@
-// The fast kernels read and write channels in whole, aligned vectors. So a convolution with an odd number of outputs
+// The fast kernels need whole vectors of channels. So a convolution with an odd number of outputs
 // gets filters of zeros, and the graph sees a slice of its result. That slice sinks through whatever treats each
 // channel alone, until the next convolution reads the whole tensor with weights of zero for the spare channels. Those
 // must therefore stay finite.
@@ -8,14 +8,13 @@
 #include <utility>
 
 #include "graph/builder.hpp"
+#include "passes/natural_views.hpp"
 #include "passes/optimise.hpp"
 #include "passes/rewrite.hpp"
 #include "passes/storage_types.hpp"
 
 namespace anyfer {
 namespace {
-
-constexpr int64_t kVectorChannels = 8;
 
 int64_t channels_of(const Value& x) { return x.shape()[1]; }
 bool fills_vectors(int64_t channels) { return channels % kVectorChannels == 0; }

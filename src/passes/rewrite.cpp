@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "graph/builder.hpp"
 #include "passes/origins.hpp"
 
 namespace anyfer {
@@ -133,6 +134,11 @@ std::optional<float> scalar_of(const Value& value) {
   const Tensor* tensor = value.constant();
   if (!tensor || tensor->dtype() != DType::f32 || tensor->count() != 1) return std::nullopt;
   return tensor->values<float>()[0];
+}
+
+Value slice_operand(const Value& operand, int rank, int axis, int64_t start, int64_t length) {
+  const int own_axis = axis - (rank - operand.rank());
+  return own_axis < 0 || operand.shape()[own_axis] == 1 ? operand : slice(operand, own_axis, start, length);
 }
 
 std::optional<ScalarOperation> match_with_scalar(const Value& value, ScalarOp op) {

@@ -46,6 +46,9 @@ bool is_op(const Value& value, ScalarOp op);
 /// The number in a float constant of one element.
 std::optional<float> scalar_of(const Value& value);
 
+/// What an elementwise operation of that rank reads of an operand, for a slice of its result.
+Value slice_operand(const Value& operand, int rank, int axis, int64_t start, int64_t length);
+
 struct ScalarOperation {
   Value operand;
   float number;

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "graph/builder.hpp"
+#include "passes/natural_views.hpp"
 #include "passes/traced_view.hpp"
 
 namespace anyfer {
@@ -165,7 +166,6 @@ Value compose_transposes(const Value& value, const Uses& uses) {
 }
 
 Value order_filters_by_pixel(const Value& value, const Uses& uses) {
-  constexpr int64_t kVectorChannels = 8;
   const auto* turn = value.as<Transpose>();
   if (!turn || !std::ranges::equal(turn->permutation, std::array{0, 1, 4, 2, 5, 3})) return {};
   const Value& split = value->inputs[0];

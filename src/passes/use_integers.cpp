@@ -2,7 +2,6 @@
 // elements between them moves bytes. No rounding is added or lost.
 
 #include <algorithm>
-#include <cmath>
 
 #include "graph/builder.hpp"
 #include "passes/byte_pools.hpp"

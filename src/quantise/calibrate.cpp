@@ -96,15 +96,22 @@ std::vector<double> Calibrator::measure_noise(const Calibration& calibration) co
 
   const std::vector<Tensor> expected = results_of(floats.network);
   std::vector<double> shares(floats.products.size());
-  for (size_t product = 0; product < shares.size(); ++product) {
+  size_t trials = 0;
+  const auto noise_of = [&](std::initializer_list<size_t> products) {
     std::vector<bool> chosen(shares.size());
-    chosen[product] = true;
+    for (const size_t product : products) chosen[product] = true;
     const std::vector<Tensor> actual = results_of(with_qdq(floats, calibration, chosen));
     std::vector<Noise> noises(ends.size());
     for (size_t i = 0; i < actual.size(); ++i) noises[i % ends.size()].add(actual[i], expected[i]);
-    for (const Noise& noise : noises) shares[product] += noise.share() / ends.size();
-    progress("trying each layer", product + 1, shares.size());
-  }
+    double share = 0;
+    for (const Noise& noise : noises) share += noise.share() / ends.size();
+    progress("trying each layer", ++trials, shares.size() + floats.sums.size());
+    return share;
+  };
+  for (size_t product = 0; product < shares.size(); ++product) shares[product] = noise_of({product});
+  // A shortcut also answers for what it takes to keep its sum in integers.
+  for (const auto& [main, shortcut] : floats.sums)
+    shares[shortcut] = std::max(shares[shortcut], noise_of({main, shortcut}) - shares[main]);
   return shares;
 }
 

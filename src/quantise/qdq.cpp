@@ -104,7 +104,7 @@ class QdqWriter {
     if (main.is_pixelwise && shortcut.is_pixelwise && main.outputs() == shortcut.outputs() &&
         input_of(sum.main).zero_point == input_of(sum.shortcut).zero_point) {
       partners_.insert({{sum.main, sum.shortcut}, {sum.shortcut, sum.main}});
-    } else {
+    } else if (!shortcut.is_last) {
       used_groups_.insert(floats_.group_of.at(floats_.output_of(shortcut)));
     }
   }

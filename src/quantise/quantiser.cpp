@@ -27,7 +27,7 @@ std::vector<bool> unnamed_products(const FloatNetwork& floats, const std::vector
 
 /// Between floats, a narrow layer on a large image gains less than converting its tensors costs, and it parts kernels
 /// that would be one.
-void drop_islands(const FloatNetwork& floats, std::vector<bool>& chosen) {
+std::vector<bool> without_islands(const FloatNetwork& floats, std::vector<bool> chosen) {
   constexpr int64_t kMostNarrowOutputs = 64, kFewestElements = 1 << 16;
   for (size_t i = 0; i < chosen.size(); ++i) {
     const ProductLayer& product = floats.products[i];
@@ -36,6 +36,7 @@ void drop_islands(const FloatNetwork& floats, std::vector<bool>& chosen) {
       chosen[i] = false;
     }
   }
+  return chosen;
 }
 
 }  // namespace
@@ -50,7 +51,8 @@ QuantisedModel quantise_model(const Model& model, const std::shared_ptr<Device>&
     const Calibration calibration = calibrator.calibrate();
     const std::vector<double> noise = calibrator.measure_noise(calibration);
     for (size_t i = 0; i < chosen.size(); ++i) chosen[i] = chosen[i] && noise[i] <= kMostNoise;
-    drop_islands(floats, chosen);
+    if (const std::vector<bool> fewer = without_islands(floats, chosen); std::ranges::count(fewer, true) > 0)
+      chosen = fewer;
     for (size_t i = 0; i < chosen.size(); ++i) {
       if (!chosen[i]) result.float_layers.push_back(floats.layer_of(floats.products[i]).name);
     }

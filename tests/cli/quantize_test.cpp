@@ -145,6 +145,24 @@ TEST_F(Quantize, NoShortcutPassesThroughFloats) {
   }
 }
 
+TEST_F(Quantize, RoundsNoShortcutWhoseChannelsDifferTooMuch) {
+  network.outputs = {{"y", {DType::f32, {kUnknownDim, 8, 5, 5}}}};
+  network.constants = {{"a", random_tensor({DType::f32, {8, 6, 3, 3}}, 1, 0.1F)},
+                       {"b", random_tensor({DType::f32, {8, 6, 1, 1}}, 2, 0.3F)},
+                       {"c", random_tensor({DType::f32, {8, 8, 1, 1}}, 3, 0.3F)},
+                       {"evening", Tensor::from_floats({8, 1, 1}, {1.0F / 300, 1, 1, 1, 1, 1, 1, 1})}};
+  for (float& weight : network.constants["b"].values<float>().first(6)) weight *= 300;
+  for (const bool is_last : {true, false}) {
+    network.layers = {{"main", "Conv", 11, {"x", "a"}, {"sums"}, {{"pads", Ints{1, 1, 1, 1}}}},
+                      {"shortcut", "Conv", 11, {"x", "b"}, {"projected"}},
+                      {"add", "Add", 11, {"sums", "projected"}, {"both"}},
+                      {"even", "Mul", 11, {"both", "evening"}, {is_last ? "y" : "level"}}};
+    if (!is_last) network.layers.push_back({"last", "Conv", 11, {"level", "c"}, {"y"}});
+    save_model();
+    EXPECT_GT(run_json(quantize(engine))["after"]["agreement"], 0.97);
+  }
+}
+
 TEST_F(Quantize, WritesNothingBeyondTheLimit) {
   expect_refusal(quantize(engine, {"--max-loss", "0.0001"}), 1, "out.afe is not written");
   EXPECT_FALSE(std::filesystem::exists(engine));

@@ -101,6 +101,19 @@ TEST_F(Fusions, OfADynamicZeroPointLeaveAProductOfBytesWithExactSums) {
                                   [](const Value& value) { return value.as<Conv>() && value.as<Conv>()->integer; }));
 }
 
+TEST_F(Fusions, OfADynamicProductStayExactWhereTheUncentredSumsAreHuge) {
+  constexpr int64_t kDepth = 2047;
+  const auto filled = [](const Shape& shape, int64_t byte) {
+    return Tensor::from_ints(shape, Ints(element_count(shape), byte)).converted(DType::u8);
+  };
+  const std::vector inputs{filled({1, kDepth}, 201), filled({}, 200)};
+  const Network network{{{"a", inputs[0].type()}, {"zero", inputs[1].type()}},
+                        {{"y", {DType::i32, {1, 1}}}},
+                        {{"b", filled({kDepth, 1}, 127)}},
+                        {layer("MatMulInteger", {"a", "b", "zero"}, {"y"})}};
+  EXPECT_EQ(run_reference(specialise(network, {{1, kDepth}, {}}), inputs)[0].values<int32_t>()[0], 127 * kDepth);
+}
+
 TEST_F(Fusions, OfAQuantisedSoftmaxFollowTheirOperatorSet) {
   constants_["step"] = Tensor::from_floats({}, {1.F / 256});
   constants_["zero"] = Tensor({DType::u8, {}});

@@ -147,7 +147,7 @@ Value centred_product(Call& call, const Value& a, const Value& a_zero, const Val
   const bool are_bytes = weights.constant() && is_byte(b.dtype()) && (!b_zero || b_zero.dtype() == b.dtype());
   if (is_dynamic && are_bytes && a.rank() >= 2 && b.rank() == 2 && a.shape().back() == b.shape()[0] &&
       b.type().count() > 0 && b.shape()[0] <= IntegerConv::kMaxDepth) {
-    return product_of_bytes(a, a_zero, weights);
+    if (Value sums = product_of_bytes(a, a_zero, weights)) return sums;
   }
   return matrix_product(centred(a, a_zero, {-2}), weights);
 }

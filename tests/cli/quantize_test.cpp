@@ -137,10 +137,10 @@ TEST_F(Quantize, NoShortcutPassesThroughFloats) {
     Words outputs;
     const nlohmann::json steps = run_json({"inspect", engine, "-d", "cpu"})["steps"];
     for (const nlohmann::json& step : steps) {
-      if (step["precision"] == "i8") outputs.push_back(step["output"].get<std::string>().substr(0, 2));
+      if (step["precision"] == "i8") outputs.push_back(step["output"]["dtype"]);
     }
     Words expected(size == 1 ? 3 : 4, "u8");  // Two 1x1 layers are one step.
-    expected.emplace_back("f3");
+    expected.emplace_back("f32");
     EXPECT_EQ(outputs, expected);
   }
 }

@@ -2,6 +2,7 @@
 
 #include "backends/cuda/offers/conv/integers.hpp"
 #include "backends/cuda/offers/conv/weights.hpp"
+#include "backends/half_weights.hpp"
 #include "core/error.hpp"
 
 namespace anyfer::cuda {
@@ -29,8 +30,10 @@ Offer window_offer(const Step& step, ChannelWindow params, const std::string& fu
     if (conv) {
       const DType dtype = thread_channels == 1 ? DType::f32 : DType::f16;
       const View by_tap = View::row_major({conv->groups, conv->y.size * conv->x.size}).transposed({1, 0});
-      weights = store.packed(conv->weights, text("by tap {} {}", name_of(dtype), conv->integer.has_value()),
-                             [&] { return read_view(summed_weights(*conv), by_tap).converted(dtype); });
+      weights = store.packed(conv->weights, text("by tap {} {}", name_of(dtype), conv->integer.has_value()), [&] {
+        const Tensor filters = summed_weights(*conv);
+        return read_view(dtype == DType::f16 ? balanced_halves(filters) : filters, by_tap);
+      });
       bias = store.plain(pack_step_table(*conv, 1));
     }
     return [=](const Bindings& bindings) {

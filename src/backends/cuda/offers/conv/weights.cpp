@@ -5,6 +5,7 @@
 #include "backends/cuda/offers/conv/integers.hpp"
 #include "backends/cuda/params/direct_conv.hpp"
 #include "backends/cuda/params/stem.hpp"
+#include "backends/half_weights.hpp"
 #include "core/error.hpp"
 
 namespace anyfer::cuda {
@@ -75,7 +76,7 @@ Packing packing_of(const ConvTiling& tiling, int tile_columns, int warp_columns)
 
 Tensor pack_weights(const Conv& conv, const Packing& packing) {
   if (conv.integer) return pack_parts<int8_t>(conv, packing, byte_parts(conv));
-  return pack_parts<uint16_t>(conv, packing, conv.weights.converted(DType::f16));
+  return pack_parts<uint16_t>(conv, packing, balanced_halves(conv.weights));
 }
 
 Tensor pack_tail_weights(const Conv& conv, int columns, bool is_paired) {

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "backends/cuda/offers/conv/integers.hpp"
+#include "backends/half_weights.hpp"
 
 namespace anyfer::cuda {
 namespace {
@@ -54,7 +55,7 @@ template <class Element>
 void pack_weights(const ChainLayers& chain, const ChainLayer& layer, float gain, Element* to) {
   constexpr int kInHalf = sizeof(Half) / sizeof(Element), kDepth = kStepChannels * kInHalf;
   const Conv& conv = *layer.conv;
-  const Tensor weights = summed_weights(conv);
+  const Tensor weights = conv.integer ? summed_weights(conv) : balanced_halves(conv.weights).converted(DType::f32);
   const int columns = layer.shape.columns(), step_size = columns * kDepth;
   std::vector<int> places = depth_sources(chain, layer, 0);
   for (int column = 0; column < layer.shape.channels; ++column) {

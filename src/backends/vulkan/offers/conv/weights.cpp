@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "backends/half_weights.hpp"
 #include "backends/vulkan/offers/operands.hpp"
 #include "core/error.hpp"
 
@@ -103,8 +104,10 @@ Tensor tiled_weights(const Conv& conv, const Tiling& tiling, const MatrixShape& 
   const Method method = tiling.method;
   const bool has_dots = method.arithmetic == Arithmetic::dots;
   const Tensor plain = filters_of(conv, has_dots ? 1 : kFloatStep);
-  const Tensor filters =
-      (method.is_winograd ? winograd_filters(plain) : plain).converted(method.is_half() ? DType::f16 : DType::f32);
+  const Tensor filters = method.is_winograd
+                             ? winograd_filters(plain).converted(method.is_half() ? DType::f16 : DType::f32)
+                         : method.is_half() ? balanced_halves(plain)
+                                            : plain;
   const int64_t groups = conv.groups, outputs = params.conv.group_outputs, inputs = params.conv.group_inputs;
   const int64_t window = filters.shape()[2] * filters.shape()[3], folded = params.y.folded * params.x.folded,
                 taps = window / folded;

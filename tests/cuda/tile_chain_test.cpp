@@ -167,13 +167,15 @@ class Follower {
   /// The product of a row's factors with a column of a part's weights.
   template <class Element>
   float multiply(const std::vector<float>& factors, int weights_at, int columns, int column) {
-    constexpr int kInHalf = 2 / sizeof(Element), kDepth = kStepChannels * kInHalf;
+    constexpr int kInHalf = 2 / sizeof(Element), kDepth = kStepChannels * kInHalf, kVector = kDepth / 2;
     const Element* weights =
         at<Element>(weights_at, columns * static_cast<int>(factors.size())) + weight_place(column, 0) * kInHalf;
     float sum = 0;
     for (const float *x = factors.data(), *end = x + factors.size(); x < end; weights += columns * kDepth) {
-      for (int k = 0; k < kDepth; ++k)
-        sum += *x++ * weights[k / (kDepth / 2) * weight_place(0, 8) * kInHalf + k % (kDepth / 2)];
+      for (int k = 0; k < kDepth; ++k) {
+        const int place = k / kVector * weight_place(0, 8) * kInHalf + k % kVector;
+        sum += *x++ * weights[place];
+      }
     }
     return sum;
   }

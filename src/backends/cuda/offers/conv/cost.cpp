@@ -58,13 +58,13 @@ constexpr TiledCosts kByteWgmmaCosts{
     .warp_iteration = 0.000475, .step_wait = 0.00649, .output_wait = 0.0031, .tile_wait = 0.643,
     .iteration_wait = 0.0781, .load_wait = 0.644, .part_wait = 0.02, .residual_wait = 0.0109, .lone_share = 0.00258,
     .finishing_share = 4.78, .load_share = 0.00203, .product_share = 0.472, .first_load_share = 0.0684,
-    .refill_share = 0.812, .crowd_share = 0.483, .conflict = 0.1, .launch = 0.319, .block = 0.163, .warp = 0.037,
+    .refill_share = 0.812, .crowd_share = 0.483, .conflict = 0.1, .launch = 0.32, .block = 0.163, .warp = 0.037,
     .early_weight = 1.37e-06, .exposed_weight = 5.45e-06, .memory_byte = 1.99e-07, .cache_byte = 9.54e-08};
 constexpr TiledCosts kByteChainCosts{
     .product = 0.000251, .operand = 0.000166, .pixel = 0.000638, .patch = 1.73e-05, .weight = 6.73e-06, .output = 6e-06,
     .activation = 9.49e-07, .residual = 4.07e-07, .decoding = 7.26e-06, .warp_tile = 0.112, .warp_iteration = 0.000825,
     .step_wait = 0.00307, .output_wait = 0.00394, .tile_wait = 0.105, .iteration_wait = 0.103, .load_wait = 0.673,
-    .part_wait = 0.02, .residual_wait = 0.01, .lone_share = 0.026, .finishing_share = 0.564, .load_share = 0.000766,
+    .part_wait = 0.02, .residual_wait = 0.01, .lone_share = 0.026, .finishing_share = 0.56, .load_share = 0.000766,
     .product_share = 1.32, .first_load_share = 0.758, .refill_share = 0.748, .crowd_share = 0.703, .conflict = 0.1,
     .launch = 0.626, .block = 0.0852, .warp = 0.000188, .early_weight = 3.91e-08, .exposed_weight = 9.04e-06,
     .memory_byte = 3.29e-07, .cache_byte = 1.45e-07};

@@ -53,7 +53,7 @@ std::vector<int> depth_sources(const ChainLayers& chain, const ChainLayer& layer
 /// Into zeros.
 template <class Element>
 void pack_weights(const ChainLayers& chain, const ChainLayer& layer, float gain, Element* to) {
-  constexpr int kInHalf = sizeof(Half) / sizeof(Element), kDepth = kStepChannels * kInHalf;
+  constexpr int kInHalf = 2 / sizeof(Element), kDepth = kStepChannels * kInHalf;
   const Conv& conv = *layer.conv;
   const Tensor weights = conv.integer ? summed_weights(conv) : balanced_halves(conv.weights).converted(DType::f32);
   const int columns = layer.shape.columns(), step_size = columns * kDepth;

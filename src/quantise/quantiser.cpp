@@ -26,12 +26,13 @@ std::vector<bool> unnamed_products(const FloatNetwork& floats, const std::vector
 }
 
 /// Between floats, a narrow layer on a large image gains less than converting its tensors costs, and it parts kernels
-/// that would be one.
+/// that would be one. A first layer has little to convert.
 std::vector<bool> without_islands(const FloatNetwork& floats, std::vector<bool> chosen) {
   constexpr int64_t kMostNarrowOutputs = 64, kFewestElements = 1 << 16;
   for (size_t i = 0; i < chosen.size(); ++i) {
     const ProductLayer& product = floats.products[i];
-    if (product.outputs() <= kMostNarrowOutputs && product.elements >= kFewestElements && !product.neighbours.empty() &&
+    const bool is_first = product.neighbours.empty() || *product.neighbours.begin() > i;
+    if (product.outputs() <= kMostNarrowOutputs && product.elements >= kFewestElements && !is_first &&
         std::ranges::none_of(product.neighbours, [&](size_t other) { return chosen[other]; })) {
       chosen[i] = false;
     }

@@ -105,13 +105,16 @@ TEST_F(Quantize, KeepsALayerThatHurtsInFloat) {
 TEST_F(Quantize, KeepsANarrowLayerOnALargeImageInFloatIfItsNeighboursAre) {
   network.inputs = {{"x", {DType::f32, {1, 6, 66, 66}}}};
   network.outputs = {{"y", {DType::f32, {1, 6, 64, 64}}}};
-  network.constants["c"] = random_tensor({DType::f32, {6, 8, 1, 1}}, 3);
-  network.layers.resize(5);
-  network.layers.push_back({"last", "Conv", 11, {"mixed", "c"}, {"y"}});
+  network.constants["b"] = random_tensor({DType::f32, {16, 16, 1, 1}}, 2, 0.3F);
+  network.constants["c"] = random_tensor({DType::f32, {6, 16, 1, 1}}, 3);
+  network.layers = {{"first", "Conv", 11, {"x", "a"}, {"p"}},
+                    {"before", "Conv", 11, {"p", "b"}, {"q"}},
+                    {"between", "Conv", 11, {"q", "b"}, {"r"}},
+                    {"beyond", "Conv", 11, {"r", "c"}, {"y"}}};
   save_model();
   write_file(samples, encode_npy(random_tensor({DType::f32, {5, 6, 66, 66}}, 5)));
-  EXPECT_THAT(run_json(quantize(engine, {"--keep-f32", "second"}))["float_layers"].get<Words>(),
-              ElementsAre("first", "second"));
+  EXPECT_THAT(run_json(quantize(engine, {"--keep-f32", "be*o*"}))["float_layers"].get<Words>(),
+              ElementsAre("before", "between", "beyond"));
 }
 
 TEST_F(Quantize, NoShortcutPassesThroughFloats) {

@@ -1,9 +1,7 @@
 # Compiles CUDA kernels ahead of time and embeds them. Host code never meets nvcc, nor links a CUDA library.
 
 find_package(CUDAToolkit 12.8 REQUIRED)
-# It halves what nvcc's own compression leaves, whose better mode drivers before CUDA 12.4 cannot read.
-find_program(ANYFER_ZSTD zstd REQUIRED NO_CMAKE_FIND_ROOT_PATH)
-pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
+include(${CMAKE_CURRENT_LIST_DIR}/EmbeddedCode.cmake)
 
 # It only preprocesses device code, so a cross-build names one for the machine that builds.
 if(NOT CMAKE_CUDA_HOST_COMPILER)
@@ -78,7 +76,7 @@ function(anyfer_cuda_kernels target)
         COMMAND ${nvcc} -ccbin ${CMAKE_CUDA_HOST_COMPILER} -std=c++20 -O3 "-gencode=${target_code}"
           --no-compress --expt-relaxed-constexpr -Wno-deprecated-gpu-targets -I${PROJECT_SOURCE_DIR}/src
           -MD -MF ${fatbin}.d -o ${fatbin} ${CMAKE_CURRENT_SOURCE_DIR}/kernels/${name}.cu
-        COMMAND ${ANYFER_ZSTD} -17 --quiet --force ${fatbin})
+        COMMAND ${ANYFER_PACK_CODE} ${fatbin})
       anyfer_embed(${target} ${symbol} ${fatbin}.zst)
       string(APPEND declarations "extern \"C\" const std::byte ${symbol}[], ${symbol}_end[];\n")
       string(APPEND entries "      {\"${name}\", ${architecture}, {${symbol}, ${symbol}_end}},\n")

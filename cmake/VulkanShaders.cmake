@@ -2,6 +2,7 @@
 
 find_path(VULKAN_INCLUDE_DIR vulkan/vulkan_core.h REQUIRED)
 find_program(GLSLC glslc REQUIRED)
+include(${CMAKE_CURRENT_LIST_DIR}/EmbeddedCode.cmake)
 
 # anyfer_vulkan_shaders(TARGET EVERYWHERE names... MATRICES names... DOTS names...)
 # Builds kernels/NAME.comp with f16 arithmetic and, for the first list, also without, and both again for the least set
@@ -26,10 +27,11 @@ function(anyfer_vulkan_shaders target)
         string(COMPARE NOTEQUAL ${file} ${name} has_dots)
         set(symbol anyfer_vulkan_${name}_${has_f16}${is_least})
         set(spirv ${CMAKE_CURRENT_BINARY_DIR}/${name}_${has_f16}${is_least}.spv)
-        add_custom_command(OUTPUT ${spirv} DEPENDS kernels/${file}.comp DEPFILE ${spirv}.d VERBATIM
+        add_custom_command(OUTPUT ${spirv} ${spirv}.zst DEPENDS kernels/${file}.comp DEPFILE ${spirv}.d VERBATIM
           COMMAND ${GLSLC} -O -Werror --target-env=vulkan1.2 -DHAS_F16=${has_f16} -DIS_LEAST=${is_least}
-            -DHAS_DOTS=${has_dots} -MD -MF ${spirv}.d -o ${spirv} ${CMAKE_CURRENT_SOURCE_DIR}/kernels/${file}.comp)
-        anyfer_embed(${target} ${symbol} ${spirv})
+            -DHAS_DOTS=${has_dots} -MD -MF ${spirv}.d -o ${spirv} ${CMAKE_CURRENT_SOURCE_DIR}/kernels/${file}.comp
+          COMMAND ${ANYFER_PACK_CODE} ${spirv})
+        anyfer_embed(${target} ${symbol} ${spirv}.zst)
         string(APPEND declarations "extern \"C\" const std::byte ${symbol}[], ${symbol}_end[];\n")
         string(APPEND entries "      {\"${name}\", ${has_f16}, ${is_least}, {${symbol}, ${symbol}_end}},\n")
       endforeach()

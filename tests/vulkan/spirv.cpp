@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "backends/embedded_code.hpp"
 #include "backends/vulkan/embedded_shaders.hpp"
 #include "backends/vulkan/pipelines.hpp"
 #include "core/error.hpp"
@@ -37,7 +38,8 @@ using Words = std::span<const uint32_t>;
 /// The declarations of a module. An instruction's operands start at index 1.
 class Module {
  public:
-  explicit Module(Words words) {
+  explicit Module(std::vector<std::byte> code) : code_(std::move(code)) {
+    Words words(reinterpret_cast<const uint32_t*>(code_.data()), code_.size() / 4);
     for (words = words.subspan(kHeaderWords); op_of(words) != kFunction; words = words.subspan(words[0] >> 16)) {
       const uint32_t op = op_of(words);
       if (op == kCapability) capabilities.insert(words[1]);
@@ -94,6 +96,7 @@ class Module {
     }
   }
 
+  std::vector<std::byte> code_;  ///< What the definitions point into.
   std::map<uint32_t, Words> definitions_;
   std::map<uint32_t, uint32_t> constant_ids_;
   std::vector<uint32_t> shared_types_;
@@ -104,9 +107,8 @@ class Module {
 Needs needs_of(const Launch& launch, const Limits& limits) {
   static const auto modules = [] {
     std::map<std::tuple<std::string, bool, bool>, Module> all;
-    for (const auto& [name, needs_f16, is_least, code] : embedded_shaders())
-      all.emplace(std::tuple(name, needs_f16, is_least),
-                  Words(reinterpret_cast<const uint32_t*>(code.data()), code.size() / 4));
+    for (const auto& [name, needs_f16, is_least, packed] : embedded_shaders())
+      all.emplace(std::tuple(name, needs_f16, is_least), unpack_code(packed));
     return all;
   }();
   const Module& module = modules.at({launch.shader, limits.has_f16, limits.is_least});

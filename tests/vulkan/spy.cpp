@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "backends/embedded_code.hpp"
 #include "backends/vulkan/embedded_shaders.hpp"
 #include "backends/vulkan/params/params.hpp"
 #include "core/error.hpp"
@@ -21,9 +22,13 @@ VkResult create_module(VkDevice device, const VkShaderModuleCreateInfo* info, co
                        VkShaderModule* module) {
   const VkResult result = api().vkCreateShaderModule(device, info, allocator, module);
   const std::scoped_lock lock(mutex);
-  for (const EmbeddedShader& shader : embedded_shaders()) {
-    if (static_cast<const void*>(shader.code.data()) == info->pCode) shader_names[*module] = shader.name;
-  }
+  static const auto names_by_code = [] {
+    std::map<std::vector<std::byte>, std::string_view> names;
+    for (const EmbeddedShader& shader : embedded_shaders()) names.emplace(unpack_code(shader.packed), shader.name);
+    return names;
+  }();
+  const auto* code = reinterpret_cast<const std::byte*>(info->pCode);
+  shader_names[*module] = names_by_code.at({code, code + info->codeSize});
   return result;
 }
 

@@ -1,6 +1,6 @@
 include(${PROJECT_SOURCE_DIR}/cmake/CudaKernels.cmake)
 
-anyfer_module(backends_cuda PUBLIC anyfer_backends PRIVATE ${CMAKE_DL_LIBS} PkgConfig::zstd FOLDERS offers offers/attention offers/conv offers/tile_chain video)
+anyfer_module(backends_cuda PUBLIC anyfer_backends PRIVATE ${CMAKE_DL_LIBS} FOLDERS offers offers/attention offers/conv offers/tile_chain video)
 find_path(NVCUVID_INCLUDE_DIR dynlink_nvcuvid.h PATH_SUFFIXES ffnvcodec REQUIRED)
 target_include_directories(anyfer_backends_cuda SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${NVCUVID_INCLUDE_DIR})
 

@@ -1,12 +1,11 @@
 #include "backends/cuda/gpu.hpp"
 
-#include <zstd.h>
-
 #include <algorithm>
 #include <cstdlib>
 
 #include "backends/cuda/card.hpp"
 #include "backends/cuda/embedded_modules.hpp"
+#include "backends/embedded_code.hpp"
 #include "core/error.hpp"
 #include "core/waiting.hpp"
 
@@ -65,9 +64,7 @@ CUfunction Gpu::function(const std::string& module, const std::string& name) {
   const std::scoped_lock lock(mutex_);
   for (const EmbeddedModule& embedded : embedded_modules()) {
     if (embedded.name != module || embedded.architecture != limits_.architecture || modules_.contains(module)) continue;
-    std::vector<std::byte> fatbin(ZSTD_getFrameContentSize(embedded.fatbin.data(), embedded.fatbin.size()));
-    if (ZSTD_decompress(fatbin.data(), fatbin.size(), embedded.fatbin.data(), embedded.fatbin.size()) != fatbin.size())
-      fail("the kernels in this program are damaged");
+    const std::vector<std::byte> fatbin = unpack_code(embedded.fatbin);
     CUmodule loaded = nullptr;
     check(driver().cuModuleLoadData(&loaded, fatbin.data()), "load the kernels");
     modules_[module] = loaded;

@@ -10,8 +10,8 @@ namespace anyfer::vulkan {
 /// kernels/`name`.comp as SPIR-V.
 struct EmbeddedShader {
   std::string_view name;
-  bool needs_f16, is_least;  ///< Which of its variants: see kernels/common.glsl.
-  std::span<const std::byte> code;
+  bool needs_f16, is_least;           ///< Which of its variants: see kernels/common.glsl.
+  std::span<const std::byte> packed;  ///< See unpack_code().
 };
 
 /// Defined by cmake/VulkanShaders.cmake.

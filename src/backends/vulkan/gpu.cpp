@@ -127,7 +127,7 @@ std::string Gpu::cache_path(std::string_view extension) const {
   for (const auto& [key, value] : describe(capabilities, limits).properties) words += value;
   uint64_t hash = XXH3_64bits(words.data(), words.size());
   for (const EmbeddedShader& shader : embedded_shaders())
-    hash = XXH3_64bits_withSeed(shader.code.data(), shader.code.size(), hash);
+    hash = XXH3_64bits_withSeed(shader.packed.data(), shader.packed.size(), hash);
   return text("{}/vulkan/{:016x}.{}", cache_folder(), hash, extension);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <future>
 
+#include "backends/embedded_code.hpp"
 #include "backends/vulkan/cache_file.hpp"
 #include "backends/vulkan/embedded_shaders.hpp"
 #include "backends/vulkan/params/params.hpp"
@@ -111,8 +112,9 @@ VkShaderModule Pipelines::module_of(const std::string& shader) {
   const std::scoped_lock lock(mutex_);
   VkShaderModule& module =
       modules_.try_emplace(shader, gpu_->device(), gpu_->vk.vkDestroyShaderModule).first->second.handle;
-  for (const auto& [name, needs_f16, is_least, code] : embedded_shaders()) {
+  for (const auto& [name, needs_f16, is_least, packed] : embedded_shaders()) {
     if (module || name != shader || needs_f16 != gpu_->limits.has_f16 || is_least != gpu_->limits.is_least) continue;
+    const std::vector<std::byte> code = unpack_code(packed);
     const VkShaderModuleCreateInfo info{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                         .codeSize = code.size(),
                                         .pCode = reinterpret_cast<const uint32_t*>(code.data())};

@@ -9,21 +9,11 @@ namespace anyfer::cuda {
 // NOLINTBEGIN(misc-use-internal-linkage): nvcc would then warn of the overloads for bytes, which go unused.
 ANYFER_DEFINE_PRODUCT(16)
 ANYFER_DEFINE_PRODUCT(64)
+ANYFER_DEFINE_REGISTER_PRODUCT(32)
+ANYFER_DEFINE_REGISTER_PRODUCT(64)
 // NOLINTEND(misc-use-internal-linkage)
 
 namespace {
-
-/// Defines start_mixing: sums[64 x columns] += weights[64 x 16] * values[16 x columns], whose rows are contiguous.
-#define ANYFER_DEFINE_MIXING(columns)                                                                           \
-  ANYFER_INLINE void start_mixing(float (&sums)[(columns) / 2], const uint32_t (&left)[4], Descriptor values) { \
-    uint64_t unused = 0, right = values.bits();                                                                 \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32.f16.f16 {" ANYFER_SUMS_##columns         \
-                 "}, {" ANYFER_LEFT_##columns "}, %1, 1, 1, 1, 1;"                                              \
-                 : "+l"(unused), "+l"(right), ANYFER_TIE_##columns("+f", sums)                                  \
-                 : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]));                                     \
-  }
-ANYFER_DEFINE_MIXING(32)
-ANYFER_DEFINE_MIXING(64)
 
 template <int kSquares>
 ANYFER_INLINE auto& as_sums(SquareSums (&squares)[kSquares]) {
@@ -100,8 +90,8 @@ ANYFER_INLINE void attend(RunningSoftmax<kWidth, 1>& softmax, const AttentionOpe
   begin_products();
 #pragma unroll
   for (int square = 0; square < kSquares; ++square) {
-    start_mixing(as_sums(softmax.mixed[0]), weights[square],
-                 tile_at<kWidth>(slot).plus_bytes(2 * (kGroupTile * kDepth + square * 16 * kWidth)));
+    start_product<true>(as_sums(softmax.mixed[0]), weights[square],
+                        tile_at<kWidth>(slot).plus_bytes(2 * (kGroupTile * kDepth + square * 16 * kWidth)));
   }
   commit_products();
   wait_for_products<0>();

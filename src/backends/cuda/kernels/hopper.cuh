@@ -141,18 +141,34 @@ ANYFER_INLINE void pin(int (&sums)[kCount]) {
                  : "+l"(left), "+l"(right), ANYFER_TIE_##columns("+r", sums));                                        \
   }
 
-/// The same with `a` in registers, laid out as for mma.sync. They are the operands after the sums.
+/// The same with `a` in registers, laid out as for mma.sync. They are the operands after the sums, and then comes the
+/// flag kIsByDepth, with which `b` is [16 x columns] and its rows are contiguous.
+#define ANYFER_LEFT_16 "%10, %11, %12, %13"
 #define ANYFER_LEFT_32 "%18, %19, %20, %21"
+#define ANYFER_LEFT_48 "%26, %27, %28, %29"
 #define ANYFER_LEFT_64 "%34, %35, %36, %37"
 #define ANYFER_LEFT_80 "%42, %43, %44, %45"
+#define ANYFER_LEFT_96 "%50, %51, %52, %53"
 #define ANYFER_LEFT_128 "%66, %67, %68, %69"
+#define ANYFER_LEFT_192 "%98, %99, %100, %101"
+#define ANYFER_LEFT_256 "%130, %131, %132, %133"
+#define ANYFER_FLAG_16 "%14"
+#define ANYFER_FLAG_32 "%22"
+#define ANYFER_FLAG_48 "%30"
+#define ANYFER_FLAG_64 "%38"
+#define ANYFER_FLAG_80 "%46"
+#define ANYFER_FLAG_96 "%54"
+#define ANYFER_FLAG_128 "%70"
+#define ANYFER_FLAG_192 "%102"
+#define ANYFER_FLAG_256 "%134"
 #define ANYFER_DEFINE_REGISTER_PRODUCT(columns, ...)                                                     \
+  template <bool kIsByDepth = false>                                                                     \
   ANYFER_INLINE void start_product(float (&sums)[(columns) / 2], const uint32_t (&a)[4], Descriptor b) { \
     uint64_t unused = 0, right = b.bits();                                                               \
     asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32.f16.f16 {" ANYFER_SUMS_##columns  \
-                 "}, {" ANYFER_LEFT_##columns "}, %1, 1, 1, 1, 0;"                                       \
+                 "}, {" ANYFER_LEFT_##columns "}, %1, 1, 1, 1, " ANYFER_FLAG_##columns ";"               \
                  : "+l"(unused), "+l"(right), ANYFER_TIE_##columns("+f", sums)                           \
-                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]));                                          \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "n"(int{kIsByDepth}));                    \
   }                                                                                                      \
   ANYFER_INLINE void start_product(int (&sums)[(columns) / 2], const uint32_t (&a)[4], Descriptor b) {   \
     uint64_t unused = 0, right = b.bits();                                                               \

@@ -20,6 +20,9 @@ constexpr size_t kLeastDeferredBytes = 4096;
 constexpr int kMostDeferredSteps = 32;
 /// What is folded from one tensor may differ for every input shape.
 constexpr size_t kMostSummaries = 32;
+/// Stored elements that are fetched more often than this are needed by every plan, and so stay in memory.
+constexpr int kMostFetches = 12;
+constexpr size_t kUsualKeyBytes = 256;
 
 template <class Numbers>
 void append_bytes(std::string& to, const Numbers& numbers) {
@@ -62,6 +65,8 @@ To convert_element(From value) {
 
 }  // namespace
 
+Fingerprint fingerprint_of(std::span<const std::byte> bytes) { return hash_of(bytes, 0); }
+
 /// Of a deferred tensor. It never changes.
 struct Tensor::Recipe {
   std::string name;
@@ -69,12 +74,14 @@ struct Tensor::Recipe {
   Computation compute;
   int steps = 0;  ///< How many computations it takes, with those of its sources.
 
-  /// Sources that are computed only for this are forgotten again.
+  /// Sources that are computed only for this are not kept, so other threads may use the same meanwhile.
   std::shared_ptr<std::byte> run() const;
 };
 
 struct Tensor::Elements {
   std::unique_ptr<const Recipe> recipe;
+  bool is_stored = false;
+  std::atomic<int> fetches = 0;  ///< Of stored ones, by forgettable tensors.
 
   std::mutex mutex;  // Guards what follows, but the pointer may be read without it.
   std::shared_ptr<std::byte> memory;
@@ -84,13 +91,15 @@ struct Tensor::Elements {
 };
 
 std::shared_ptr<std::byte> Tensor::Recipe::run() const {
-  std::vector<const Tensor*> borrowed;
-  for (const Tensor& source : sources) {
-    if (source.elements_ && !source.elements_->computed) borrowed.push_back(&source);
+  std::vector<Tensor> ready = sources;
+  for (Tensor& source : ready) {
+    if (source.data_ || !source.elements_ || source.elements_->is_stored || source.elements_->computed) continue;
+    std::shared_ptr<std::byte> memory = source.elements_->recipe->run();
+    source.data_ = memory.get();
+    source.elements_ = std::make_shared<Elements>();
+    source.elements_->memory = std::move(memory);
   }
-  std::shared_ptr<std::byte> result = compute(sources).shared_bytes();
-  for (const Tensor* source : borrowed) source->forget_elements();
-  return result;
+  return compute(ready).shared_bytes();
 }
 
 Tensor::Tensor(TensorType type)
@@ -116,6 +125,28 @@ Tensor Tensor::deferred(TensorType type, std::string recipe, std::vector<Tensor>
   return tensor;
 }
 
+Tensor Tensor::stored(TensorType type, Fingerprint fingerprint, std::function<Tensor()> read) {
+  Tensor tensor;
+  tensor.elements_ = std::make_shared<Elements>(
+      std::make_unique<Recipe>(Recipe{.compute = [read = std::move(read)](auto) { return read(); }}), true);
+  tensor.elements_->fingerprint = fingerprint;
+  tensor.count_ = type.count();
+  tensor.type_ = std::move(type);
+  return tensor;
+}
+
+Tensor Tensor::forgettable() const {
+  if (!elements_ || !elements_->is_stored) return *this;
+  const auto fetch = [](std::span<const Tensor> sources) {
+    Elements& source = *sources[0].elements_;
+    return source.computed || ++source.fetches > kMostFetches ? sources[0] : source.recipe->compute({});
+  };
+  Tensor tensor = *this;
+  tensor.elements_ = std::make_shared<Elements>(std::make_unique<Recipe>(Recipe{{}, {*this}, fetch}));
+  tensor.elements_->fingerprint = fingerprint();
+  return tensor;
+}
+
 std::byte* Tensor::computed_data() const {
   if (std::byte* ready = elements_->computed) return ready;
   const std::scoped_lock lock(elements_->mutex);
@@ -124,7 +155,7 @@ std::byte* Tensor::computed_data() const {
 }
 
 void Tensor::forget_elements() const {
-  if (data_ || !elements_) return;
+  if (data_ || !elements_ || elements_->is_stored) return;
   const std::scoped_lock lock(elements_->mutex);
   elements_->computed = nullptr;
   elements_->memory.reset();
@@ -137,8 +168,10 @@ Fingerprint Tensor::fingerprint() const {
   const std::scoped_lock lock(elements_->mutex);
   std::optional<Fingerprint>& known = elements_->fingerprint;
   if (known) return *known;
-  if (data_) return *(known = hash_of(bytes(), 0));
-  std::string whole = elements_->recipe->name;
+  if (data_) return *(known = fingerprint_of(bytes()));
+  std::string whole;
+  whole.reserve(kUsualKeyBytes);
+  whole += elements_->recipe->name;
   for (const Tensor& source : elements_->recipe->sources) {
     append_type(whole, source.type());
     append_bytes(whole, source.fingerprint());
@@ -151,7 +184,9 @@ Tensor Tensor::summary(std::string_view question, const std::function<Tensor()>&
   while (root->elements_ && root->elements_->recipe && !root->elements_->recipe->sources.empty())
     root = &*std::ranges::max_element(root->elements_->recipe->sources, {}, &Tensor::count);
   if (!root->elements_) return compute();
-  std::string whole(question);
+  std::string whole;
+  whole.reserve(kUsualKeyBytes);
+  whole += question;
   append_type(whole, type_);
   append_bytes(whole, fingerprint());
   const Fingerprint key = hash_of(std::as_bytes(std::span(whole)), 2);

@@ -16,6 +16,9 @@ using Half = _Float16;
 /// Equal for tensors that have the same elements for the same reason, and for no others.
 using Fingerprint = std::array<uint64_t, 2>;
 
+/// That of a tensor which holds these bytes.
+Fingerprint fingerprint_of(std::span<const std::byte> bytes);
+
 /// A dense row-major array in host memory, aligned to 64 bytes. Copies share their elements.
 class Tensor {
  public:
@@ -34,6 +37,11 @@ class Tensor {
   static Tensor deferred(TensorType type, std::string recipe, std::vector<Tensor> sources, Computation compute);
   /// If not, there is no need to write a recipe.
   static bool may_defer(const TensorType& type);
+  /// Elements with that fingerprint, which `read` fetches from elsewhere. Once they are read through this tensor, they
+  /// stay in memory, as any threads may share it.
+  static Tensor stored(TensorType type, Fingerprint fingerprint, std::function<Tensor()> read);
+  /// For a stored tensor, a deferred one that fetches the elements for itself, and so may forget them. Else a copy.
+  Tensor forgettable() const;
 
   const TensorType& type() const { return type_; }
   DType dtype() const { return type_.dtype; }

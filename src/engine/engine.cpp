@@ -68,10 +68,10 @@ Timings read_timings(const Sections& sections) {
   return timings;
 }
 
-Engine read_sections(const Sections& sections) {
+Engine read_sections(const Sections& sections, const TensorMaker& make_tensor) {
   if (!sections.contains(kGraph) || !sections.contains(kWeights)) fail("it holds no model");
   FieldReader graph(sections.at(kGraph)), weights(sections.at(kWeights));
-  Engine engine{.network = read_network(graph, weights), .timings = read_timings(sections)};
+  Engine engine{.network = read_network(graph, weights, make_tensor), .timings = read_timings(sections)};
   if (!graph.at_end() || !weights.at_end()) fail("there are bytes after the end of the model");
   if (sections.contains(kMetadata)) engine.network.metadata = read_metadata(FieldReader(sections.at(kMetadata)));
   if (sections.contains(kDefaults)) engine.defaults = read_defaults(FieldReader(sections.at(kDefaults)));
@@ -91,14 +91,14 @@ std::vector<std::byte> encode_engine(const Network& network, const EngineDefault
                       {kTimings, {write_timings(timings).bytes()}}});
 }
 
-Engine decode_engine(Bytes file) {
+Engine decode_engine(Bytes file, const TensorMaker& make_tensor) {
   const Sections sections = unpack_sections(file);
   for (const auto& [tag, contents] : sections) {
     if (std::isupper(static_cast<unsigned char>(tag[0])) && tag != kGraph && tag != kWeights) {
       fail("the engine file is from a newer release: it needs a reader that knows the section {:?}", tag);
     }
   }
-  return in_context("the engine file is malformed", [&] { return read_sections(sections); });
+  return in_context("the engine file is malformed", [&] { return read_sections(sections, make_tensor); });
 }
 
 std::vector<std::byte> encode_timings(const Timings& timings) {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "engine/fields.hpp"
+#include "engine/network_fields.hpp"
 #include "graph/network.hpp"
 #include "graph/step.hpp"
 
@@ -27,7 +27,7 @@ struct Engine {
 
 std::vector<std::byte> encode_engine(const Network& network, const EngineDefaults& defaults, const Timings& timings);
 /// Fails with the cause if the file is foreign, truncated, damaged or from a newer release.
-Engine decode_engine(Bytes file);
+Engine decode_engine(Bytes file, const TensorMaker& make_tensor = Tensor::from_bytes);
 
 /// The same container with nothing but timings.
 std::vector<std::byte> encode_timings(const Timings& timings);

@@ -89,6 +89,7 @@ struct NetworkWriter {
 /// The items of a braced list are evaluated in their order, which is what reads the fields in theirs.
 struct NetworkReader {
   FieldReader &graph, &weights;
+  const TensorMaker& make_tensor;
 
   TensorType type() {
     TensorType type{element_type(graph.number<uint8_t>()), graph.numbers<int64_t>()};
@@ -98,7 +99,7 @@ struct NetworkReader {
 
   Tensor tensor() {
     const TensorType found = type();
-    return Tensor::from_bytes(found, weights.raw(found.bytes()));
+    return make_tensor(found, weights.raw(found.bytes()));
   }
 
   std::vector<Port> ports() {
@@ -146,8 +147,8 @@ void write_network(const Network& network, FieldWriter& graph, std::vector<Bytes
   NetworkWriter{graph, weights}.network(network);
 }
 
-Network read_network(FieldReader& graph, FieldReader& weights) {
-  Network network = NetworkReader{graph, weights}.network(0);
+Network read_network(FieldReader& graph, FieldReader& weights, const TensorMaker& make_tensor) {
+  Network network = NetworkReader{graph, weights, make_tensor}.network(0);
   if (network.outputs.empty()) fail("the model has no outputs");
   order_layers(network);
   return network;

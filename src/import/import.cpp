@@ -68,7 +68,8 @@ Network import_network(const std::string& path, const Cut& cut) {
   return import_network(path, read_file(file, INT_MAX), cut);
 }
 
-Network import_network(const std::string& path, std::span<const std::byte> bytes, const Cut& cut, Paths* files_read) {
+Network import_network(const std::string& path, std::span<const std::byte> bytes, const Cut& cut, Paths* files_read,
+                       WeightFiles* weight_files) {
   const std::string file = model_file_at(path);
   if (file.size() < path.size() && path.starts_with(file + "/")) {
     return in_context(path, [&] {
@@ -78,7 +79,8 @@ Network import_network(const std::string& path, std::span<const std::byte> bytes
     });
   }
   return in_context(file, [&] {
-    return read_network(bytes, {fs::absolute(file).parent_path(), files_read}, companions_of(file, files_read), cut);
+    const onnx::DataFolder folder{fs::absolute(file).parent_path(), files_read, weight_files, file, bytes};
+    return read_network(bytes, folder, companions_of(file, files_read), cut);
   });
 }
 

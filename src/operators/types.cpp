@@ -1,10 +1,10 @@
 #include "operators/types.hpp"
 
 #include <cfloat>
-#include "operators/quantise.hpp"
 
 #include "core/error.hpp"
 #include "graph/builder.hpp"
+#include "operators/quantise.hpp"
 
 namespace anyfer {
 namespace {
@@ -27,7 +27,7 @@ Value checked_constant(const Tensor& tensor) {
       if (std::isfinite(value) && std::abs(value) > FLT_MAX) fail("the f64 constant {} is not supported in f32", value);
     }
   }
-  return constant(tensor);
+  return constant(tensor.forgettable());
 }
 
 Value checked_cast(const Value& x, DType dtype) {

@@ -24,16 +24,25 @@ namespace {
 
 constexpr size_t kMaxFileBytes = size_t{16} << 30;
 
-Engine load(const std::string& path, const Cut& cut, Paths& files_read) {
+Engine load(const std::string& path, const Cut& cut, Model::Weights weights, Paths& files_read) {
   const std::vector<std::byte> file = read_file(model_file_at(path), kMaxFileBytes);
   files_read.insert(model_file_at(path));
+  WeightFiles files;
+  const bool leaves_weights = weights == Model::Weights::in_files;
   if (!has_engine_magic(file)) {
-    Network network = dla::import_or_load(file, [&] { return import_network(path, file, cut, &files_read); });
+    Network network = dla::import_or_load(
+        file, [&] { return import_network(path, file, cut, &files_read, leaves_weights ? &files : nullptr); });
     if (dla::is_loadable(network)) in_context(path, [&] { cut.require_none(); });
     return {std::move(network)};
   }
   in_context(path, [&] { cut.require_none(); });
-  return in_context(path, [&] { return decode_engine(file); });
+  const auto make_tensor = [&](const TensorType& type, Bytes elements) {
+    const auto left = leaves_weights
+                          ? files.leave_in(model_file_at(path), elements.data() - file.data(), type, elements)
+                          : std::nullopt;
+    return left ? *left : Tensor::from_bytes(type, elements);
+  };
+  return in_context(path, [&] { return decode_engine(file, make_tensor); });
 }
 
 void check_names(const Network& network, const PlanOptions& options) {
@@ -116,7 +125,8 @@ Shape parse_dimensions(std::string_view dimensions) {
   }
 }
 
-Model::Model(const std::string& path, const Cut& cut) : path_(path), engine_(load(path, cut, files_)) {
+Model::Model(const std::string& path, const Cut& cut, Weights weights)
+    : path_(path), engine_(load(path, cut, weights, files_)) {
   in_context(path_, [&] { check_operators(network()); });
 }
 

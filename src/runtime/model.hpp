@@ -36,8 +36,12 @@ struct SegmentPlan {
 /// A network and its packed weights. Its functions may be called from any thread, and errors name its file.
 class Model {
  public:
+  /// Where large weights are until a plan packs them: see WeightFiles. In memory they take twice the room, but the
+  /// model can still be planned after its files have been written to.
+  enum class Weights : uint8_t { in_files, in_memory };
+
   /// From an engine file, or any format that can be imported.
-  explicit Model(const std::string& path, const Cut& cut = {});
+  explicit Model(const std::string& path, const Cut& cut = {}, Weights weights = Weights::in_files);
   /// From an engine file in memory, which may be freed afterwards. `name` stands for the path.
   Model(std::string name, Bytes engine_file);
   Model(std::string name, Network network);

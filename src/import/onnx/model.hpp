@@ -6,13 +6,17 @@
 
 #include "graph/network.hpp"
 #include "import/companions.hpp"
+#include "import/weight_files.hpp"
 
 namespace anyfer::onnx {
 
-/// Where external data is looked for.
+/// Where external data is looked for, and where weights may stay.
 struct DataFolder {
-  std::string path;             ///< Empty for a model in memory.
-  Paths* files_read = nullptr;  ///< If set, each file that is read joins these.
+  std::string path;                     ///< Empty for a model in memory.
+  Paths* files_read = nullptr;          ///< If set, each file that is read joins these.
+  WeightFiles* weight_files = nullptr;  ///< Without them, all weights are copied to memory.
+  std::string model_file;               ///< In which they may leave those that are not external,
+  std::span<const std::byte> content;   ///< and what has been read from it.
 };
 
 /// Empty if `content` is not a whole ONNX model.

@@ -1,6 +1,7 @@
 #include "import/onnx/tensors.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 #include <filesystem>
 #include <fstream>
@@ -43,11 +44,17 @@ Tensor read_listed(const schema::Tensor& tensor, const TensorType& type) {
 }
 
 #if GOOGLE_PROTOBUF_VERSION >= 4023000
-Tensor read_raw(absl::Cord data, const TensorType& type) {
-  return Tensor::from_bytes(type, std::as_bytes(std::span(data.Flatten())));
+/// A long cord points into the content that was parsed.
+Tensor read_raw(absl::Cord data, const TensorType& type, const DataFolder& folder) {
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(data.Flatten()));
+  const uintptr_t offset = std::bit_cast<uintptr_t>(bytes.data()) - std::bit_cast<uintptr_t>(folder.content.data());
+  if (folder.weight_files && offset < folder.content.size()) {
+    if (const auto left = folder.weight_files->leave_in(folder.model_file, offset, type, bytes)) return *left;
+  }
+  return Tensor::from_bytes(type, bytes);
 }
 #else
-Tensor read_raw(const std::string& data, const TensorType& type) {
+Tensor read_raw(const std::string& data, const TensorType& type, const DataFolder&) {
   return Tensor::from_bytes(type, std::as_bytes(std::span(data)));
 }
 #endif
@@ -94,7 +101,9 @@ Tensor read_external(const schema::Tensor& tensor, const TensorType& type, const
   Tensor result(type);
   if (!file.seekg(offset).read(result.values<char>().data(), length))
     fail("its data file {:?} cannot be read", location);
-  return type.dtype == DType::boolean ? Tensor::from_bytes(type, result.bytes()) : result;
+  if (type.dtype == DType::boolean) return Tensor::from_bytes(type, result.bytes());
+  if (!folder.weight_files) return result;
+  return folder.weight_files->leave_in(path, offset, type, result.bytes()).value_or(result);
 }
 
 Tensor widen_bfloat16(const Tensor& bits) {
@@ -112,7 +121,7 @@ Tensor read_tensor(const schema::Tensor& tensor, const DataFolder& folder) {
                         {tensor.dims().begin(), tensor.dims().end()}};
   const Tensor stored = tensor.data_location() == kExternalLocation ? read_external(tensor, type, folder)
                         : tensor.raw_data().empty()                 ? read_listed(tensor, type)
-                                                                    : read_raw(tensor.raw_data(), type);
+                                                                    : read_raw(tensor.raw_data(), type, folder);
   return is_bfloat16 ? widen_bfloat16(stored) : stored;
 }
 

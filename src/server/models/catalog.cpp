@@ -135,7 +135,8 @@ void Catalog::reload(Entry& entry) {
   Versions versions;
   std::vector<std::string> files{entry.path, hosting_.detector.labels_path.value_or("")};
   for (const auto& [version, path] : source.files) {
-    auto model = std::make_shared<Model>(path, hosting_.cut);
+    // It serves on while its file is written to.
+    auto model = std::make_shared<Model>(path, hosting_.cut, Model::Weights::in_memory);
     std::ranges::copy(model->files(), std::back_inserter(files));
     versions[version] = make(entry, std::move(model), source.config, version);
   }

@@ -70,6 +70,16 @@ Tensor transposed_by_definition(const Tensor& x, const Tensor& weights, const Wi
   return y;
 }
 
+TEST(Lowerings, TheAngleOfTheOriginIsZero) {
+  const Tensor y = Tensor::from_floats({4}, {0, 0, 1, -2});
+  const Network network{{{"y", y.type()}},
+                        {{"angle", y.type()}},
+                        {{"x", Tensor::from_floats({4}, {0, 3, 0, 2})}},
+                        {layer("Div", {"y", "x"}, {"slope"}), layer("Atan", {"slope"}, {"angle"})}};
+  expect_on_every_device(specialise(network, {y.shape()}), y, Tensor::from_floats({4}, {0, 0, 1.5707963F, -0.7853982F}),
+                         2e-3);
+}
+
 TEST(Lowerings, TransposedConvolutionOfAnyGeometry) {
   std::mt19937 random(1);
   const auto up_to = [&](int64_t most) { return static_cast<int64_t>(1 + random() % most); };

@@ -24,6 +24,16 @@ Results swapped_operands(Call& call) {
   return pointwise(op, {call.input(1), call.input(0)});
 }
 
+/// A vocoder takes the phase of each bin of a spectrum, and some bins are exactly zero.
+Results arc_tangent(Call& call) {
+  const Value slope = call.input(0);
+  const auto* op = slope.as<Pointwise>();
+  if (!op || op->program.size() != 1 || op->program[0].op != Op::div || !is_float(slope.dtype()))
+    return unary(Op::atan, slope);
+  const Value &y = slope->inputs[0], &x = slope->inputs[1];
+  return unary(Op::atan, select(equal(unary(Op::abs, y) + unary(Op::abs, x), scalar(0)), scalar(0), slope));
+}
+
 template <Op op>
 Results any_operands(Call& call) {
   Value result = call.input(0);
@@ -117,7 +127,7 @@ constexpr Operator kArithmeticOperators[] = {
     {"And", two_operands<Op::bit_and>},
     {"Asin", one_operand<Op::asin>},
     {"Asinh", inverse_sine},
-    {"Atan", one_operand<Op::atan>},
+    {"Atan", arc_tangent, "Straight after a Div of 0 by 0 it gives 0, not NaN, as exporters spell atan2 so."},
     {"Atanh", inverse_tangent},
     {"BitShift", bit_shift, "Unsigned integers."},
     {"BitwiseAnd", two_operands<Op::bit_and>},

@@ -42,6 +42,9 @@ TEST(Routines, Silu) { expect_accurate(ScalarOp::silu, 5e-7, 1e-7); }
 TEST(Routines, Gelu) { expect_accurate(ScalarOp::gelu, 5e-7, 5e-7); }
 TEST(Routines, TanhKeepsItsDigitsNearZero) { expect_accurate(ScalarOp::tanh, 5e-6, 0); }
 TEST(Routines, ErfKeepsItsDigitsNearZero) { expect_accurate(ScalarOp::erf, 5e-6, 0); }
+TEST(Routines, Logarithm) { expect_accurate(ScalarOp::log, 5e-7, 0); }
+TEST(Routines, SineOfAnyAngle) { expect_accurate(ScalarOp::sin, 5e-7, 1e-8); }
+TEST(Routines, CosineOfAnyAngle) { expect_accurate(ScalarOp::cos, 5e-7, 1e-8); }
 
 TEST(Routines, EveryHalfSurvivesWideningAndNarrowing) {
   Tensor halves({DType::f16, {1 << 16}});

@@ -27,6 +27,13 @@ TEST_F(PointwiseKernels, FusedProgramWithBroadcasting) {
   expect_matches_reference({pointwise(tanh, {(a * b + c) * scalar(0.5F)}) - a / scalar(3)});
 }
 
+TEST_F(PointwiseKernels, RepeatedRowsAndNumbersOverManyBlocks) {
+  for (const int64_t width : {40, 384, 1100}) {
+    const Value x = input({3, 29, width}), row = input({width}), own_row = input({3, 1, width}), number = input({1});
+    expect_matches_reference({(x - number * row) * own_row + row, broadcast(row, x.shape()) * number});
+  }
+}
+
 TEST_F(PointwiseKernels, IntegersAndBooleans) {
   for (DType dtype : {DType::i8, DType::u8, DType::i16, DType::u16, DType::i32, DType::u32, DType::i64}) {
     const Value a = input({5, 11}, dtype), b = input({11}, dtype);

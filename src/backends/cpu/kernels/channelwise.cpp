@@ -113,7 +113,13 @@ class DepthwiseConv final : public ChannelwiseKernel<Conv> {
         run.weight_row_step = x.size * tap_floats_;
         run.weight_column_step = tap_floats_;
         at.x = stretch.x;
-        run.outputs = {memory.output_floats() + output.offset(at) + panel.first, output.x_stride, 1};
+        float* const results = memory.output_floats() + output.offset(at) + panel.first;
+        run.outputs = {results, output.x_stride, 1};
+        run.epilogue = ShortEpilogue::of(result_.epilogue(), panel.first);
+        if (run.epilogue.bias) {
+          simd.window_dot(run, panel.count, results, output.x_stride);
+          continue;
+        }
         simd.window_dot(run, panel.count, memory.scratch, panel.width);
         simd.finish({memory.scratch, 0, panel.width}, result_.pixels(memory, at, 1, stretch.count), panel,
                     result_.epilogue());

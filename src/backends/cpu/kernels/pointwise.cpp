@@ -61,6 +61,9 @@ class Copy final : public TaskKernel {
   bool has_bytes_;
 };
 
+/// How the elements of a slot differ. Those that repeat are computed once for many blocks.
+enum class Variation : uint8_t { none, by_column, any };
+
 /// Runs a program on slots of `Machine::Value`. The machine loads, computes and stores them.
 template <class Machine>
 class Interpreter final : public TaskKernel {
@@ -74,9 +77,17 @@ class Interpreter final : public TaskKernel {
         output_type_(step.output.dtype) {
     for (const Operand& input : step.inputs) {
       input_types_.push_back(input.dtype);
-      is_uniform_.push_back(input.view == View{input.shape(), Strides(input.shape().size()), input.view.offset});
+      const bool is_uniform = input.view == View{input.shape(), Strides(input.shape().size()), input.view.offset};
+      variations_.push_back(is_uniform                                ? Variation::none
+                            : grid_.repeats_rows(input_types_.size()) ? Variation::by_column
+                                                                      : Variation::any);
     }
-    for (const Instruction& instruction : program_) is_uniform_.push_back(instruction.op == ScalarOp::literal);
+    for (const Instruction& instruction : program_) {
+      Variation most = Variation::none;
+      for (int i = 0; i < arity(instruction.op); ++i) most = std::max(most, variations_[instruction.operands[i]]);
+      variations_.push_back(most);
+    }
+    variations_.back() = Variation::any;  // It may be computed straight into the output.
   }
 
   int64_t task_count() const override { return grid_.task_count(); }
@@ -86,12 +97,19 @@ class Interpreter final : public TaskKernel {
 
   void run(int64_t task, const TaskMemory& memory) const override {
     const auto own = [&](size_t slot) { return reinterpret_cast<Value*>(memory.scratch) + slot * kBlockSize; };
-    const size_t last = is_uniform_.size() - 1;
+    const size_t last = variations_.size() - 1;
     const Value* slots[Pointwise::kMaxInputs + Pointwise::kMaxInstructions];
     for (size_t slot = 0; slot <= last; ++slot) slots[slot] = own(slot);
-    int64_t filled = 0;  // So many elements of each uniform slot are there from earlier blocks.
+    // Earlier blocks have left so many elements in each slot of one number, and that block in each slot of one row.
+    int64_t filled = 0;
+    Block repeated{};
     grid_.for_each_block(task, [&](const Block& block) {
-      const auto is_ready = [&](size_t slot) { return is_uniform_[slot] && filled >= block.size(); };
+      const bool has_rows =
+          repeated.index == block.index && repeated.column == block.column && repeated.rows >= block.rows;
+      const auto is_ready = [&](size_t slot) {
+        return variations_[slot] == Variation::none ? filled >= block.size()
+                                                    : variations_[slot] == Variation::by_column && has_rows;
+      };
       size_t slot = 0;
       for (; slot < input_types_.size(); ++slot) {
         if (is_ready(slot)) continue;
@@ -104,7 +122,7 @@ class Interpreter final : public TaskKernel {
       }
       visit_element_type(output_type_, [&]<class T>(T) {
         const Matrix<T> part = grid_.part(0, reinterpret_cast<T*>(memory.output), block);
-        Value* const lying = is_uniform_[last] ? nullptr : const_cast<Value*>(as_slot(part.read_only(), block));
+        auto* const lying = const_cast<Value*>(as_slot(part.read_only(), block));
         for (const Instruction& instruction : program_) {
           const auto& [a, b, c] = instruction.operands;
           Value* const result = slot == last && lying ? lying : own(slot);
@@ -113,6 +131,7 @@ class Interpreter final : public TaskKernel {
         if (!lying) machine_.store(own(last), block, part);
       });
       filled = std::max(filled, block.size());
+      if (!has_rows) repeated = block;
     });
   }
 
@@ -131,8 +150,7 @@ class Interpreter final : public TaskKernel {
   BlockGrid grid_;
   std::vector<Instruction> program_;
   SmallVector<DType, Pointwise::kMaxInputs> input_types_;
-  /// For each slot, whether all its elements are one number.
-  SmallVector<bool, Pointwise::kMaxInputs + Pointwise::kMaxInstructions> is_uniform_;
+  SmallVector<Variation, Pointwise::kMaxInputs + Pointwise::kMaxInstructions> variations_;  ///< For each slot.
   DType output_type_;
 };
 

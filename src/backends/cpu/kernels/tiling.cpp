@@ -55,6 +55,7 @@ MatrixStack::MatrixStack(std::vector<View> views) {
   }
   rows_ = views[0].shape[row_axis];
   columns_ = views[0].shape[column_axis];
+  layouts_.reserve(views.size());
   for (View& view : views) {
     const int64_t column_stride = take_axis(view, column_axis), row_stride = take_axis(view, row_axis);
     layouts_.push_back({view, row_stride, column_stride});

@@ -50,6 +50,7 @@ class MatrixStack {
   int64_t rows() const { return rows_; }
   int64_t columns() const { return columns_; }
   bool transposes() const { return transposes_; }
+  bool repeats_rows(size_t view) const { return layouts_[view].row_stride == 0; }
 
   /// One matrix of a view whose element zero is at `data`.
   template <class T>
@@ -86,6 +87,7 @@ class BlockGrid {
   BlockGrid(std::vector<View> views, const Target& target, double cycles);
 
   int64_t task_count() const { return tasks_.size(); }
+  bool repeats_rows(size_t view) const { return stack_.repeats_rows(view); }
 
   template <class Visit>
   void for_each_block(int64_t task, const Visit& visit) const {

@@ -105,6 +105,18 @@ inline void apply(const Instruction& instruction, const float* a, const float* b
     }
   };
   const ScalarOp op = instruction.op;
+  // Highway's functions hold only within a range.
+  const auto within = [=](float low, float high, const auto& function) HWY_ATTR {
+    for (int64_t i = 0; i < count; i += kLanes) {
+      const Vector x = hn::LoadU(kFloats, a + i);
+      if (hn::AllTrue(kFloats, hn::And(x >= splat(low), x <= splat(high)))) {
+        hn::StoreU(function(x), kFloats, result + i);
+      } else {
+        for (int64_t j = i; j < std::min(i + kLanes, count); ++j) result[j] = evaluate_float(op, a[j], 0);
+      }
+    }
+  };
+  constexpr float kLargestAngle = 39'000;
   const Vector literal = splat(instruction.literal);
   using V = Vector;
   // clang-format off
@@ -116,6 +128,9 @@ inline void apply(const Instruction& instruction, const float* a, const float* b
     case ScalarOp::round: return each([](V x, V) HWY_ATTR { return hn::Round(x); });
     case ScalarOp::sqrt: return each([](V x, V) HWY_ATTR { return hn::Sqrt(x); });
     case ScalarOp::exp: return each([](V x, V) HWY_ATTR { return exponential(x); });
+    case ScalarOp::log: return within(FLT_MIN, FLT_MAX, [](V x) HWY_ATTR { return hn::Log(kFloats, x); });
+    case ScalarOp::sin: return within(-kLargestAngle, kLargestAngle, [](V x) HWY_ATTR { return hn::Sin(kFloats, x); });
+    case ScalarOp::cos: return within(-kLargestAngle, kLargestAngle, [](V x) HWY_ATTR { return hn::Cos(kFloats, x); });
     case ScalarOp::tanh: return each([](V x, V) HWY_ATTR { return hyperbolic_tangent(x); });
     case ScalarOp::erf: return each([](V x, V) HWY_ATTR { return error_function(x); });
     case ScalarOp::sigmoid: return each([](V x, V) HWY_ATTR { return sigmoid(x); });

@@ -2,6 +2,11 @@
 
 namespace anyfer::cpu::HWY_NAMESPACE {
 
+/// For the vector of channels from `channel` on. The epilogue has a bias.
+HWY_INLINE Vector finish_short(Vector sum, const ShortEpilogue& epilogue, int64_t channel) {
+  return clamp(sum + hn::LoadU(kFloats, epilogue.bias + channel), splat(epilogue.low), splat(epilogue.high));
+}
+
 /// Stores transform(sum, the residual's address) for one vector of channels of every pixel, of which `count` exist.
 template <class Transform>
 HWY_INLINE void store_channels(Matrix<const float> sums, const OutputPixels& pixels, int64_t channel, int64_t count,

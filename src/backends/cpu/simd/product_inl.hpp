@@ -17,8 +17,15 @@ HWY_INLINE Vector add_product(Vector sum, Vector a, Vector b) {
 #endif
 }
 
+/// Where a tile's sums go. Without an epilogue, its rows are aligned and adjacent.
+struct TileTarget {
+  float* data;
+  ShortEpilogue epilogue;
+  int64_t row_stride = 0;
+};
+
 template <int kRows, int kVectors, bool kGathers>
-void multiply_tile(const Product& product, const float* const* table, float* to, const float* upcoming) {
+void multiply_tile(const Product& product, const float* const* table, const TileTarget& target, const float* upcoming) {
   constexpr int kWidth = kVectors * kLanes;
   Vector sums[kRows * kVectors];
   HWY_UNROLL(24) for (Vector& sum : sums) sum = hn::Zero(kFloats);
@@ -48,6 +55,14 @@ void multiply_tile(const Product& product, const float* const* table, float* to,
     }
     table += product.row_count;
   } while (--segments > 0);
+  const auto [to, epilogue, row_stride] = target;
+  if (epilogue.bias) {
+    HWY_UNROLL(24) for (int i = 0; i < kRows * kVectors; ++i) {
+      const int channel = i % kVectors * kLanes;
+      hn::StoreU(finish_short(sums[i], epilogue, channel), kFloats, to + i / kVectors * row_stride + channel);
+    }
+    return;
+  }
   if (product.accumulates) {
     HWY_UNROLL(24) for (int i = 0; i < kRows * kVectors; ++i) sums[i] += hn::Load(kFloats, to + i * kLanes);
   }
@@ -73,16 +88,19 @@ HWY_INLINE void for_each_tile(const Product& product, Upcoming& upcoming, const 
     Region& region = upcoming.weights.floats > 0 ? upcoming.weights : upcoming.input;
     const float* ahead = region.floats > 0 ? region.start : product.panel;
     region = {ahead + prefetched, region.floats - prefetched};
-    visit(first, count, [&](float* sums) { by_rows[count - 1](product, product.rows + first, sums, ahead); });
+    visit(first, count, [&](const TileTarget& to) { by_rows[count - 1](product, product.rows + first, to, ahead); });
   }
 }
 
 inline void multiply(const Product& product, Upcoming& upcoming, float* sums) {
-  for_each_tile(product, upcoming, [&](int64_t first, int64_t, const auto& sum) { sum(sums + first * product.width); });
+  for_each_tile(product, upcoming,
+                [&](int64_t first, int64_t, const auto& sum) { sum({sums + first * product.width}); });
 }
 
 inline void convolve(const Product& product, Upcoming& upcoming, const OutputPixels& pixels, const Panel& panel,
                      const Epilogue& epilogue) {
+  const ShortEpilogue in_registers =
+      panel.count == panel.width ? ShortEpilogue::of(epilogue, panel.first) : ShortEpilogue();
   for_each_tile(product, upcoming, [&](int64_t first, int64_t count, const auto& sum) HWY_ATTR ANYFER_INLINE_LAMBDA {
     const OutputPixels tile{pixels.output.starting_at(0, first), pixels.residual.starting_at(0, first), 1, count};
     const auto prefetch_next_tile = [&](auto rows) HWY_ATTR ANYFER_INLINE_LAMBDA {
@@ -92,8 +110,9 @@ inline void convolve(const Product& product, Upcoming& upcoming, const OutputPix
     };
     prefetch_next_tile(tile.output);
     if (epilogue.residual != Residual::none) prefetch_next_tile(tile.residual);
+    if (in_registers.bias) return sum({tile.output.data + panel.first, in_registers, tile.output.column_stride});
     alignas(64) float sums[kTileRows * kMaxPanelWidth];
-    sum(sums);
+    sum({sums});
     finish({sums, 0, panel.width}, tile, panel, epilogue);
   });
 }

@@ -3,6 +3,7 @@
 // The inner loops, which are all that is compiled once for each instruction set. They know nothing of steps or threads.
 // Strides count elements. No routine touches memory beyond the elements that it is given.
 
+#include <cmath>
 #include <cstdint>
 #include <vector>
 
@@ -59,6 +60,20 @@ struct Epilogue {
   bool is_coarse;  ///< Whether the activation need only be more exact than bf16.
 };
 
+/// An epilogue that costs so little that sums take it on their way out of the registers: a bias, and then bounds.
+struct ShortEpilogue {
+  const float* bias = nullptr;  ///< From the first channel on. Without one, the sums stay as they are.
+  float low = 0, high = 0;
+
+  /// Without a bias, unless the whole epilogue has this form.
+  static ShortEpilogue of(const Epilogue& whole, int64_t first_channel) {
+    const auto& [kind, low, high] = whole.activation;
+    if (whole.residual != Residual::none) return {};
+    if (kind == Activation::Kind::none) return {whole.bias + first_channel, -INFINITY, INFINITY};
+    return kind == Activation::Kind::clamp ? ShortEpilogue{whole.bias + first_channel, low, high} : ShortEpilogue{};
+  }
+};
+
 /// Channel 0 of each pixel of a rectangle.
 struct OutputPixels {
   Matrix<float> output;
@@ -82,6 +97,7 @@ struct WindowRun {
   const float* weights;  ///< Depthwise only: that tap in [row][column][channel], each with whole aligned vectors.
   int64_t weight_row_step, weight_column_step;
   Matrix<const float> outputs;  ///< Depthwise only, to prefetch: where [window][channel] will be stored.
+  ShortEpilogue epilogue;       ///< Depthwise only.
 };
 
 /// Winograd's F(4x4, 3x3) turns 6x6 input pixels into 4x4 output pixels. Its polynomials are evaluated at 0, infinity

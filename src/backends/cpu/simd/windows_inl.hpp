@@ -7,10 +7,11 @@ enum class WindowOp : uint8_t { dot, max, mean };
 /// Enough independent sums to keep two multipliers busy.
 constexpr int kSlidingWindows = 8;
 
-/// One vector of channels, of which `lanes` exist, of kCount windows that start at `input`.
+/// The vector of channels from `channel` on, of which `lanes` exist, of kCount windows that start at `input`.
 template <WindowOp kOp, int kCount>
-HWY_INLINE void reduce_vector(const WindowRun& run, const float* input, const float* weights, int64_t lanes, float* to,
+HWY_INLINE void reduce_vector(const WindowRun& run, const float* input, int64_t channel, int64_t lanes, float* to,
                               int64_t to_step) {
+  const float* weights = run.weights + channel;
   Vector sums[kCount];
   HWY_UNROLL(8) for (Vector& sum : sums) sum = splat(kOp == WindowOp::max ? -INFINITY : 0);
   for (int64_t row = 0; row < run.rows; ++row, input += run.row_step, weights += run.weight_row_step) {
@@ -24,6 +25,9 @@ HWY_INLINE void reduce_vector(const WindowRun& run, const float* input, const fl
     }
   }
   const Vector taps = splat(static_cast<float>(std::max<int64_t>(run.rows * run.columns, 1)));
+  if (kOp == WindowOp::dot && run.epilogue.bias) {
+    HWY_UNROLL(8) for (Vector& sum : sums) sum = finish_short(sum, run.epilogue, channel);
+  }
   HWY_UNROLL(8) for (int i = 0; i < kCount; ++i) {
     store_up_to(kOp == WindowOp::mean ? sums[i] / taps : sums[i], to + i * to_step, lanes);
   }
@@ -35,7 +39,7 @@ HWY_INLINE void reduce_groups(const WindowRun& run, int64_t channels, float* res
   for (int64_t next = 0; next < run.count; next += kCount) {
     const int64_t first = std::min(next, run.count - kCount);
     const auto reduce = [&](int64_t channel, int64_t lanes) HWY_ATTR ANYFER_INLINE_LAMBDA {
-      reduce_vector<kOp, kCount>(run, run.input + first * run.step + channel, run.weights + channel, lanes,
+      reduce_vector<kOp, kCount>(run, run.input + first * run.step + channel, channel, lanes,
                                  results + first * result_step + channel, result_step);
     };
     int64_t done = 0;
@@ -77,6 +81,9 @@ HWY_NOINLINE void slide_windows(const WindowRun& run, int64_t channels, float* r
       if (channel % kCacheLineFloats == 0) {
         HWY_UNROLL(16) for (int x = 0; x < kSlidingWindows * kStride; ++x) hwy::Prefetch(ahead + x * step);
         HWY_UNROLL(8) for (int i = 0; i < kSlidingWindows; ++i) hwy::Prefetch(run.outputs.at(first + i, channel));
+      }
+      if (run.epilogue.bias) {
+        HWY_UNROLL(8) for (Vector& sum : sums) sum = finish_short(sum, run.epilogue, channel);
       }
       float* to = results + first * result_step + channel;
       HWY_UNROLL(8) for (int i = 0; i < kSlidingWindows; ++i) hn::StoreU(sums[i], kFloats, to + i * result_step);

@@ -70,10 +70,11 @@ class OrderedRequest {
         request_(plan) {}
 
   /// Only for a new request. The library refuses where the shapes depend on the data, which even fixed outputs may do
-  /// on their way.
+  /// on their way. The tensors only hold the places of those that run() binds, so they need no memory.
   bool can_bind_outputs() {
     try {
-      for (const Binding& it : outputs_) request_.bind_output(it.port().name, Tensor::allocate(it.port().type));
+      for (const Binding& it : outputs_)
+        request_.bind_output(it.port().name, Tensor::wrap(it.port().type, this, SIZE_MAX));
       return true;
     } catch (const Error& error) {
       if (error.status() != ANYFER_INVALID_CALL) throw;

@@ -155,8 +155,8 @@ class Device {
   virtual bool pins_memory() const { return false; }
   /// Device memory that another library allocated and will free. Fails unless it is that; by default, always.
   virtual std::unique_ptr<Buffer> borrow(void* pointer, size_t bytes);
-  /// Host memory, aligned to 64 bytes, as a buffer that keeps it alive (zero-copy). Null, as by default, unless the
-  /// device works in the host's memory.
+  /// Host memory as a buffer that keeps it alive (zero-copy). Null, as by default, unless the device works in the
+  /// host's memory. Weights must be aligned to 64 bytes, but an input or an output only to 16.
   virtual std::unique_ptr<Buffer> wrap(const std::shared_ptr<std::byte>&, size_t) { return nullptr; }
   virtual std::unique_ptr<Stream> create_stream() = 0;
   virtual std::unique_ptr<Encoder> create_encoder() = 0;

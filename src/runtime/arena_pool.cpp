@@ -7,6 +7,13 @@ namespace {
 
 constexpr size_t kMostSpareBytes = size_t{64} << 20;
 
+/// The host's pages take memory only once they are used, and their first use is slow. So a large arena has room to
+/// grow.
+size_t with_unused_pages(size_t bytes) {
+  constexpr size_t kLeastBytes = size_t{1} << 20, kGrowth = 7, kMostUnusedBytes = size_t{512} << 20;
+  return bytes < kLeastBytes ? bytes : bytes + std::min(kGrowth * bytes, kMostUnusedBytes);
+}
+
 }  // namespace
 
 ArenaPool::Arena ArenaPool::take(size_t bytes, uint64_t last_number) {
@@ -20,7 +27,7 @@ ArenaPool::Arena ArenaPool::take(size_t bytes, uint64_t last_number) {
     bytes = std::max(bytes, arena.buffer->size() + std::min(arena.buffer->size(), kMostSpareBytes));
   }
   // One that was too small has been freed by now, so the two never take memory at once.
-  return {device_->allocate(bytes), ++made_};
+  return {device_->allocate(device_->info().id == "cpu" ? with_unused_pages(bytes) : bytes), ++made_};
 }
 
 void ArenaPool::give_back(Arena arena) {

@@ -7,7 +7,8 @@
 namespace anyfer {
 
 /// Working memory that the executions of one model borrow for a run at a time. So it has as many arenas as have been
-/// in use at once, each a little larger than the most that it was asked for, however many shapes have been planned.
+/// in use at once, each with room for a little more than the most that it was asked for, however many shapes have been
+/// planned.
 class ArenaPool {
  public:
   struct Arena {

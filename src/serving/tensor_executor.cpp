@@ -1,5 +1,7 @@
 #include "serving/tensor_executor.hpp"
 
+#include <bit>
+
 #include "core/stopwatch.hpp"
 
 namespace anyfer {
@@ -47,7 +49,7 @@ void TensorExecutor::start(std::span<Job* const> jobs, bool is_awaited) {
   for (size_t item = 0; item < jobs.size(); ++item) {
     for (size_t i = 0; i < inputs_.size(); ++i) {
       const SharedTensor& tensor = tensors_of(jobs[item]).inputs[i];
-      if (tensor && !inputs_[i]) copy_in(*tensor, slice_of(runner_.input_address(i), item, *tensor));
+      if (tensor && !inputs_[i].is_in_place()) copy_in(*tensor, slice_of(runner_.input_address(i), item, *tensor));
     }
   }
   end_phase(&PhaseTimes::upload_ms);
@@ -60,20 +62,35 @@ void TensorExecutor::start(std::span<Job* const> jobs, bool is_awaited) {
   for (size_t item = 0; item < jobs.size(); ++item) {
     for (size_t i = 0; i < outputs_.size(); ++i) {
       const SharedTensor& tensor = tensors_of(jobs[item]).outputs[i];
-      if (tensor && !outputs_[i]) copy_out(*tensor, slice_of(runner_.output_address(i), item, *tensor));
+      if (tensor && !outputs_[i].is_in_place()) copy_out(*tensor, slice_of(runner_.output_address(i), item, *tensor));
     }
   }
   end_phase(&PhaseTimes::download_ms);
 }
 
+TensorExecutor::Slot TensorExecutor::slot_for(const SharedTensor& tensor) const {
+  if (!tensor) return {};
+  if (tensor->device) return {tensor->device.get() == device_ ? tensor : nullptr};
+  constexpr size_t kLeastBytes = size_t{512} << 10;  // Fewer are copied sooner than the run is recorded anew.
+  constexpr uintptr_t kAlignment = 16;
+  std::byte* const pointer = tensor->host.get();
+  if (tensor->type.bytes() < kLeastBytes || std::bit_cast<uintptr_t>(pointer) % kAlignment != 0) return {};
+  return {nullptr, device_->wrap({std::shared_ptr<void>(), pointer}, tensor->type.bytes()), pointer};
+}
+
 void TensorExecutor::bind_in_place(const TensorJob& job) {
-  const auto update = [&](std::vector<SharedTensor>& slots, const std::vector<SharedTensor>& tensors, auto bind,
-                          auto unbind) {
+  const auto update = [&](std::vector<Slot>& slots, const std::vector<SharedTensor>& tensors, auto bind, auto unbind) {
     for (size_t i = 0; i < slots.size(); ++i) {
-      const PlacedTensor* wanted = tensors[i] && tensors[i]->device.get() == device_ ? tensors[i].get() : nullptr;
-      if (wanted == slots[i].get()) continue;
-      wanted ? (runner_.*bind)(i, {wanted->buffer.get()}) : (runner_.*unbind)(i);
-      slots[i] = wanted ? tensors[i] : nullptr;
+      Slot& slot = slots[i];
+      if (tensors[i] && (slot.on_host ? tensors[i]->host.get() == slot.host_pointer : tensors[i] == slot.on_device))
+        continue;
+      Slot wanted = slot_for(tensors[i]);
+      if (wanted.is_in_place()) {
+        (runner_.*bind)(i, {wanted.on_device ? wanted.on_device->buffer.get() : wanted.on_host.get()});
+      } else if (slot.is_in_place()) {
+        (runner_.*unbind)(i);
+      }
+      slot = std::move(wanted);
     }
   };
   update(inputs_, job.inputs, &Runner::bind_input, &Runner::unbind_input);

@@ -23,9 +23,10 @@ struct TensorJob : Job {
 /// Runs TensorJobs, and moves their tensors to the device and back.
 class TensorExecutor final : public Executor {
  public:
-  /// One that serves a single request works in place on that request's tensors, where they are on its device. One
-  /// that is shared copies them, because recording anew for each would cost far more. One of a cached plan serves a
-  /// single request too, and takes turns in its memory with those for other shapes.
+  /// One that serves a single request works in place on that request's tensors, where they are on its device, or large
+  /// and in the host's memory where that device works in it. One that is shared copies them, because recording anew for
+  /// each would cost far more. One of a cached plan serves a single request too, and takes turns in its memory with
+  /// those for other shapes.
   enum class Use : uint8_t { own, cached, shared };
 
   /// `first` is as for a Runner.
@@ -43,14 +44,23 @@ class TensorExecutor final : public Executor {
   size_t device_bytes() const;
 
  private:
+  /// The tensor of a port that it works on in place, if any.
+  struct Slot {
+    SharedTensor on_device;
+    std::unique_ptr<Buffer> on_host;  ///< It owns nothing: such a device has finished when a run returns.
+    const std::byte* host_pointer = nullptr;
+
+    bool is_in_place() const { return on_device || on_host; }
+  };
+
+  Slot slot_for(const SharedTensor& tensor) const;
   void bind_in_place(const TensorJob& job);
   void copy_in(const PlacedTensor& tensor, Address to);
   void copy_out(const PlacedTensor& tensor, Address from);
   void make_outputs(TensorJob& job) const;
 
-  const Device* device_;
-  /// For each port, the tensor that it works on in place, if any. The runner finishes its work before they go.
-  std::vector<SharedTensor> inputs_, outputs_;
+  Device* device_;
+  std::vector<Slot> inputs_, outputs_;  ///< The runner finishes its work before they go.
   Runner runner_;
   bool works_in_place_;
 };

@@ -1,4 +1,5 @@
 #include <future>
+#include <numeric>
 #include <thread>
 
 #include "api/networks.hpp"
@@ -32,6 +33,23 @@ TEST(Requests, RunInEveryKindOfMemoryOnEveryDevice) {
     }
     EXPECT_EQ(request.device(), info.id);
     EXPECT_THAT(plan.shares(), ElementsAre(FieldsAre(info.id, 9, false)));
+  }
+}
+
+TEST(Requests, LargeHostTensorsMayMoveAndHaveAnyAlignment) {
+  constexpr int64_t kRows = 50'000, kCount = 3 * kRows;
+  const Type type{ANYFER_F32, {kRows, 3}};
+  Request request(Plan(doubler(), cpu(), {"batch=" + std::to_string(kRows)}));
+  Floats x(kCount + 4), y(kCount + 5);
+  for (const int offset : {0, 4, 1, 0, 0}) {  // In floats. The CPU works in place at the multiples of 4.
+    std::iota(x.begin(), x.end(), x[0] + 1);
+    std::ranges::fill(y, -1);
+    Floats expected = y;
+    for (int64_t i = offset; i < offset + kCount; ++i) expected[i] = 2 * x[i];
+    request.bind_input("x", Tensor::wrap(type, &x[offset], kCount * sizeof(float)));
+    request.bind_output("y", Tensor::wrap(type, &y[offset], kCount * sizeof(float)));
+    request.run();
+    EXPECT_TRUE(y == expected) << offset;
   }
 }
 

@@ -16,7 +16,10 @@ struct BoundKernel {
 class TaskList final : public Recording, private Job {
  public:
   TaskList(ThreadPool& pool, std::vector<BoundKernel> steps, size_t scratch_bytes)
-      : pool_(pool), steps_(std::move(steps)), scratch_bytes_(scratch_bytes), scratch_(scratch_bytes * pool.size()) {}
+      : pool_(pool),
+        steps_(std::move(steps)),
+        scratch_bytes_(scratch_bytes),
+        scratch_(allocate_on_host(scratch_bytes * pool.size())) {}
 
   void launch(Stream&) override {
     for (const BoundKernel& step : steps_) {
@@ -28,14 +31,14 @@ class TaskList final : public Recording, private Job {
  private:
   void run(int task, int thread) const noexcept override {
     TaskMemory memory = current_->memory;
-    memory.scratch = reinterpret_cast<float*>(scratch_.data() + thread * scratch_bytes_);
+    memory.scratch = reinterpret_cast<float*>(scratch_.get() + thread * scratch_bytes_);
     current_->kernel->run(task, memory);
   }
 
   ThreadPool& pool_;
   std::vector<BoundKernel> steps_;
-  size_t scratch_bytes_;  ///< For each thread.
-  HostBuffer scratch_;
+  size_t scratch_bytes_;                ///< For each thread.
+  std::shared_ptr<std::byte> scratch_;  ///< From the heap, as a run is recorded anew whenever a port moves.
   const BoundKernel* current_ = nullptr;
 };
 

@@ -30,6 +30,13 @@ foreach(folder core host graph import engine operators passes backends backends/
   endif()
 endforeach()
 
+# These plan each new input shape, in many small functions. As the library exports none, the compiler may inline them.
+foreach(module core graph operators passes backends backends_cpu backends_cuda runtime)
+  if(TARGET anyfer_${module})
+    target_compile_options(anyfer_${module} PRIVATE -fno-semantic-interposition)
+  endif()
+endforeach()
+
 if(BUILD_TESTING)
   add_subdirectory(tests)
   add_subdirectory(tools/fit_costs)

@@ -170,15 +170,17 @@ class Model(Handles):
         packed."""
         if self._last is not None:
             return
-        shapes = [
-            tuple(
-                side if side is not None else 1 if axis == 0 else 256 if len(port.shape) == 4 else 64
-                for axis, side in enumerate(port.shape)
-            )
-            for port in self.inputs
-        ]
-        with suppress(_native.Error, ValueError):
-            self._before_last = _specialise(self._model, self._device, self._plan_options, shapes)
+        for length in (64, 16_000):  # Of a text, and else of a second of sound.
+            shapes = [
+                tuple(
+                    side if side is not None else 1 if axis == 0 else 256 if len(port.shape) == 4 else length
+                    for axis, side in enumerate(port.shape)
+                )
+                for port in self.inputs
+            ]
+            with suppress(_native.Error, ValueError):
+                self._before_last = _specialise(self._model, self._device, self._plan_options, shapes)
+                return
 
     def _known_outputs(self) -> tuple[Port, ...]:
         """Before the first run: as computed if the inputs' shapes are fixed, and else as the file declares them."""

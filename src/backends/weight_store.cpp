@@ -2,14 +2,29 @@
 
 #include <map>
 #include <mutex>
-#include <tuple>
+#include <unordered_map>
 
 namespace anyfer {
+namespace {
+
+Fingerprint key_of(const Tensor& source, const std::string& format) {
+  const Fingerprint elements = source.fingerprint(), packing = fingerprint_of(std::as_bytes(std::span(format)));
+  SmallVector<uint64_t, 5 + kMaxRank> words{elements[0], elements[1], packing[0], packing[1]};
+  words.push_back(static_cast<uint64_t>(source.dtype()));
+  for (const int64_t length : source.shape()) words.push_back(length);
+  return fingerprint_of(std::as_bytes(std::span(words)));
+}
+
+}  // namespace
 
 struct WeightStore::Copies {
+  struct FirstWord {
+    size_t operator()(const Fingerprint& fingerprint) const { return fingerprint[0]; }
+  };
+
   std::unique_ptr<Stream> stream;
   std::mutex mutex;
-  std::map<std::tuple<Fingerprint, DType, Shape, std::string>, std::weak_ptr<Buffer>> buffers;
+  std::unordered_map<Fingerprint, std::weak_ptr<Buffer>, FirstWord> buffers;
   size_t count_after_sweep = 0;
   std::map<std::pair<Fingerprint, uintptr_t>, bool> answers;
 };
@@ -19,13 +34,13 @@ WeightStore::WeightStore(std::shared_ptr<Device> device)
 
 std::shared_ptr<Buffer> WeightStore::packed(const Tensor& source, const std::string& format,
                                             const std::function<Tensor()>& pack) {
-  const Fingerprint fingerprint = source.fingerprint();
+  const Fingerprint key = key_of(source, format);
   const std::scoped_lock lock(copies_->mutex);
   if (copies_->buffers.size() > 2 * copies_->count_after_sweep) {
     std::erase_if(copies_->buffers, [](const auto& entry) { return entry.second.expired(); });
     copies_->count_after_sweep = copies_->buffers.size();
   }
-  std::weak_ptr<Buffer>& entry = copies_->buffers[{fingerprint, source.dtype(), source.shape(), format}];
+  std::weak_ptr<Buffer>& entry = copies_->buffers[key];
   std::shared_ptr<Buffer> buffer = entry.lock();
   if (!buffer) {
     const Tensor tensor = pack();

@@ -14,13 +14,15 @@ const char* name_of(DType type) {
 int64_t element_count(const Shape& shape) {
   // Zeros are left out of the product, so that no partial product of an accepted shape can overflow.
   int64_t count = 1;
+  bool is_empty = false;
   for (int64_t dim : shape) {
+    is_empty |= dim == 0;
     if (dim < 0) fail("the shape {} has an unknown or negative dimension", to_string(shape));
     if (__builtin_mul_overflow(count, std::max<int64_t>(dim, 1), &count) || count > kMaxElements) {
       fail("the shape {} exceeds the limit of {} elements", to_string(shape), kMaxElements);
     }
   }
-  return std::ranges::count(shape, 0) > 0 ? 0 : count;
+  return is_empty ? 0 : count;
 }
 
 Strides row_major_strides(const Shape& shape) {

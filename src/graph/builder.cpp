@@ -1,6 +1,7 @@
 #include "graph/builder.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "core/error.hpp"
@@ -20,7 +21,7 @@ Value constant(Tensor value) {
     value = Tensor::deferred({DType::f32, value.shape()}, "convert", {value},
                              [](InputTensors sources) { return sources[0].converted(DType::f32); });
   }
-  return make_node(Constant{std::move(value)}, {});
+  return constant_node(std::move(value));
 }
 
 Value scalar(float value) { return constant(Tensor::from_bytes({}, std::as_bytes(std::span(&value, 1)))); }
@@ -31,12 +32,13 @@ Value reshape(const Value& x, Shape shape) {
 }
 
 Value transpose(const Value& x, AxisOrder permutation) {
-  const Value result = make_node(Transpose{permutation}, {x});
+  if (std::ranges::equal(permutation, std::views::iota(0, x.rank()))) return x;
+  Value result = make_node(Transpose{permutation}, {x});
   if (const auto* earlier = x.as<Transpose>()) {
     for (int& axis : permutation) axis = earlier->permutation[axis];
     return transpose(x->inputs[0], std::move(permutation));
   }
-  return std::ranges::is_sorted(permutation) ? x : result;
+  return result;
 }
 
 Value slice(const Value& x, int64_t axis, int64_t start, int64_t length, int64_t step) {

@@ -28,11 +28,11 @@ double terms_of(const Primitive& op, const std::vector<Value>& inputs) {
 }
 
 bool should_fold(const Primitive& op, const std::vector<Value>& inputs, const TensorType& output) {
+  if (!std::ranges::all_of(inputs, [](const Value& input) { return input.constant() != nullptr; })) return false;
   if (terms_of(op, inputs) * output.count() > kMaxFoldedOperations) return false;
   size_t input_bytes = 0;
   int64_t input_count = 0;
   for (const Value& input : inputs) {
-    if (!input.constant()) return false;
     input_bytes = std::max(input_bytes, input.type().bytes());
     input_count += input.type().count();
   }
@@ -58,16 +58,12 @@ std::string recipe_of(const Primitive& op) {
 }
 
 Tensor fold(const Primitive& op, std::vector<Tensor> inputs, const TensorType& output) {
+  if (const auto* reshape = std::get_if<Reshape>(&op)) return inputs[0].reshaped(reshape->shape);
   std::string recipe = Tensor::may_defer(output) ? recipe_of(op) : "";
   if (recipe.empty()) return run_reference(op, std::move(inputs), output);
   return Tensor::deferred(output, std::move(recipe), std::move(inputs), [op, output](InputTensors sources) {
     return run_reference(op, {sources.begin(), sources.end()}, output);
   });
-}
-
-Value constant_node(Tensor value) {
-  TensorType type = value.type();
-  return Value(std::make_shared<Node>(Constant{std::move(value)}, std::vector<Value>{}, std::move(type)));
 }
 
 }  // namespace
@@ -87,9 +83,16 @@ Node::~Node() {
     inputs.pop_back();
     if (input.node_.use_count() != 1) continue;
     std::vector<Value>& orphans = const_cast<Node&>(*input.node_).inputs;
+    if (inputs.empty()) std::swap(inputs, orphans);
     std::ranges::move(orphans, std::back_inserter(inputs));
     orphans.clear();
   }
+}
+
+Value constant_node(Tensor value) {
+  TensorType type = value.type();
+  if (type.rank() > kMaxRank) fail("{} has more than {} axes", to_string(type), kMaxRank);
+  return Value(std::make_shared<Node>(Constant{std::move(value)}, std::vector<Value>{}, std::move(type)));
 }
 
 Value make_node(Primitive op, std::vector<Value> inputs) {
@@ -116,7 +119,7 @@ Value make_node(Primitive op, std::vector<Value> inputs) {
 
 void name_new_nodes(const Value& root, const LayerName& layer) {
   if (layer.empty() || !root->layer.empty()) return;
-  std::vector<const Node*> pending;
+  SmallVector<const Node*, 16> pending;
   const auto name = [&](const Node& node) {
     if (!node.layer.empty()) return;
     node.layer = layer;

@@ -58,7 +58,9 @@ class LayerName {
 
 /// What a node stands for in the network. The passes keep it up to date: see passes/origins.hpp.
 struct Origin {
-  std::vector<LayerName> layers;  ///< All that are fused into the node, in their order. Empty until a pass meets it.
+  /// All that are fused into the node, in their order. Most nodes stand only for their own, and then it is empty.
+  std::vector<LayerName> fused;
+  bool is_known = false;  ///< Not until a pass meets the node.
   bool keeps_f32 = false;
 };
 
@@ -73,6 +75,11 @@ struct Node {
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
   ~Node();
+
+  /// The layers that it computes, once its origin is known.
+  std::span<const LayerName> layers() const {
+    return origin.fused.empty() ? std::span(&layer, 1) : std::span(origin.fused);
+  }
 };
 
 struct NamedValue {
@@ -86,6 +93,9 @@ struct Graph {
   std::vector<NamedValue> inputs;
   std::vector<NamedValue> outputs;
 };
+
+/// The same as a Constant's make_node, but sooner.
+Value constant_node(Tensor value);
 
 /// Makes a node. Fails if the inputs do not suit the primitive. Where they are all constant, the result is a constant.
 Value make_node(Primitive op, std::vector<Value> inputs);

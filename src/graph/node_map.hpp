@@ -28,15 +28,19 @@ class NodeMap {
   }
 
   /// Adds an entry if there is none.
-  T& operator[](const Node* node) {
+  T& operator[](const Node* node) { return numbered(number_of(node)); }
+
+  /// Likewise. Entries are numbered from zero as they are added, and a number finds its entry without a search.
+  uint32_t number_of(const Node* node) {
     if (2 * entries_.size() >= slots_.size()) grow();
     uint32_t& number = slots_[place_of(node)];
     if (number == 0) {
       entries_.push_back({node, T()});
       number = entries_.size();
     }
-    return entries_[number - 1].value;
+    return number - 1;
   }
+  T& numbered(uint32_t number) { return entries_[number].value; }
 
  private:
   struct Entry {
@@ -53,7 +57,7 @@ class NodeMap {
     return place;
   }
 
-  void grow() {
+  [[gnu::noinline]] void grow() {
     slots_.assign(4 * slots_.size(), 0);
     for (size_t i = 0; i < entries_.size(); ++i) slots_[place_of(entries_[i].node)] = i + 1;
   }

@@ -145,7 +145,9 @@ void Scope::lower_now(Call& call) {
     if (!call.wants_output(i)) continue;
     if (i >= results.size() || !results[i]) fail("output {} is not supported", i + 1);
     if (results[i].constant()) count_folded(call, *results[i].constant());
-    if (results[i]->layer.empty()) name_new_nodes(results[i], layer.name.empty() ? layer.outputs[i] : layer.name);
+    // Most constants are only shapes. The others take the name of their first reader.
+    if (results[i]->layer.empty() && !results[i].constant())
+      name_new_nodes(results[i], layer.name.empty() ? layer.outputs[i] : layer.name);
     define(layer.outputs[i], results[i]);
   }
 }

@@ -51,9 +51,11 @@ struct Remainder {
 class Scope {
  public:
   Scope() = default;
-  /// For the segment after the one that has left this.
-  explicit Scope(const Remainder& previous)
-      : remainder_{.branches = previous.branches, .replacements = previous.replacements} {}
+  /// For the segment after the one that has left this, and that hands over so many tensors.
+  Scope(const Remainder& previous, size_t carried)
+      : remainder_{.branches = previous.branches, .replacements = previous.replacements} {
+    values_.reserve(carried + previous.layers.size());
+  }
 
   /// Defines an input or a constant, as opposed to the output of a layer.
   void give(const std::string& name, Value value);

@@ -31,14 +31,14 @@ Value as_declared(const Value& value, const Port& port) {
   return result;
 }
 
-/// Adds all that the layer reads, in its branches too.
-void add_reads(const Layer& layer, std::unordered_set<std::string_view>& names) {
-  names.insert(layer.inputs.begin(), layer.inputs.end());
+/// Visits the names of all that the layer reads, in its branches too.
+void for_each_read(const Layer& layer, const std::function<void(const std::string&)>& visit) {
+  std::ranges::for_each(layer.inputs, std::cref(visit));
   for (const auto& [name, attribute] : layer.attributes) {
     const auto* branch = std::get_if<std::shared_ptr<const Network>>(&attribute);
     if (!branch) continue;
-    for (const Layer& inner : (*branch)->layers) add_reads(inner, names);
-    for (const Port& output : (*branch)->outputs) names.insert(output.name);
+    for (const Layer& inner : (*branch)->layers) for_each_read(inner, visit);
+    for (const Port& output : (*branch)->outputs) visit(output.name);
   }
 }
 
@@ -78,7 +78,7 @@ Segment::Segment(Subgraph body, InputTypes input_types) : network_(std::move(bod
 
 Segment::Segment(const Segment& previous, const TensorsByName& known)
     : network_(previous.network_), is_body_(previous.is_body_), channels_last_(previous.channels_last_) {
-  Scope scope(previous.remainder_);
+  Scope scope(previous.remainder_, previous.carried_.size());
   const auto give_input = [&](const std::string& name, const TensorType& type) {
     scope.give(name, type.count() == 0 ? constant(Tensor(type)) : add_input(graph_, name, type));
   };
@@ -117,18 +117,15 @@ void Segment::finish(const Scope& scope) {
 
 void Segment::hand_over(const Scope& scope) {
   std::set<std::string> fetched = remainder_.deciding;
-  std::unordered_set<std::string_view> read_later(2 * remainder_.layers.size());
-  for (const Layer* layer : remainder_.layers) add_reads(*layer, read_later);
-  for (const Port& output : network_->outputs) read_later.insert(output.name);
   for (const HostStep& step : host_steps()) fetched.insert(step.inputs.begin(), step.inputs.end());
 
   std::set<std::string> on_device = fetched;
-  for (const std::string_view read : read_later) {
-    const std::string name(read);
+  const std::function<void(const std::string&)> carry = [&](const std::string& name) {
     const Value value = scope.find(name);
-    if (value) carried_[name] = value;
-    if (value && !value.constant()) on_device.insert(name);
-  }
+    if (value && carried_.try_emplace(name, value).second && !value.constant()) on_device.insert(name);
+  };
+  for (const Layer* layer : remainder_.layers) for_each_read(*layer, carry);
+  for (const Port& output : network_->outputs) carry(output.name);
   for (const std::string& name : fetched) fetched_.push_back({name, scope.find(name).type()});
   for (const std::string& name : on_device) {
     Value value = scope.find(name);

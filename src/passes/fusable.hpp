@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graph/builder.hpp"
-#include "passes/rewrite.hpp"
+#include "passes/traced_view.hpp"
 
 namespace anyfer {
 
@@ -11,20 +11,10 @@ class Fusable {
  public:
   /// `readers` is the number of times that the pattern being fused reads `seen`.
   static std::optional<Fusable> find(const Value& seen, const Uses& uses, int readers = 1) {
-    constexpr size_t kMaxViews = 6;
-    Fusable found;
-    for (Value value = seen; uses.of(value) == readers && found.views_.size() <= kMaxViews; readers = 1) {
-      if (value.as<Conv>()) {
-        found.conv = *value.as<Conv>();
-        found.inputs = value->inputs;
-        found.original_ = value;
-        return found;
-      }
-      if (!value.as<Reshape>() && !value.as<Transpose>()) break;
-      found.views_.push_back(value);
-      value = value->inputs[0];
-    }
-    return std::nullopt;
+    std::optional<SoleViews> chain = SoleViews::of(seen, uses, readers);
+    const auto keeps_all = [](const Value& view) { return view.as<Reshape>() || view.as<Transpose>(); };
+    if (!chain || !chain->source.as<Conv>() || !std::ranges::all_of(chain->views, keeps_all)) return std::nullopt;
+    return Fusable(std::move(*chain));
   }
 
   /// Whether the sums are still unchanged, but for a residual.
@@ -34,13 +24,13 @@ class Fusable {
 
   /// Whether rows of its results are seen as columns, as where a layer mixes tokens.
   bool is_seen_transposed() const {
-    return !views_.empty() && views_[0].as<Transpose>() && seen().rank() == 3 &&
-           seen().shape()[1] == conv.output_channels() && views_.size() > 2;
+    return !chain_.views.empty() && chain_.views[0].as<Transpose>() && seen().rank() == 3 &&
+           seen().shape()[1] == conv.output_channels() && chain_.views.size() > 2;
   }
 
   /// A value of the seen shape, arranged as the convolution's output.
   Value arranged_as_output(Value value) const {
-    for (const Value& view : views_) {
+    for (const Value& view : chain_.views) {
       const auto* turn = view.as<Transpose>();
       value = turn ? transpose(value, turn->inverse().permutation) : reshape(value, view->inputs[0].shape());
     }
@@ -50,7 +40,7 @@ class Fusable {
   /// The constant's number for each output channel, if it varies along no other axis.
   std::optional<std::vector<float>> per_channel(const Tensor& constant) const {
     std::optional<View> view = View::row_major(constant.shape()).broadcast_to(seen().shape());
-    for (const Value& step : views_) {
+    for (const Value& step : chain_.views) {
       const auto* turn = step.as<Transpose>();
       view = turn ? turn->inverse().view(*view) : view->reshaped(step->inputs[0].shape());
       if (!view) return std::nullopt;
@@ -65,19 +55,20 @@ class Fusable {
   /// The changed convolution, seen as the original was.
   Value finish() const {
     Value value = make_node(conv, inputs);
-    name_new_nodes(value, original_->layer);
-    for (size_t i = views_.size(); i-- > 0;) value = make_node(views_[i]->op, {value});
-    return value;
+    name_new_nodes(value, chain_.source->layer);
+    return chain_.on(std::move(value));
   }
 
   Conv conv;
   std::vector<Value> inputs;
 
  private:
-  const Value& seen() const { return views_.empty() ? original_ : views_.front(); }
+  explicit Fusable(SoleViews chain)
+      : conv(*chain.source.as<Conv>()), inputs(chain.source->inputs), chain_(std::move(chain)) {}
 
-  Value original_;
-  std::vector<Value> views_;  // From the seen value towards the convolution.
+  const Value& seen() const { return chain_.views.empty() ? chain_.source : chain_.views.front(); }
+
+  SoleViews chain_;
 };
 
 }  // namespace anyfer

@@ -45,11 +45,12 @@ class Layout {
   Layout(const Graph& graph, Precision precision)
       : precision_(precision),
         values_(sorted_values(graph)),
-        types_(choose_storage_types(graph, precision)),
+        types_(choose_storage_types(graph, values_, precision)),
         natural_(find_natural_views(values_)),
         wishes_(values_.size()),
         placed_(values_.size()) {
-    schedule_.steps.reserve(values_.size() / 2);
+    const auto computes = [](const Value& value) { return !value->inputs.empty() && !is_view(value->op); };
+    schedule_.steps.reserve(std::ranges::count_if(values_, computes) * 5 / 4 + graph.outputs.size());  // With copies.
     for (size_t i = 0; i < graph.inputs.size(); ++i) {
       const Value& input = graph.inputs[i].value;
       placed_[input.node()] = {add_dense(Storage::Kind::input, i, input.type())};
@@ -141,12 +142,12 @@ class Layout {
   }
 
   Placed add_step(const Primitive& op, const std::vector<Placed>& inputs, const Operand& output, const Value& origin) {
-    Step step{op, {}, output, precision_of(origin), origin->layer.text()};
+    Step& step =
+        schedule_.steps.emplace_back(op, std::vector<Operand>(), output, precision_of(origin), origin->layer.text());
     step.inputs.reserve(inputs.size());
     for (const Placed& input : inputs) step.inputs.push_back(input.operand);
     Placed read;
     read.set_writers_from(inputs);
-    schedule_.steps.push_back(std::move(step));
     schedule_.after.emplace_back(read.writers.begin(), read.writers.end());
     return {output, {static_cast<int>(schedule_.steps.size()) - 1}};
   }
@@ -219,8 +220,9 @@ class Layout {
       view = view.broadcast_to(broadcast_input_shape(value, i));
     }
     Placed placed = add_step(value->op, inputs, destination(value), value);
-    std::ranges::transform(value->origin.layers, std::back_inserter(schedule_.steps.back().fused_layers),
-                           &LayerName::text);
+    std::vector<std::string>& layers = schedule_.steps.back().fused_layers;
+    layers.reserve(value->layers().size());
+    std::ranges::transform(value->layers(), std::back_inserter(layers), &LayerName::text);
     return placed;
   }
 

@@ -2,6 +2,7 @@
 // become one with all their filters. The image is then read once, and the tensor cores get wider products.
 
 #include <algorithm>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "graph/builder.hpp"

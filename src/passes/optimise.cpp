@@ -2,20 +2,38 @@
 
 #include <algorithm>
 
+#include "passes/rewrite.hpp"
+
 namespace anyfer {
 namespace {
 
-bool is_quantised(const Graph& graph) {
-  return std::ranges::any_of(sorted_values(graph),
-                             [](const Value& value) { return value.as<Quantise>() || value.as<Dequantise>(); });
+enum class Conversions : uint8_t { none, only_into_sums, any };
+
+/// Of tensors that are no constants, so that no rule removes it.
+bool is_sum(const Value& value) {
+  return is_op(value, ScalarOp::add) && !value->inputs[0].constant() && !value->inputs[1].constant();
+}
+
+/// A dynamically quantised model has few: it only dequantises the rows that it takes from its embeddings.
+Conversions find_conversions(const Graph& graph) {
+  Conversions found = Conversions::none;
+  for (const Value& value : sorted_values(graph)) {
+    if (value.as<Quantise>()) return Conversions::any;
+    if (value.as<Dequantise>()) found = Conversions::only_into_sums;
+    if (found == Conversions::none || is_sum(value)) continue;
+    if (std::ranges::any_of(value->inputs, [](const Value& input) { return input.as<Dequantise>() != nullptr; }))
+      return Conversions::any;
+  }
+  return found;
 }
 
 Graph fuse_products(Graph graph) {
-  const bool has_conversions = is_quantised(graph);
+  const Conversions conversions = find_conversions(graph);
   graph = recognise_patterns(std::move(graph));
-  if (!has_conversions) return fuse_epilogues(std::move(graph));
   // The conversions that use_integers removes hid some patterns, such as the parts of a Split that are joined again.
-  return expand_quantisation(fuse_epilogues(recognise_patterns(use_integers(std::move(graph)))));
+  if (conversions == Conversions::any) graph = recognise_patterns(use_integers(std::move(graph)));
+  graph = fuse_epilogues(std::move(graph));
+  return conversions == Conversions::none ? std::move(graph) : expand_quantisation(std::move(graph));
 }
 
 }  // namespace

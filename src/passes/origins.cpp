@@ -3,44 +3,54 @@
 #include <algorithm>
 #include <utility>
 
-#include "graph/node_map.hpp"
-
 namespace anyfer {
 namespace {
 
 /// Bounds both a node's list and the search for it, which keeps the passes linear.
 constexpr size_t kMaxLayers = 64;
 
+using Nodes = SmallVector<const Node*, 32>;
+
+/// A node that only moves elements is no step, so it needs no list.
+void set_origin(const Node& node, std::span<const LayerName> layers, bool keeps_f32) {
+  node.origin.is_known = true;
+  node.origin.keeps_f32 = keeps_f32;
+  if (node.inputs.empty() || is_view(node.op) || std::ranges::equal(layers, node.layers())) return;
+  node.origin.fused.assign(layers.begin(), layers.end());
+}
+
 /// The nodes that a pass has just made, which have no origin yet.
 struct Change {
-  SmallVector<const Node*, 8> made;
-  NodeMap<bool> seen{16};  ///< Those, and the older ones that they read.
+  Nodes made;
+  Nodes seen;  ///< Those, and the older ones that they read.
 
   explicit Change(const Value& root) { visit(root); }
 
   void visit(const Value& value) {
-    if (std::exchange(seen[value.node()], true) || !value->origin.layers.empty()) return;
+    seen.push_back(value.node());
+    if (std::exchange(value->origin.is_known, true)) return;
     made.push_back(value.node());
     for (const Value& input : value->inputs) visit(input);
   }
 
-  void assign(Origin origin, const LayerName& layer_if_none) const {
-    if (origin.layers.empty()) origin.layers = {layer_if_none};
-    for (const Node* node : made) node->origin = origin;
+  void assign(std::span<const LayerName> layers, bool keeps_f32) const {
+    for (const Node* node : made) set_origin(*node, layers, keeps_f32);
   }
 };
 
-/// Adds the origins of the nodes that compute something, from `value` down to those in `seen`, inputs first.
-void collect(const Value& value, NodeMap<bool>& seen, size_t& budget, Origin& merged) {
-  if (value->inputs.empty() || budget == 0 || std::exchange(seen[value.node()], true)) return;
-  --budget;
-  for (const Value& input : value->inputs) collect(input, seen, budget, merged);
+/// Adds the origins of the nodes that compute something, from `value` down to those in `ends`, inputs first. Those are
+/// sorted.
+void collect(const Value& value, const Nodes& ends, Nodes& entered, Origin& merged) {
+  if (value->inputs.empty() || entered.size() == kMaxLayers || std::ranges::binary_search(ends, value.node()) ||
+      std::ranges::count(entered, value.node()) > 0)
+    return;
+  entered.push_back(value.node());
+  for (const Value& input : value->inputs) collect(input, ends, entered, merged);
   if (is_view(value->op) || value.as<Concat>()) return;
   merged.keeps_f32 |= value->origin.keeps_f32;
-  for (const LayerName& layer : value->origin.layers) {
-    if (merged.layers.size() < kMaxLayers && std::ranges::count(merged.layers, layer) == 0) {
-      merged.layers.push_back(layer);
-    }
+  if (!value->origin.is_known) return;
+  for (const LayerName& layer : value->layers()) {
+    if (merged.fused.size() < kMaxLayers && std::ranges::count(merged.fused, layer) == 0) merged.fused.push_back(layer);
   }
 }
 
@@ -69,20 +79,20 @@ void keep_in_f32(const Graph& graph, const std::vector<std::string>& patterns) {
 }
 
 void copy_origin(const Value& copy, const Value& original) {
-  const auto has_origin = [](const Value& value) { return !value->origin.layers.empty(); };
-  if (has_origin(copy)) return;
-  if (!std::ranges::all_of(copy->inputs, has_origin)) return Change(copy).assign(original->origin, original->layer);
-  // Every pass comes here for every node, so the usual case builds no sets.
-  copy->origin = original->origin;
-  if (!has_origin(copy)) copy->origin.layers = {original->layer};
+  if (!copy->origin.is_known) Change(copy).assign(original->layers(), original->origin.keeps_f32);
 }
 
 void merge_origins(const Value& replacement, const Value& replaced) {
+  constexpr size_t kUsualLayers = 8;
+  if (replacement->origin.is_known) return;
   Change change(replacement);
   Origin merged;
-  size_t budget = kMaxLayers;
-  collect(replaced, change.seen, budget, merged);
-  change.assign(std::move(merged), replaced->layer);
+  merged.fused.reserve(kUsualLayers);
+  std::ranges::sort(change.seen);
+  Nodes entered;
+  collect(replaced, change.seen, entered, merged);
+  if (merged.fused.empty()) merged.fused.push_back(replaced->layer);
+  change.assign(merged.fused, merged.keeps_f32);
 }
 
 }  // namespace anyfer

@@ -50,6 +50,7 @@ bool is_hard_sigmoid_gate(const Value& gate, float factor, const Value& x) {
 
 // x * gate(x), with constant factors anywhere -> silu(x), gelu(x) or hard_swish(x)
 Value gated_activation(const Value& value, const Uses&) {
+  if (!is_op(value, ScalarOp::mul) && !is_op(value, ScalarOp::div)) return {};
   const auto [product, outer_factor] = without_factors(value);
   if (!is_op(product, ScalarOp::mul)) return {};
   for (int side = 0; side < 2; ++side) {

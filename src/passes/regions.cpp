@@ -154,6 +154,7 @@ std::vector<Region> regions_from(const Schedule& schedule, const std::vector<std
   std::vector<Region> regions;
   Growth growth(schedule, readers);
   if (longest < 2 || !growth.add(first)) return regions;
+  regions.reserve(longest);
   for (int length = 2; length <= longest; ++length) {
     const std::optional<int> next = growth.next();
     if (!next || !growth.add(*next)) break;
@@ -166,6 +167,7 @@ std::vector<Region> regions_from(const Schedule& schedule, const std::vector<std
 std::vector<int> merge_regions(Schedule& schedule, const std::vector<Region>& regions) {
   std::vector<int> owners(schedule.steps.size());  // The step in whose place each one runs.
   std::iota(owners.begin(), owners.end(), 0);
+  if (regions.empty()) return owners;
   for (const Region& region : regions) {
     for (const int member : region.members) owners[member] = region.members.back();
     schedule.steps[region.members.back()] = region.step;
@@ -173,6 +175,7 @@ std::vector<int> merge_regions(Schedule& schedule, const std::vector<Region>& re
   std::vector<int> kept, numbers(owners.size());
   std::vector<std::set<int>> waits(owners.size());
   std::vector<Step> steps;
+  steps.reserve(owners.size());
   std::vector<std::vector<int>> after;
   for (int step = 0; step < std::ssize(owners); ++step) {
     for (const int earlier : schedule.after[step]) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <bit>
+#include <unordered_map>
 
 #include "graph/builder.hpp"
 #include "passes/optimise.hpp"

@@ -7,90 +7,116 @@
 #include "passes/origins.hpp"
 
 namespace anyfer {
-namespace {
-
-/// The same operation on other inputs. Unless it may now fold, their types tell that its own stays.
-Value with_inputs(const Value& value, std::vector<Value> inputs, bool is_shared) {
-  const bool may_fold = std::ranges::all_of(inputs, [](const Value& input) { return input.constant() != nullptr; });
-  if (may_fold || !std::ranges::equal(inputs, value->inputs, {}, &Value::type, &Value::type))
-    return make_node(value->op, std::move(inputs));
-  if (is_shared) return Value(std::make_shared<Node>(Primitive(value->op), std::move(inputs), value.type()));
-  const_cast<Node*>(value.node())->inputs = std::move(inputs);
-  return value;
-}
-
-}  // namespace
 
 int Uses::of(const Value& value) const {
   const Facts* found = facts_.find(value.node());
   return found ? found->readers : 1;  // A node that a rule made has the one reader it gave it.
 }
 
-/// Most passes change few nodes, and a model is planned for every new shape. So a node that stays costs only a few
-/// look-ups in one table.
+/// Most passes change few nodes, and a model is planned for every new shape. So each edge is looked up only once, and a
+/// node that stays costs little more than asking the rules.
 class Rewriter {
  public:
   Rewriter(Graph& graph, std::initializer_list<Rule> rules) : rules_(rules) {
-    for (const NamedValue& input : graph.inputs) copy_origin(input.value, input.value);
+    constexpr size_t kUsualNodes = 1000;
+    turns_.reserve(kUsualNodes);
+    path_.reserve(kUsualNodes);
+    edges_.reserve(2 * kUsualNodes);
+    for (const NamedValue& input : graph.inputs) input.value->origin.is_known = true;
     for (const NamedValue& output : graph.outputs) {
       count_readers(output.value);
       facts(output.value).is_exported = true;
     }
-    for (const Value* value : std::views::reverse(order_)) pass_facts_to_inputs(*value);
-    for (const Value* value : order_) visit(*value);
-    for (NamedValue& output : graph.outputs) output.value = rewritten(output.value);
+    for (const Turn& turn : std::views::reverse(turns_)) pass_facts_to_inputs(turn);
+    for (const Turn& turn : turns_) visit(turn);
+    for (NamedValue& output : graph.outputs) {
+      if (const Value& replacement = facts(output.value).replacement) output.value = replacement;
+    }
   }
 
  private:
-  Uses::Facts& facts(const Value& value) { return uses_.facts_[value.node()]; }
+  /// A node that has inputs.
+  struct Turn {
+    const Value* value;   ///< In its first reader, which does not change before that reader's turn.
+    uint32_t number;      ///< Of its facts.
+    uint32_t first_edge;  ///< In edges_, where the numbers of its inputs are.
+    uint32_t inputs;
+  };
 
-  Value rewritten(const Value& value) {
-    const Value& replacement = facts(value).replacement;
-    return replacement ? replacement : value;
-  }
+  Uses::Facts& facts(const Value& value) { return uses_.facts_[value.node()]; }
+  Uses::Facts& facts(uint32_t number) { return uses_.facts_.numbered(number); }
+  std::span<const uint32_t> inputs_of(const Turn& turn) const { return {&edges_[turn.first_edge], turn.inputs}; }
 
   void count_readers(const Value& root) {
-    std::vector<std::pair<const Value*, size_t>> path;  // Each value with the number of its inputs that were entered.
-    if (facts(root).readers++ == 0) path.emplace_back(&root, 0);
-    while (!path.empty()) {
-      auto& [value, entered] = path.back();
-      if (entered == (*value)->inputs.size()) {
-        order_.push_back(value);
-        path.pop_back();
-      } else if (const Value& input = (*value)->inputs[entered++]; facts(input).readers++ == 0) {
-        path.emplace_back(&input, 0);
+    const auto enter = [&](const Value& value) {
+      const uint32_t number = uses_.facts_.number_of(value.node());
+      if (facts(number).readers++ > 0) return number;
+      if (value->inputs.empty()) {
+        value->origin.is_known = true;
+      } else {
+        path_.push_back({&value, number, static_cast<uint32_t>(edges_.size()), 0});
+        for (size_t i = 0; i < value->inputs.size(); ++i) edges_.push_back(0);
+      }
+      return number;
+    };
+    for (enter(root); !path_.empty();) {
+      Turn& turn = path_.back();
+      if (const std::vector<Value>& inputs = (*turn.value)->inputs; turn.inputs < inputs.size()) {
+        const uint32_t edge = turn.first_edge + turn.inputs, number = enter(inputs[turn.inputs++]);
+        edges_[edge] = number;
+      } else {
+        turns_.push_back(turn);
+        path_.pop_back();
       }
     }
   }
 
-  void pass_facts_to_inputs(const Value& value) {
-    if (value->inputs.empty()) return;
-    Uses::Facts& own = facts(value);
+  void pass_facts_to_inputs(const Turn& turn) {
+    const Value& value = *turn.value;
+    Uses::Facts& own = facts(turn.number);
     own.is_shared |= value.holders() > own.readers;
     const bool is_shared = own.is_shared, is_exported = own.is_exported && (is_view(value->op) || value.as<Concat>());
-    for (size_t i = 0; (is_shared || is_exported) && i < value->inputs.size(); ++i) {
-      Uses::Facts& of_input = facts(value->inputs[i]);
-      of_input.is_shared |= is_shared;
-      of_input.is_exported |= is_exported;
+    if (!is_shared && !is_exported) return;
+    for (const uint32_t input : inputs_of(turn)) {
+      facts(input).is_shared |= is_shared;
+      facts(input).is_exported |= is_exported;
     }
   }
 
-  void visit(const Value& value) {
-    if (value->origin.layers.empty() && value->inputs.empty()) copy_origin(value, value);
-    if (value->inputs.empty()) return;
-    const auto is_replaced = [&](const Value& input) { return static_cast<bool>(facts(input).replacement); };
-    const Uses::Facts own = facts(value);
-    Value current;
-    if (!kept_.empty() && std::ranges::any_of(value->inputs, is_replaced)) {
-      std::vector<Value> inputs;
-      inputs.reserve(value->inputs.size());
-      for (const Value& input : value->inputs) inputs.push_back(rewritten(input));
-      current = with_inputs(value, std::move(inputs), own.is_shared);
-      name_new_nodes(current, value->layer);
-      if (current != value) set_readers(current, own.readers);
+  /// The same operation on the inputs' replacements. Empty if the node stays, with those in place if there are any.
+  Value with_new_inputs(const Turn& turn) {
+    const Value& value = *turn.value;
+    const std::span<const uint32_t> numbers = inputs_of(turn);
+    if (std::ranges::none_of(numbers, [&](uint32_t input) { return static_cast<bool>(facts(input).replacement); }))
+      return {};
+    bool may_fold = true, keeps_types = true;
+    for (size_t i = 0; i < numbers.size(); ++i) {
+      const Value &old = value->inputs[i], &replacement = facts(numbers[i]).replacement;
+      may_fold &= (replacement ? replacement : old).constant() != nullptr;
+      keeps_types &= !replacement || replacement.type() == old.type();
     }
-    copy_origin(current ? current : value, value);
-    uses_.is_exported = own.is_exported;
+    const bool stays = !may_fold && keeps_types && !facts(turn.number).is_shared;
+    std::vector<Value> copies = stays ? std::vector<Value>() : value->inputs;
+    std::vector<Value>& inputs = stays ? const_cast<Node*>(value.node())->inputs : copies;
+    for (size_t i = 0; i < numbers.size(); ++i) {
+      if (const Value& replacement = facts(numbers[i]).replacement) inputs[i] = replacement;
+    }
+    if (stays) return {};
+    if (may_fold || !keeps_types) return make_node(value->op, std::move(copies));
+    return Value(std::make_shared<Node>(Primitive(value->op), std::move(copies), value.type()));
+  }
+
+  void visit(const Turn& turn) {
+    const Value& value = *turn.value;
+    Value current = kept_.empty() ? Value() : with_new_inputs(turn);
+    if (current) {
+      name_new_nodes(current, value->layer);
+      set_readers(current, facts(turn.number).readers);
+      copy_origin(current, value);
+    } else {
+      value->origin.is_known = true;  // As are those of its inputs.
+    }
+    uses_.is_exported = facts(turn.number).is_exported;
     uses_.original = value.node();
     for (const Rule* rule = rules_.begin(); rule != rules_.end();) {
       const Value& worse = current ? current : value;
@@ -104,7 +130,7 @@ class Rewriter {
     }
     if (!current || current == value) return;
     kept_.push_back(value);
-    facts(value).replacement = std::move(current);
+    facts(turn.number).replacement = std::move(current);
   }
 
   void set_readers(const Value& value, int count) {
@@ -114,20 +140,15 @@ class Rewriter {
 
   std::initializer_list<Rule> rules_;
   Uses uses_;
-  /// Each after its inputs. It points into its first reader, which does not change before that reader's turn.
-  std::vector<const Value*> order_;
+  std::vector<Turn> turns_;  ///< Each after its inputs.
+  std::vector<Turn> path_;   ///< To the node that is being counted. Each has the number of inputs that were entered.
+  std::vector<uint32_t> edges_;
   std::vector<Value> kept_;  ///< So that no new node gets an address that is in the table.
 };
 
 Graph rewrite(Graph graph, std::initializer_list<Rule> rules) {
   const Rewriter rewriter(graph, rules);
   return graph;
-}
-
-bool is_op(const Value& value, ScalarOp op) {
-  const auto* pointwise = value.as<Pointwise>();
-  if (!pointwise || pointwise->program.size() != 1 || pointwise->program[0].op != op) return false;
-  return pointwise->is_all_float() && value->inputs.size() == arity(op) && pointwise->program[0].operands[0] == 0;
 }
 
 std::optional<float> scalar_of(const Value& value) {

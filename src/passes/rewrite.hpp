@@ -3,7 +3,6 @@
 #include <functional>
 #include <initializer_list>
 #include <optional>
-#include <unordered_map>
 
 #include "graph/graph.hpp"
 #include "graph/node_map.hpp"
@@ -30,7 +29,7 @@ class Uses {
     bool is_shared = false;  ///< Whether it can be reached from outside the graph.
     Value replacement;
   };
-  NodeMap<Facts> facts_{500};
+  NodeMap<Facts> facts_{2000};
 };
 
 /// Returns an equal value that is better to compute, or an empty one. The inputs of `value` are already rewritten.
@@ -41,7 +40,11 @@ using Rule = std::function<Value(const Value& value, const Uses& uses)>;
 Graph rewrite(Graph graph, std::initializer_list<Rule> rules);
 
 /// Whether the value is a Pointwise that applies just `op` to its float inputs, in their order.
-bool is_op(const Value& value, ScalarOp op);
+inline bool is_op(const Value& value, ScalarOp op) {
+  const auto* pointwise = value.as<Pointwise>();
+  if (!pointwise || pointwise->program[0].op != op || pointwise->program.size() != 1) return false;
+  return pointwise->is_all_float() && value->inputs.size() == arity(op) && pointwise->program[0].operands[0] == 0;
+}
 
 /// The number in a float constant of one element.
 std::optional<float> scalar_of(const Value& value);

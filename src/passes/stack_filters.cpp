@@ -20,8 +20,8 @@ Value stack_filters(const std::vector<Value>& convolutions, const Value& image) 
   Value stacked = make_node(conv, {image});
   name_new_nodes(stacked, convolutions[0]->layer);
   stacked->origin.keeps_f32 = convolutions[0]->origin.keeps_f32;
-  for (const Value& one : convolutions)
-    std::ranges::copy(one->origin.layers, std::back_inserter(stacked->origin.layers));
+  stacked->origin.is_known = true;
+  for (const Value& one : convolutions) std::ranges::copy(one->layers(), std::back_inserter(stacked->origin.fused));
   return stacked;
 }
 

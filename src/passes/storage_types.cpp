@@ -81,8 +81,7 @@ bool is_beyond_half(const Tensor& tensor) {
 
 bool is_beyond_half(const Value& value) { return value.constant() && is_beyond_half(*value.constant()); }
 
-NodeMap<DType> choose_storage_types(const Graph& graph, Precision precision) {
-  const std::vector<Value> values = sorted_values(graph);
+NodeMap<DType> choose_storage_types(const Graph& graph, const std::vector<Value>& values, Precision precision) {
   NodeMap<DType> types(values.size());
   for (const Value& value : values) types[value.node()] = value.dtype();
   if (precision != Precision::f16) return types;

@@ -11,7 +11,8 @@ namespace anyfer {
 /// Under Precision::f16, the body of a network is stored as f16: all that leads to a convolution or a matrix product.
 /// What follows the last of those, such as box decoding, stays f32, since f16 spaces numbers near 640 half a pixel
 /// apart.
-NodeMap<DType> choose_storage_types(const Graph& graph, Precision precision);
+/// `values` are the graph's, sorted.
+NodeMap<DType> choose_storage_types(const Graph& graph, const std::vector<Value>& values, Precision precision);
 
 /// Whether it is a convolution so large that, even as a network's output, it is stored like an inner one and then
 /// copied. The fast kernels write only f16 in whole vectors.

@@ -26,11 +26,12 @@ Value TracedView::as_value() const {
   return transpose(reshape(root, ordered.shape), to_memory_order.inverse().permutation);
 }
 
-std::optional<SoleViews> SoleViews::of(const Value& value, const Uses& uses) {
+std::optional<SoleViews> SoleViews::of(const Value& value, const Uses& uses, int readers) {
   SoleViews found{value};
-  for (; uses.is_sole(found.source) && found.views.size() <= kMostViews; found.source = found.views.back()->inputs[0]) {
+  for (; uses.of(found.source) == readers && found.views.size() <= kMostViews; readers = 1) {
     if (!is_view(found.source->op)) return found;
     found.views.push_back(found.source);
+    found.source = found.views.back()->inputs[0];
   }
   return std::nullopt;
 }

@@ -23,8 +23,8 @@ struct SoleViews {
   Value source;
   std::vector<Value> views;  ///< From the value towards the source.
 
-  /// Empty if the value, a view or the source has another reader.
-  static std::optional<SoleViews> of(const Value& value, const Uses& uses);
+  /// Empty if a view or the source has another reader, or the value has others than the `readers` in a pattern.
+  static std::optional<SoleViews> of(const Value& value, const Uses& uses, int readers = 1);
 
   /// The same views of another value of the source's shape.
   Value on(Value other) const;

@@ -2,6 +2,7 @@
 // elements between them moves bytes. No rounding is added or lost.
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "graph/builder.hpp"
 #include "passes/byte_pools.hpp"

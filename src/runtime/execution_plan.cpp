@@ -4,7 +4,7 @@
 
 #include "core/error.hpp"
 #include "passes/plan_memory.hpp"
-#include "runtime/listed_candidates.hpp"
+#include "runtime/each_step.hpp"
 #include "runtime/overflow.hpp"
 #include "runtime/region_choice.hpp"
 
@@ -73,15 +73,24 @@ size_t ExecutionPlan::own_bytes() const {
 }
 
 void ExecutionPlan::choose_kernels(const KernelChooser& choose) {
-  const auto about = [](const Step& step) { return text("layer \"{}\"", step.layer); };
-  std::vector<Candidate> alone;
   const auto* function = choose.target<decltype(&choose_cheapest)>();
   const bool only_cheapest = function && *function == choose_cheapest;
-  for (const std::vector<Candidate>& candidates : list_candidates(device(), schedule_.steps, only_cheapest)) {
+  std::vector<std::vector<Candidate>> listed(schedule_.steps.size());
+  RegionChoice regions(schedule_, device());
+  for_each_step(device(), schedule_.steps, [&](size_t place) {
+    const Step& step = schedule_.steps[place];
+    listed[place] = in_layer_of(
+        step, [&] { return only_cheapest ? device().cheapest_candidates(step) : device().candidates(step); });
+    regions.collect_from(static_cast<int>(place));
+  });
+
+  std::vector<Candidate> alone;
+  alone.reserve(listed.size());
+  for (std::vector<Candidate>& candidates : listed) {
     const Step& step = schedule_.steps[alone.size()];
-    in_context(about(step), [&] {
+    in_layer_of(step, [&] {
       if (candidates.empty()) fail("{} has no kernel for this {}", device().info().id, name_of(step.op));
-      alone.push_back(candidates.at(choose(step, candidates)));
+      alone.push_back(std::move(candidates.at(choose(step, candidates))));
     });
   }
 
@@ -89,11 +98,11 @@ void ExecutionPlan::choose_kernels(const KernelChooser& choose) {
   WeightStore weights(*weights_, buffers_);
   const auto take = [&](int place, const Step& step, const Candidate& chosen) {
     choices[place].name = chosen.name;
-    choices[place].kernel = in_context(about(step), [&] { return chosen.prepare(weights); });
+    choices[place].kernel = in_layer_of(step, [&] { return chosen.prepare(weights); });
     choices[place].has_wide_weights = has_wide_weights(step, weights);
     forget_folded_weights(step);
   };
-  const RegionChoice regions(schedule_, device(), alone, choose);
+  regions.choose_with(choose, alone);
   had_regions_ = regions.had_offers();
   for (int place = 0; place < std::ssize(alone); ++place) {
     if (!regions.is_fused(place)) {
@@ -103,6 +112,7 @@ void ExecutionPlan::choose_kernels(const KernelChooser& choose) {
       take(place, *fused->step, fused->kernel);
     }
   }
+  choices_.reserve(choices.size());
   for (const int step : merge_regions(schedule_, regions.chosen())) choices_.push_back(std::move(choices[step]));
 }
 
@@ -142,6 +152,7 @@ Bindings ExecutionPlan::bindings(size_t step, Buffer& arena, std::span<const Add
     return address;
   };
   Bindings found{.output = address_of(schedule_.steps[step].output)};
+  found.inputs.reserve(schedule_.steps[step].inputs.size());
   for (const Operand& input : schedule_.steps[step].inputs) found.inputs.push_back(address_of(input));
   return found;
 }

@@ -4,14 +4,39 @@
 #include <ranges>
 
 #include "core/error.hpp"
-#include "runtime/listed_candidates.hpp"
 
 namespace anyfer {
 
-RegionChoice::RegionChoice(const Schedule& schedule, Device& device, std::span<const Candidate> alone,
-                           const KernelChooser& choose)
-    : is_fused_(alone.size()), reasons_(alone.size()) {
-  collect(schedule, device, alone);
+RegionChoice::RegionChoice(const Schedule& schedule, Device& device)
+    : schedule_(schedule),
+      device_(device),
+      by_first_(schedule.steps.size()),
+      is_fused_(schedule.steps.size()),
+      reasons_(schedule.steps.size()) {
+  if (device.longest_region() > 1) readers_ = find_readers(schedule);
+}
+
+void RegionChoice::collect_from(int first) {
+  for (Region& region : regions_from(schedule_, readers_, first, device_.longest_region())) {
+    Offered& offered = by_first_[first].emplace_back(Offered{std::move(region)});
+    auto [candidates, refusal] = device_.fuse(offered.region.step);
+    if (candidates.empty()) {
+      if (!refusal.empty()) reasons_[first] = refusal;
+      by_first_[first].pop_back();
+      continue;
+    }
+    reasons_[first] = "the next is fused with other steps";
+    offered.fused_us = std::ranges::min_element(candidates, {}, &Candidate::estimated_us)->estimated_us;
+    candidates.insert(candidates.begin(), Candidate{"separate"});
+    offered.candidates = std::move(candidates);
+  }
+}
+
+void RegionChoice::choose_with(const KernelChooser& choose, std::span<const Candidate> alone) {
+  for (std::list<Offered>& some : by_first_) offered_.splice(offered_.end(), some);
+  for (Offered& offered : offered_) {
+    for (const int member : offered.region.members) offered.candidates[0].estimated_us += alone[member].estimated_us;
+  }
   prefer_the_best_set();
   std::vector<const Offered*> order;
   order.reserve(offered_.size());
@@ -33,29 +58,6 @@ RegionChoice::RegionChoice(const Schedule& schedule, Device& device, std::span<c
                offered->candidates[0].estimated_us, offered->fused_us);
     }
   }
-}
-
-void RegionChoice::collect(const Schedule& schedule, Device& device, std::span<const Candidate> alone) {
-  const std::vector<std::vector<int>> readers = find_readers(schedule);
-  std::vector<std::list<Offered>> by_first(alone.size());
-  for_each_step(device, schedule.steps, [&](size_t first) {
-    for (Region& region : regions_from(schedule, readers, static_cast<int>(first), device.longest_region())) {
-      Offered& offered = by_first[first].emplace_back(Offered{std::move(region)});
-      auto [candidates, refusal] = device.fuse(offered.region.step);
-      if (candidates.empty()) {
-        if (!refusal.empty()) reasons_[first] = refusal;
-        by_first[first].pop_back();
-        continue;
-      }
-      reasons_[first] = "the next is fused with other steps";
-      Candidate separate{"separate"};
-      for (const int member : offered.region.members) separate.estimated_us += alone[member].estimated_us;
-      offered.fused_us = std::ranges::min_element(candidates, {}, &Candidate::estimated_us)->estimated_us;
-      candidates.insert(candidates.begin(), separate);
-      offered.candidates = std::move(candidates);
-    }
-  });
-  for (std::list<Offered>& some : by_first) offered_.splice(offered_.end(), some);
 }
 
 // Weighted interval scheduling, where a region takes all steps from its first to its last.

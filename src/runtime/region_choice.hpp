@@ -17,8 +17,12 @@ class RegionChoice {
     Candidate kernel;  ///< To be prepared while this choice is alive.
   };
 
-  /// `alone` has each step's own kernel.
-  RegionChoice(const Schedule& schedule, Device& device, std::span<const Candidate> alone, const KernelChooser& choose);
+  RegionChoice(const Schedule& schedule, Device& device);
+
+  /// Asks the device about the regions that begin with the step. Threads may do so for different steps at once.
+  void collect_from(int first);
+  /// Once they are all collected. `alone` has each step's own kernel.
+  void choose_with(const KernelChooser& choose, std::span<const Candidate> alone);
 
   bool had_offers() const { return !offered_.empty(); }
   bool is_fused(int step) const { return is_fused_[step]; }
@@ -37,9 +41,12 @@ class RegionChoice {
     double saved_us() const { return candidates[0].estimated_us - fused_us; }
   };
 
-  void collect(const Schedule& schedule, Device& device, std::span<const Candidate> alone);
   void prefer_the_best_set();
 
+  const Schedule& schedule_;
+  Device& device_;
+  std::vector<std::vector<int>> readers_;
+  std::vector<std::list<Offered>> by_first_;  ///< Until they are all collected.
   std::list<Offered> offered_;  ///< By their first steps. Candidates refer to their steps, so those never move.
   std::vector<bool> is_fused_;
   std::vector<std::string> reasons_;

@@ -68,7 +68,8 @@ TEST_F(Layout, SumsOfSquaresAndScalarsStayWide) {
 
 TEST_F(Layout, SumsThatBecomeIntegersStayWide) {
   const Value sums = conv(input({1, 3, 4, 4}), 8, 3), scaled = cast(cast(sums, DType::i32), DType::f32) * scalar(0.01F);
-  const auto types = choose_storage_types({{}, {{"y", conv(scaled, 8)}}}, Precision::f16);
+  const Graph whole{{}, {{"y", conv(scaled, 8)}}};
+  const auto types = choose_storage_types(whole, sorted_values(whole), Precision::f16);
   EXPECT_EQ(types.at(sums.node()), DType::f32);
   EXPECT_EQ(types.at(scaled.node()), DType::f16);
 }

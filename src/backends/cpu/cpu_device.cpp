@@ -88,39 +88,63 @@ class CpuDevice final : public Device {
   std::unique_ptr<Stream> create_stream() override { return std::make_unique<HostStream>(); }
   std::unique_ptr<Encoder> create_encoder() override { return create_task_encoder(pool_); }
 
-  /// Each family is offered on every instruction set that the processor has, so one machine tests them all.
   std::vector<Candidate> candidates(const Step& step) override {
-    constexpr double kCyclesPerMicrosecond = 3000;
     std::vector<Candidate> found;
-    const auto add = [&](const char* family, const char* instructions, std::optional<Offer> offer) {
-      if (!offer) return;
-      found.push_back({instructions ? std::string(family) + ' ' + instructions : family,
-                       offer->cycles / kCyclesPerMicrosecond / pool_.size(), std::move(offer->prepare)});
+    for_each_offer(step, [&](NamedOffer&& offer) { found.push_back(candidate_of(std::move(offer))); });
+    return found;
+  }
+
+  std::vector<Candidate> cheapest_candidates(const Step& step) override {
+    std::optional<NamedOffer> best;
+    for_each_offer(step, [&](NamedOffer&& next) {
+      if (!best || next.offer.cycles < best->offer.cycles) best = std::move(next);
+    });
+    std::vector<Candidate> found;
+    if (best) found.push_back(candidate_of(std::move(*best)));
+    return found;
+  }
+
+ private:
+  struct NamedOffer {
+    const char *family, *instructions;
+    Offer offer;
+  };
+
+  Candidate candidate_of(NamedOffer named) const {
+    constexpr double kCyclesPerMicrosecond = 3000;
+    return {named.instructions ? std::string(named.family) + ' ' + named.instructions : named.family,
+            named.offer.cycles / kCyclesPerMicrosecond / pool_.size(), std::move(named.offer.prepare)};
+  }
+
+  /// Each family is offered on every instruction set that the processor has, so one machine tests them all.
+  template <class Visit>
+  void for_each_offer(const Step& step, const Visit& visit) const {
+    bool has_offer = false;
+    const auto add = [&](const char* family, const char* instructions, std::optional<Offer>&& offer) {
+      has_offer |= offer.has_value();
+      if (offer) visit({family, instructions, std::move(*offer)});
     };
+    const Target widest{*instruction_sets_[0], pool_.size()};
     for (const IntegerRoutines* routines : integer_sets_) {
-      const Target target{*instruction_sets_[0], pool_.size()};
-      add("int8", routines->name, offer_integer_conv(step, target, *routines));
-      add("byte_pool", routines->name, offer_byte_pool(step, target, *routines));
-      add("quantise", routines->name, offer_quantise(step, target, *routines));
-      add("byte_table", routines->name, offer_byte_table(step, target, *routines));
+      add("int8", routines->name, offer_integer_conv(step, widest, *routines));
+      add("byte_pool", routines->name, offer_byte_pool(step, widest, *routines));
+      add("quantise", routines->name, offer_quantise(step, widest, *routines));
+      add("byte_table", routines->name, offer_byte_table(step, widest, *routines));
     }
     if (const IntegerRoutines* amx = step.as<Conv>() && step.as<Conv>()->integer ? amx_integer_routines() : nullptr)
-      add("int8", amx->name, offer_integer_conv(step, {*instruction_sets_[0], pool_.size()}, *amx));
-    if (!found.empty() && !step.as<Pointwise>()) return found;  // The other convolutions and pools take only floats.
+      add("int8", amx->name, offer_integer_conv(step, widest, *amx));
+    if (has_offer && !step.as<Pointwise>()) return;  // The other convolutions and pools take only floats.
     for (const Routines* simd : instruction_sets_) {
       for (const Family& family : kFamilies) {
         if (!family.is_vectorised && simd != instruction_sets_[0]) continue;
         add(family.name, family.is_vectorised ? simd->name : nullptr, family.offer(step, {*simd, pool_.size()}));
       }
     }
-    if (step.precision != Precision::bf16) return found;
-    for (const Bf16Routines& routines : supported_bf16_routines()) {
-      add("bf16", routines.name, offer_bf16_conv(step, {*instruction_sets_[0], pool_.size()}, routines));
-    }
-    return found;
+    if (step.precision != Precision::bf16) return;
+    for (const Bf16Routines& routines : supported_bf16_routines())
+      add("bf16", routines.name, offer_bf16_conv(step, widest, routines));
   }
 
- private:
   ThreadPool pool_;
   std::vector<const Routines*> instruction_sets_;
   std::vector<const IntegerRoutines*> integer_sets_ = supported_integer_routines();

@@ -24,12 +24,19 @@ Tensor MatMul::reference(InputTensors inputs, const TensorType& output) const {
   const Tensor b = broadcast_tensor(inputs[1], operand_shape(inputs[1].shape(), output.shape));
   const int64_t rows = output.shape[output.rank() - 2], columns = output.shape.back(), depth = a.shape().back();
   Tensor result(output);
-  for (int64_t i = 0; i < result.count(); ++i) {
+  // Constants are folded with this in every plan, so it reads along the rows of `b`, for several sums at once.
+  constexpr int64_t kRun = 8;
+  for (int64_t i = 0, count = 0; i < result.count(); i += count) {
     const float* row = a.values<float>().data() + i / columns * depth;
     const float* column = b.values<float>().data() + i / (rows * columns) * depth * columns + i % columns;
-    double sum = 0;
-    for (int64_t k = 0; k < depth; ++k) sum += double{row[k]} * column[k * columns];
-    result.values<float>()[i] = static_cast<float>(sum);
+    count = columns - i % columns >= kRun ? kRun : 1;
+    double sums[kRun] = {};
+    for (int64_t k = 0; k < depth && count == 1; ++k) sums[0] += double{row[k]} * column[k * columns];
+    for (int64_t k = 0; k < depth && count == kRun; ++k) {
+#pragma GCC unroll kRun
+      for (int64_t j = 0; j < kRun; ++j) sums[j] += double{row[k]} * column[k * columns + j];
+    }
+    std::copy_n(sums, count, &result.values<float>()[i]);
   }
   return result;
 }

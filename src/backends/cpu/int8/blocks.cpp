@@ -45,13 +45,14 @@ PixelBlocks::PixelBlocks(const Step& step, const IntegerRoutines& routines, int 
                    input.channels % kWordBytes == 0;
   }
   cut(fewest);
-  padding_.resize(pixel_bytes_);
-  for (int64_t i = 0; i < pixel_bytes_; i += element_bytes) padding_[i] = conv.integer->input.zero_point ^ flip_;
+  padding_.resize(conv.is_pixelwise() ? 0 : pixel_bytes_);
+  for (size_t i = 0; i < padding_.size(); i += element_bytes) padding_[i] = conv.integer->input.zero_point ^ flip_;
 
   const int64_t columns = std::min(across_.longest(), output.width), pixels = down_.longest() * columns;
   if (is_in_place_) pixel_bytes_ = input.x_stride;
   row_bytes_ = inputs_of(x_, columns) * pixel_bytes_;
   narrowed(scratch_bytes());
+  for (std::vector<int32_t>* table : {&window_offsets, &output_offsets, &residual_offsets}) table->reserve(pixels);
   for (int64_t pixel = 0; pixel < pixels; ++pixel) {
     const Position at{0, pixel / columns, pixel % columns};
     window_offsets.push_back(narrowed(at.y * y_.stride * row_bytes_ + at.x * x_.stride * pixel_bytes_));

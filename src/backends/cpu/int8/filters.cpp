@@ -1,6 +1,7 @@
 #include "backends/cpu/int8/filters.hpp"
 
-#include "backends/cpu/memory.hpp"
+#include <bit>
+
 #include "backends/weight_store.hpp"
 #include "core/error.hpp"
 
@@ -35,39 +36,51 @@ PackedFilters::PackedFilters(const Conv& conv, float unit, const IntegerRoutines
   const IntegerConv& integer = *conv.integer;
   const int input_zero =
       integer.input.zero_point + flip_of(integer.input.dtype) - routines.input_flip(DType::u8, element_bytes());
+  const Fingerprint scales = integer.weight_scales.fingerprint(), bias = conv.bias.fingerprint();
+  const std::string format =
+      text("int8 {} {} {} {:x} {:x}", routines.name, conv.groups, segment_taps, scales[0], scales[1]);
+  weights_ = store.packed(conv.weights, format,
+                          [&] { return pack_all(conv, routines.begin ? kTileWords * routines.panel_width : 0); });
+  const std::string columns =
+      text("columns of {} {:x} {:x} {:x} {:x} {}", format, bias[0], bias[1],
+           std::bit_cast<uint32_t>(integer.input.scale), std::bit_cast<uint32_t>(unit), input_zero);
+  columns_ = store.packed(conv.weights, columns, [&] { return tabulate_columns(conv, unit, input_zero); });
+  if (std::ranges::all_of(std::span(words_in(columns_) + width_, width_), std::logical_not())) return;
+  ones_ = store.packed(conv.weights, "ones for " + format, [&] {
+    Tensor ones({DType::i32, {round_up(depth(), kTileWords), routines.lanes}});
+    pack(std::vector<int16_t>(conv.weights.count() / conv.output_channels()), 1, ones.values<int32_t>().data(), 0,
+         routines.lanes);
+    return ones;
+  });
+}
+
+Tensor PackedFilters::tabulate_columns(const Conv& conv, float unit, int input_zero) const {
   const std::vector<FilterSummary> filters = conv.filter_summaries();
-  const auto shift_in = [&](int64_t channel) { return word_elements_ == 2 ? 0 : filters[channel].shift(); };
-  columns_ = Tensor({DType::i32, {2, width_}});
-  factors_ = Tensor({DType::f32, {2, width_}});
-  const std::span<int32_t> columns = columns_.values<int32_t>();
-  const std::span<float> factors = factors_.values<float>();
-  const std::span<const float> scales = integer.weight_scales.values<float>(), biases = conv.bias.values<float>();
-  bool has_zero_points = false;
+  const std::span<const float> scales = conv.integer->weight_scales.values<float>(), biases = conv.bias.values<float>();
+  Tensor table({DType::i32, {4, width_}});
+  const std::span<int32_t> integers = table.values<int32_t>();
+  const std::span<float> factors = table.values<float>().subspan(2 * width_);
   for (const PackedPanel& panel : panels) {
     for (int i = 0; i < panel.channels.count; ++i) {
       const int64_t channel = panel.channels.first + i, column = panel.first_column + i;
-      has_zero_points |= shift_in(channel) != 0;
-      columns[column] = -input_zero * filters[channel].sum;
-      columns[width_ + column] = shift_in(channel);
-      factors[column] = 1.0 * integer.input.scale * scales[channel] / unit;
+      integers[column] = -input_zero * filters[channel].sum;
+      integers[width_ + column] = shift_of(filters[channel]);
+      factors[column] = 1.0 * conv.integer->input.scale * scales[channel] / unit;
       factors[width_ + column] = biases[channel] / unit;
     }
   }
-  const auto [high, low] = integer.weight_scales.fingerprint();
-  const std::string format = text("int8 {} {} {} {:x} {:x}", routines.name, conv.groups, segment_taps, high, low);
-  weights_ = store.packed(conv.weights, format, [&] {
-    Tensor packed({DType::i32, {width_ * depth() + (routines.begin ? kTileWords * routines.panel_width : 0)}});
-    for (const PackedPanel& panel : panels) {
-      int32_t* const to = &packed.values<int32_t>()[panel.first_column * depth()];
-      for (int64_t i = 0, channel = panel.channels.first; i < panel.channels.count; ++i, ++channel)
-        pack(conv.integer_filter(channel), shift_in(channel), to, static_cast<int>(i), panel.channels.width);
-    }
-    return packed;
-  });
-  if (!has_zero_points) return;
-  ones_ = Tensor({DType::i32, {round_up(depth(), kTileWords), routines.lanes}});
-  pack(std::vector<int16_t>(conv.weights.count() / conv.output_channels()), 1, ones_.values<int32_t>().data(), 0,
-       routines.lanes);
+  return table;
+}
+
+Tensor PackedFilters::pack_all(const Conv& conv, int64_t spare_words) const {
+  const std::vector<FilterSummary> filters = conv.filter_summaries();
+  Tensor packed({DType::i32, {width_ * depth() + spare_words}});
+  for (const PackedPanel& panel : panels) {
+    int32_t* const to = &packed.values<int32_t>()[panel.first_column * depth()];
+    for (int64_t i = 0, channel = panel.channels.first; i < panel.channels.count; ++i, ++channel)
+      pack(conv.integer_filter(channel), shift_of(filters[channel]), to, static_cast<int>(i), panel.channels.width);
+  }
+  return packed;
 }
 
 const int32_t* PackedFilters::words_in(const std::shared_ptr<Buffer>& buffer) {

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/int8/routines.hpp"
 #include "backends/cpu/kernels/tiling.hpp"
+#include "backends/cpu/memory.hpp"
 
 namespace anyfer::cpu {
 
@@ -22,14 +23,12 @@ class PackedFilters {
   PackedFilters(const Conv& conv, float unit, const IntegerRoutines& routines, WeightStore& store);
 
   const int32_t* weights(const PackedPanel& panel) const { return words_in(weights_) + panel.first_column * depth(); }
-  const int32_t* start(const PackedPanel& panel) const {
-    return columns_.values<int32_t>().data() + panel.first_column;
-  }
+  const int32_t* start(const PackedPanel& panel) const { return words_in(columns_) + panel.first_column; }
   const int32_t* zero_points(const PackedPanel& panel) const { return start(panel) + width_; }
-  const float* scales(const PackedPanel& panel) const { return factors_.values<float>().data() + panel.first_column; }
+  const float* scales(const PackedPanel& panel) const { return floats_in(columns_) + 2 * width_ + panel.first_column; }
   const float* biases(const PackedPanel& panel) const { return scales(panel) + width_; }
   /// A panel of one vector, which sums a window. Null if no filter has a zero point.
-  const int32_t* ones() const { return ones_.count() > 0 ? ones_.values<int32_t>().data() : nullptr; }
+  const int32_t* ones() const { return ones_ ? words_in(ones_) : nullptr; }
 
   /// The words of one filter.
   int64_t depth() const { return is_by_columns ? 3 : is_depthwise_ ? segments / 2 : segments * words; }
@@ -43,14 +42,17 @@ class PackedFilters {
 
  private:
   static const int32_t* words_in(const std::shared_ptr<Buffer>& buffer);
+  /// Four rows with a number for each column: where its sum starts, its zero point, its scale and its bias.
+  Tensor tabulate_columns(const Conv& conv, float unit, int input_zero) const;
+  Tensor pack_all(const Conv& conv, int64_t spare_words) const;
+  int shift_of(const FilterSummary& filter) const { return word_elements_ == 2 ? 0 : filter.shift(); }
   /// Writes a filter [channel][tap], plus `shift`, as one column of a panel.
   void pack(std::span<const int16_t> filter, int shift, int32_t* panel, int column, int width) const;
 
   bool is_depthwise_;
   int word_elements_;
   int64_t width_ = 0;  ///< Of all panels.
-  std::shared_ptr<Buffer> weights_;
-  Tensor columns_, factors_, ones_;
+  std::shared_ptr<Buffer> weights_, columns_, ones_;
 };
 
 }  // namespace anyfer::cpu

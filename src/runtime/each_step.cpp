@@ -1,15 +1,13 @@
-#include "runtime/listed_candidates.hpp"
+#include "runtime/each_step.hpp"
 
 #include <algorithm>
 #include <atomic>
 #include <future>
 
-#include "core/error.hpp"
-
 namespace anyfer {
 
 void for_each_step(const Device& device, std::span<const Step> steps, const std::function<void(size_t)>& work) {
-  constexpr int64_t kMostThreads = 6, kConvsForAThread = 10;
+  constexpr int64_t kMostThreads = 8, kConvsForAThread = 7;
   std::atomic<size_t> next = 0;
   const auto take_turns = [&] {
     for (size_t i = next++; i < steps.size(); i = next++) work(i);
@@ -21,16 +19,6 @@ void for_each_step(const Device& device, std::span<const Step> steps, const std:
   while (std::ssize(helpers) + 1 < threads) helpers.push_back(std::async(take_turns));
   take_turns();
   for (std::future<void>& helper : helpers) helper.get();
-}
-
-std::vector<std::vector<Candidate>> list_candidates(Device& device, std::span<const Step> steps, bool only_cheapest) {
-  std::vector<std::vector<Candidate>> found(steps.size());
-  for_each_step(device, steps, [&](size_t i) {
-    found[i] = in_context(text("layer \"{}\"", steps[i].layer), [&] {
-      return only_cheapest ? device.cheapest_candidates(steps[i]) : device.candidates(steps[i]);
-    });
-  });
-  return found;
 }
 
 }  // namespace anyfer

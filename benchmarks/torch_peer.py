@@ -12,6 +12,7 @@ import re
 import sys
 import time
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 from common import median_ms, note
@@ -136,6 +137,18 @@ def export(architecture: str, path: str) -> None:
         torch.onnx.export(network, (torch.rand(1, *shape),), path, opset_version=17, dynamo=False)
 
 
+def compile_frozen(network: torch.nn.Module, images: torch.Tensor) -> Callable[[torch.Tensor], object]:
+    """Inductor's own choice of layouts fails on some views, as in EdgeNeXt. The network is channels-last without it."""
+    try:
+        compiled: Callable[[torch.Tensor], object] = torch.compile(network, dynamic=False, options={"freezing": True})
+        compiled(images)
+    except torch._dynamo.exc.BackendCompilerFailed:
+        note("compiling again, without layout_optimization")
+        torch.compiler.reset()
+        compiled = torch.compile(network, dynamic=False, options={"freezing": True, "layout_optimization": False})
+    return compiled
+
+
 def measure(architecture: str, batch: int) -> dict[str, float]:
     """Returns the median time from launch to synchronisation, and the time from a built network to a compiled run."""
     network, shape = build(architecture)
@@ -148,12 +161,12 @@ def measure(architecture: str, batch: int) -> dict[str, float]:
         images = torch.rand(batch, *shape).to("cuda", torch.float16, memory_format=torch.channels_last)
         # YOLO heads cache their anchors on the first call, which must not become part of the compiled graph.
         network(images)
-        compiled = torch.compile(network, dynamic=False, options={"freezing": True})
 
         # Compiling and choosing cuDNN's algorithms cannot be captured, so they happen first, on the same stream.
         stream = torch.cuda.Stream()
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
+            compiled = compile_frozen(network, images)
             for _ in range(3):
                 compiled(images)
         first_s = time.perf_counter() - started

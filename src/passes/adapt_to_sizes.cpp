@@ -1,8 +1,8 @@
 #include "graph/builder.hpp"
 #include "passes/integer_scales.hpp"
+#include "passes/mean_rules.hpp"
 #include "passes/optimise.hpp"
 #include "passes/rewrite.hpp"
-#include "passes/traced_view.hpp"
 
 namespace anyfer {
 namespace {
@@ -50,29 +50,10 @@ Value join_shortcut(const Value& value, const Uses& uses) {
   return make_node(joined, {concat({value->inputs[0], read}, 1)});
 }
 
-// mean(x) -> mean(the means of pieces of x), and so for a norm, where a layer's few long lanes would leave most of a
-// device idle
-Value split_mean(const Value& value, const Uses&) {
-  constexpr int64_t kLongLane = 3000, kFewLanes = 1024, kMostPieces = 64;
-  const auto* op = value.as<Reduce>();
-  if (!op || (op->kind != Reduce::Kind::mean && op->kind != Reduce::Kind::norm) || value.rank() == kMaxRank ||
-      value.type().count() > kFewLanes)
-    return {};
-  const Value& x = value->inputs[0];
-  const int64_t length = x.shape()[op->axis];
-  if (length < kLongLane || !TracedView::of(x).root.as<Conv>()) return {};
-  int64_t pieces = kMostPieces;
-  while (length % pieces != 0) --pieces;
-  if (pieces < 4) return {};
-  Shape split = x.shape(), means = value.shape();
-  split[op->axis] /= pieces;
-  split.insert(split.begin() + op->axis, pieces);
-  means[op->axis] = pieces;
-  return reduce(op->kind, reshape(reduce(op->kind, reshape(x, split), op->axis + 1), means), op->axis);
-}
-
 }  // namespace
 
-Graph adapt_to_sizes(Graph graph) { return rewrite(std::move(graph), {join_shortcut, split_mean}); }
+Graph adapt_to_sizes(Graph graph) {
+  return rewrite(std::move(graph), {join_shortcut, take_mean_early, compose_layers, split_mean});
+}
 
 }  // namespace anyfer

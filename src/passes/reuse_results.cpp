@@ -14,8 +14,13 @@ bool is_same_instruction(const Instruction& a, const Instruction& b) {
          std::bit_cast<uint32_t>(a.literal) == std::bit_cast<uint32_t>(b.literal);
 }
 
-/// Constants that were folded apart are equal without being one node.
+/// Slices and constants that were made apart are equal without being one node.
 bool is_same_operand(const Value& a, const Value& b) {
+  const auto *left = a.as<Slice>(), *right = b.as<Slice>();
+  if (left && right) {
+    return a->inputs == b->inputs && a.shape() == b.shape() && left->axis == right->axis &&
+           left->start == right->start && left->step == right->step;
+  }
   return a == b || (a.constant() && b.constant() && a.type() == b.type() &&
                     std::ranges::equal(a.constant()->bytes(), b.constant()->bytes()));
 }
@@ -28,7 +33,8 @@ Graph reuse_results(Graph graph) {
   const Rule reuse = [&](const Value& value, const Uses&) -> Value {
     const auto* join = value.as<Concat>();
     if (!join && !value.as<Pointwise>()) return {};
-    std::vector<Value>& known = by_first_input[value->inputs[0].node()];
+    std::vector<Value>& known =
+        by_first_input[(join && value->inputs[0].as<Slice>() ? value->inputs[0] : value)->inputs[0].node()];
     for (const Value& earlier : known) {
       if (earlier == value) return {};
       if (earlier->origin.keeps_f32 != value->origin.keeps_f32) continue;
@@ -39,8 +45,8 @@ Graph reuse_results(Graph graph) {
       }
       // The new Concat's first input is then the earlier one, so the next turn finds any that is longer still.
       const size_t count = earlier->inputs.size();
-      if (join && earlier.as<Concat>() && earlier.as<Concat>()->axis == join->axis && count < value->inputs.size() &&
-          std::ranges::equal(earlier->inputs, std::span(value->inputs).first(count))) {
+      if (join && earlier.as<Concat>() && earlier.as<Concat>()->axis == join->axis && count <= value->inputs.size() &&
+          std::ranges::equal(earlier->inputs, std::span(value->inputs).first(count), is_same_operand)) {
         std::vector<Value> parts{earlier};
         std::ranges::copy(std::span(value->inputs).subspan(count), std::back_inserter(parts));
         return concat(parts, join->axis);

@@ -1,6 +1,7 @@
 // Channel counts that fill no vector, and the rewrites that join or reuse whole layers.
 
 #include <algorithm>
+#include <random>
 
 #include "schedules.hpp"
 
@@ -8,6 +9,22 @@ namespace anyfer::testing {
 namespace {
 
 Value gate_of(const Value& x) { return activate(x, {Activation::Kind::sigmoid}); }
+
+Value mean_of(const Value& x) {
+  const Shape& shape = x.shape();
+  return reshape(reduce(Reduce::Kind::mean, reshape(x, {shape[0], shape[1], shape[2] * shape[3]}), 2),
+                 {shape[0], shape[1], 1, 1});
+}
+
+Value depthwise(const Value& x) {
+  Conv conv = random_conv(1, x.shape()[1], 3, 1);
+  conv.groups = x.shape()[1];
+  return make_node(conv, {x});
+}
+
+Value shuffled(const Value& x) {
+  return reshape(transpose(reshape(x, {1, 2, x.shape()[1] / 2, 6, 5}), {0, 2, 1, 3, 4}), x.shape());
+}
 
 class OddChannels : public PassTest {
  protected:
@@ -22,11 +39,8 @@ class OddChannels : public PassTest {
 
 TEST_F(OddChannels, ArePaddedThroughAnInvertedResidualBlock) {
   const Value narrow = conv(image(8), 11);
-  Conv depthwise = random_conv(1, 27, 3, 1);
-  depthwise.groups = 27;
-  const Value wide = make_node(depthwise, {gate_of(conv(narrow, 27))});
-  const Value means = reshape(reduce(Reduce::Kind::mean, reshape(wide, {1, 27, 30}), 2), {1, 27, 1, 1});
-  const Value gated = wide * gate_of(conv(conv(means, 3), 27)) + numbers({27, 1, 1});
+  const Value wide = depthwise(gate_of(conv(narrow, 27)));
+  const Value gated = wide * gate_of(conv(conv(mean_of(wide), 3), 27)) + numbers({27, 1, 1});
   EXPECT_EQ(steps_of({pixels(conv(conv(gated, 11) + narrow, 5))}),
             "conv conv+act conv reduce conv conv+act pointwise conv+residual conv");
   EXPECT_TRUE(has_only_whole_vectors());
@@ -37,6 +51,67 @@ TEST_F(OddChannels, LeaveGapsInAConcatAndAroundASplit) {
   EXPECT_EQ(steps_of({pixels(conv(concat({conv(x, 12), conv(slice(split, 1, 13, 13), 12, 3)}, 1), 5))}),
             "conv conv conv conv");
   EXPECT_TRUE(has_only_whole_vectors());
+}
+
+TEST_F(OddChannels, KeepTheirGapsThroughADepthwiseLayerAGateAndAResidual) {
+  const auto ghost = [&](const Value& x, int64_t half) {
+    const Value first = conv(x, half);
+    return concat({first, depthwise(first)}, 1);
+  };
+  const Value x = image(8), wide = ghost(x, 12);
+  const Value gated = wide * gate_of(conv(conv(mean_of(wide), 8), 24));
+  EXPECT_EQ(steps_of({pixels(conv(ghost(depthwise(gated), 4) + conv(x, 8), 5))}),
+            "conv conv reduce conv conv+act pointwise conv conv conv conv+residual conv");
+  EXPECT_TRUE(has_only_whole_vectors());
+}
+
+TEST_F(OddChannels, OfASplitStartVectorsWhereTheyAreAdded) {
+  const Value split = conv(image(8), 39), first = conv(slice(split, 1, 0, 13), 13, 3);
+  const Value second = conv(first + slice(split, 1, 13, 13), 13, 3);
+  EXPECT_EQ(steps_of({pixels(conv(concat({first, second, slice(split, 1, 26, 13)}, 1), 5))}),
+            "conv conv pointwise conv copy conv");
+  EXPECT_TRUE(has_only_whole_vectors());
+}
+
+TEST_F(OddChannels, AreShuffledInTheWeights) {
+  Value x = shuffled(concat({conv(image(8), 22), conv(image(8), 22)}, 1));
+  for (int unit = 0; unit < 3; ++unit) x = shuffled(concat({slice(x, 1, 0, 22), conv(slice(x, 1, 22, 22), 22)}, 1));
+  EXPECT_EQ(steps_of({pixels(conv(depthwise(x), 5))}).find("gather"), std::string::npos);
+  EXPECT_TRUE(has_only_whole_vectors());
+  EXPECT_EQ(steps_of({pixels(pointwise(ScalarOp::exp, {depthwise(shuffled(conv(image(8), 16)))}))}),
+            "conv conv gather pointwise");
+}
+
+TEST_F(OddChannels, GiveTheReferencesResultsInAnyTangle) {
+  std::mt19937 generator(1);
+  const auto pick = [&](int64_t count) { return static_cast<int64_t>(generator() % count); };
+  for (int graph = 0; graph < 60; ++graph) {
+    SCOPED_TRACE(graph);
+    std::vector<Value> made{conv(image(8), 9 + pick(20))};
+    const auto part_of = [&](const Value& x, int64_t count) {
+      return slice(x, 1, pick(x.shape()[1] - count + 1), count);
+    };
+    for (int layer = 0; layer < 8; ++layer) {
+      const Value x = made.back(), other = made[pick(std::ssize(made))];
+      const int64_t channels = x.shape()[1], common = std::min(channels, other.shape()[1]);
+      const Value next[] = {conv(x, 4 + pick(20)),
+                            depthwise(x),
+                            part_of(x, 1 + pick(channels)),
+                            concat({x, other}, 1),
+                            shuffled(channels % 2 == 0 ? x : concat({x, conv(other, 3)}, 1)),
+                            part_of(x, common) + part_of(other, common),
+                            conv(other, channels) + x,
+                            x * gate_of(conv(mean_of(x), channels)),
+                            gate_of(x * numbers({channels, 1, 1}))};
+      made.push_back(next[pick(std::size(next))]);
+    }
+    steps_of({pixels(conv(made.back(), 5)), pixels(made[pick(std::ssize(made))])});
+  }
+}
+
+TEST_F(OddChannels, MayBeReadTwice) {
+  const Value x = conv(image(8), 11);
+  EXPECT_EQ(steps_of({pixels(conv(concat({x, x}, 1), 8))}), "conv copy copy conv");
 }
 
 TEST_F(OddChannels, AreNotBorrowedWhereTheyMayBeInfinite) {
@@ -90,6 +165,13 @@ TEST_F(WholeLayers, ALargeProjectionJoinsTheBlocksLastConvolution) {
 TEST_F(WholeLayers, AMeanOverManyPixelsIsTakenInPieces) {
   const Value features = conv(transpose(input({1, 56, 56, 8}), {0, 3, 1, 2}), 8);
   EXPECT_EQ(steps_of({reduce(Reduce::Kind::mean, reshape(features, {1, 8, 56 * 56}), 2)}), "conv reduce reduce");
+}
+
+TEST_F(WholeLayers, AGateIsComputedBeforeTheLayerThatWidensItsImage) {
+  const Value wide = conv(image(8), 32);
+  const Value gate = gate_of(conv(activate(conv(mean_of(wide), 8), {Activation::Kind::silu}), 32));
+  ASSERT_EQ(steps_of({pixels(wide * gate)}), "conv reduce conv+act conv+act pointwise");
+  EXPECT_EQ(schedule.steps[1].output.shape()[1], 8);
 }
 
 TEST_F(WholeLayers, ADenseBlockGrowsInOnePlace) {

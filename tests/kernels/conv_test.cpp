@@ -81,7 +81,7 @@ TEST_F(ConvKernels, Depthwise) {
 }
 
 TEST_F(ConvKernels, DepthwiseOfEachUsualWindow) {
-  for (const int64_t size : {3, 5, 7}) {
+  for (const int64_t size : {3, 5, 7, 9}) {
     Conv conv = random_conv(72, 72, padded(size), padded(size), 72);
     conv.activation = {Kind::hard_swish};
     conv.residual = size == 3 ? Residual::none : size == 5 ? Residual::before_activation : Residual::after_activation;

@@ -29,6 +29,7 @@ TEST_F(Kernels, MatrixProducts) {
   expect_matches_reference({matmul(inner({2, 3, 70, 32}), transpose(inner({2, 3, 67, 32}), {0, 1, 3, 2}))});
   expect_matches_reference({matmul(transpose(inner({3, 1, 45, 18}), {0, 1, 3, 2}), inner({2, 45, 40}))});
   expect_matches_reference({matmul(constant(random({5, 9})), inner({4, 9, 1}))});
+  expect_matches_reference({matmul(transpose(inner({2, 150, 12}), {0, 2, 1}), inner({2, 150, 17}) * scalar(0.2F))});
 }
 
 TEST_F(Kernels, LinearLayersAndAttention) {

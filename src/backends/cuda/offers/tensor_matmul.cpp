@@ -19,10 +19,40 @@ bool turn_for_reading(Operand& operand) {
   return true;
 }
 
-}  // namespace
+template <class Params>
+std::function<Binder(WeightStore&)> with_matrices(const Params& params) {
+  return without_weights([=](const Bindings& bindings) {
+    Params bound = params;
+    bound.left.batch.data = pointer_to(bindings.inputs[0]);
+    bound.right.batch.data = pointer_to(bindings.inputs[1]);
+    bind_output(bound.output.batch, bindings);
+    return bytes_of(bound);
+  });
+}
 
-Offers offer_tensor_matmul(const Step& step, const Limits& limits) {
-  if (!step.as<MatMul>() || step.precision != Precision::f16 || !limits.has_tensor_cores()) return {};
+Offer direct_matmul_offer(const Step& step, bool shares_depth, const Limits& limits) {
+  const Shape& shape = step.output.shape();
+  DirectMatMul params{loop_over({shape.begin(), shape.end() - 2}),
+                      matrices_of(step.inputs[0]),
+                      matrices_of(step.inputs[1]),
+                      matrices_of(step.output),
+                      Divisor::of(ceil_div(shape.back(), kDirectMatMulTile)),
+                      Divisor::of(ceil_div(shape.end()[-2], kDirectMatMulTile))};
+  params.tiles = params.batch.count * params.row_tiles.value * params.column_tiles.value;
+  const int depth_warps = shares_depth ? kDirectMatMulWarps : 1, threads = kDirectMatMulWarps * kWarpThreads;
+  const int64_t blocks = ceil_div(params.tiles, kDirectMatMulWarps / depth_warps);
+  const double steps = ceil_div(params.left.columns, kDirectMatMulTile), rounds = std::ceil(steps / depth_warps);
+  constexpr double kLaunchUs = 1.5, kRoundUs = 0.4, kStepUs = 0.035, kWarpUs = 0.03;
+  const double busy_us =
+      ceil_div(blocks, limits.multiprocessors) * kDirectMatMulWarps * (steps / depth_warps * kStepUs + kWarpUs);
+  return {{"matmul_mma", shares_depth ? "matmul_split" : "matmul_direct", blocks, threads,
+           shares_depth ? threads * 8 * static_cast<int>(sizeof(float)) : 0},
+          "",
+          kLaunchUs + overlapped(rounds * kRoundUs, busy_us),
+          with_matrices(params)};
+}
+
+Offer tiled_matmul_offer(const Step& step, const Limits& limits) {
   const Shape& shape = step.output.shape();
   Operand left = step.inputs[0], right = step.inputs[1];
   const char* left_order = turn_for_reading(left) ? "km" : "mk";
@@ -44,15 +74,18 @@ Offers offer_tensor_matmul(const Step& step, const Limits& limits) {
       kStageUs + kScalarLoadsUs * (int{!params.left.has_row_vectors} + int{!params.right.has_row_vectors});
   const Launch launch{"matmul_mma", text("matmul_{}_{}", left_order, right_order), blocks, kMatMulThreads,
                       std::min(stages, kMatMulSlots) * kMatMulSlotBytes};
-  const auto bind = [=](const Bindings& bindings) {
-    TensorMatMul bound = params;
-    bound.left.batch.data = pointer_to(bindings.inputs[0]);
-    bound.right.batch.data = pointer_to(bindings.inputs[1]);
-    bind_output(bound.output.batch, bindings);
-    return bytes_of(bound);
-  };
-  return {
-      {launch, "", kLaunchUs + stage_us * stages * ceil_div(blocks, limits.multiprocessors), without_weights(bind)}};
+  return {launch, "", kLaunchUs + stage_us * stages * ceil_div(blocks, limits.multiprocessors), with_matrices(params)};
+}
+
+}  // namespace
+
+Offers offer_tensor_matmul(const Step& step, const Limits& limits) {
+  if (!step.as<MatMul>() || step.precision != Precision::f16 || !limits.has_tensor_cores()) return {};
+  Offers offers{tiled_matmul_offer(step, limits)};
+  if (step.inputs[0].dtype != DType::f16 || step.inputs[1].dtype != DType::f16) return offers;
+  offers.push_back(direct_matmul_offer(step, false, limits));
+  if (step.inputs[0].shape().back() > 2 * kDirectMatMulTile) offers.push_back(direct_matmul_offer(step, true, limits));
+  return offers;
 }
 
 }  // namespace anyfer::cuda

@@ -18,4 +18,16 @@ struct TensorMatMul {
   bool has_output_vectors = false;  ///< Whether that is f16 in whole, aligned vectors, down its columns if it can be.
 };
 
+constexpr int kDirectMatMulWarps = 8;
+constexpr int kDirectMatMulTile = 16;
+
+/// For small matrices of f16 with any strides. A warp takes a tile straight from global memory, or all of a block's
+/// warps share the depth of one.
+struct DirectMatMul {
+  Loop batch;
+  Matrices left, right, output;
+  Divisor column_tiles, row_tiles;
+  int tiles = 0;
+};
+
 }  // namespace anyfer::cuda

@@ -103,7 +103,7 @@ std::set<Split> splits_of(const AttentionOperands& operands, const Head& head, c
 /// The time of the busiest multiprocessor, counted in cycles.
 double estimate_us(const AttentionOperands& operands, const Head& head, const Split& split, const Launch& launch,
                    const Limits& limits) {
-  constexpr double kLaunchUs = 1.5, kCyclesPerUs = 1750, kBytesPerCycle = 48, kBlockCycles = 1500;
+  constexpr double kLaunchUs = 2.2, kCyclesPerUs = 1750, kBytesPerCycle = 48, kBlockCycles = 1500;
   constexpr double kBusyTileCycles = 240, kBiasCycles = 90;  // For a tile's start and end, and for each of its steps.
   const int row = head.depth + head.width;
   const double steps = ceil_div(operands.keys.rows, kKeyStep);

@@ -14,8 +14,8 @@ ANYFER_COSTS(GroupAttentionCosts,
   group, step, bias, copied);  // How long it occupies the multiprocessor.
 
 constexpr GroupAttentionCosts kGroupAttentionCosts{
-    .launch = 1, .byte = 2.5e-07, .wave = 1.3, .lone_step = 0.45, .merge = 0.05, .group = 0.3, .step = 0.22,
-    .bias = 0.2, .copied = 1.2e-05};
+    .launch = 0.116, .byte = 3.43e-07, .wave = 0.963, .lone_step = 0.936, .merge = 0.358, .group = 0.441, .step = 0.297,
+    .bias = 0.394, .copied = 1.19e-05};
 // clang-format on
 
 bool suits_copy_engine(const Matrices& matrices) {

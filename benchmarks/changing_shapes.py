@@ -3,7 +3,8 @@
     pip install dist/anyfer-*.whl -r tests/python/clients/requirements.txt
 
 Each figure is from a process of its own: the seconds of all calls, those of importing and loading before them, and the
-peak memory. A workload may also be an ONNX file with open sizes: a text encoder, a Piper voice or a model of images.
+peak memory. A workload may also be an ONNX file with open sizes: a text encoder, a Piper voice, or a model of
+sounds or of images.
 """
 
 import argparse
@@ -90,7 +91,7 @@ def faster_rcnn() -> Callable[[], object]:
 
 
 def model_file(path: str) -> Callable[[], object]:
-    """40 lengths of text from 8 to 125, 10 of phonemes from 30 to 120, or 20 sizes of image from 256 to 640."""
+    """40 texts of 8 to 125 tokens, 10 of 30 to 120 phonemes, 6 sounds of 1 to 3.5 s, or 20 images of 256 to 640."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -117,6 +118,9 @@ def model_file(path: str) -> Callable[[], object]:
         feeds = [text(length) for length in random.permutation(range(8, 128, 3))]
     elif "scales" in names:
         feeds = [speech(length) for length in random.permutation(range(30, 130, 10))]
+    elif "input_values" in names:
+        lengths = random.permutation(range(16_000, 64_000, 8000))
+        feeds = [{"input_values": random.random((1, length), np.float32)} for length in lengths]
     else:
         feeds = [image(height, width) for height in range(256, 641, 96) for width in range(256, 641, 128)]
     return lambda: [len(session.run(None, feed)) for feed in feeds]

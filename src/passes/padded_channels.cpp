@@ -6,6 +6,7 @@
 
 #include "core/error.hpp"
 #include "graph/builder.hpp"
+#include "passes/rewrite.hpp"
 
 namespace anyfer {
 namespace {

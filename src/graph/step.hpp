@@ -43,8 +43,7 @@ struct Piece {
 
 /// One kernel's worth of work: a primitive with its operands laid out. A back end may rely on this:
 /// - The primitive is none of Input, Constant, Concat, Dequantise and the views. No operand is empty, and the output
-/// overlaps no
-///   input.
+///   overlaps no input.
 /// - Broadcasting is done, as strides of 0: the inputs of a Pointwise have the output's shape, and those of a MatMul,
 ///   an Attention or a Gather have its shape on the axes that broadcast. An Attention's bias has the scores' shape.
 /// - The operands of a Conv or a Pool are channels-last: contiguous along axis 1, with any other strides that are not
@@ -58,6 +57,7 @@ struct Piece {
 /// [batch, sides, bins, height, width] may close it. Each part after the first reads an earlier one. The region's first
 /// input is the first part's, and its output covers what is read outside the region. The parts' other outputs have no
 /// memory.
+/// A pair's two parts have no pieces: the second reads all that the first writes, in any shape. See pair_from.
 struct Step {
   Primitive op;
   std::vector<Operand> inputs;

@@ -152,6 +152,8 @@ std::vector<std::vector<int>> find_readers(const Schedule& schedule) {
 std::vector<Region> regions_from(const Schedule& schedule, const std::vector<std::vector<int>>& readers, int first,
                                  int longest) {
   std::vector<Region> regions;
+  if (std::optional<Region> pair = longest < 2 ? std::nullopt : pair_from(schedule, readers, first))
+    regions.push_back(std::move(*pair));
   Growth growth(schedule, readers);
   if (longest < 2 || !growth.add(first)) return regions;
   regions.reserve(longest);

@@ -15,6 +15,11 @@ struct Region {
 std::vector<Region> regions_from(const Schedule& schedule, const std::vector<std::vector<int>>& readers, int first,
                                  int longest);
 
+/// The pair that begins with a step, if there is one: a Normalise or a Pointwise of several inputs and the 1x1
+/// convolution that alone reads it, or such a convolution and Pointwise. Its inputs are the first's and then the
+/// second's others. regions_from lists it too.
+std::optional<Region> pair_from(const Schedule& schedule, const std::vector<std::vector<int>>& readers, int first);
+
 /// For each step, the later ones that wait for it.
 std::vector<std::vector<int>> find_readers(const Schedule& schedule);
 

@@ -38,9 +38,25 @@ Tensor joined_channels(std::vector<Tensor> images) {
   return run_reference(Concat{1}, std::move(images), type);
 }
 
+Tensor reference_of_part(const Step& step, std::vector<Tensor> inputs) {
+  return run_reference(step.op, std::move(inputs), {widened(step.output.dtype), step.output.shape()});
+}
+
+Tensor reference_of_pair(const Step& first, const Step& second, const std::vector<Tensor>& inputs) {
+  auto next = inputs.begin() + std::ssize(first.inputs);
+  const Tensor result = reference_of_part(first, {inputs.begin(), next});
+  Tensor storage({result.dtype(), {first.output.view.offset + result.count()}});
+  write_view(storage, first.output.view, result);
+  std::vector<Tensor> own;
+  own.reserve(second.inputs.size());
+  for (const Operand& input : second.inputs)
+    own.push_back(input.storage == first.output.storage ? read_view(storage, input.view) : *next++);
+  return reference_of_part(second, std::move(own));
+}
+
 Tensor reference_of(const Step& step, std::vector<Tensor> inputs) {
-  if (step.parts.empty())
-    return run_reference(step.op, std::move(inputs), {widened(step.output.dtype), step.output.shape()});
+  if (step.parts.empty()) return reference_of_part(step, std::move(inputs));
+  if (step.parts[0].pieces.empty()) return reference_of_pair(step.parts[0], step.parts[1], inputs);
   std::vector<Tensor> results, outputs;
   for (const Step& part : step.parts) {
     std::vector<Tensor> own;
@@ -53,7 +69,7 @@ Tensor reference_of(const Step& step, std::vector<Tensor> inputs) {
       }
       own.push_back(joined_channels(std::move(slices)).reshaped(part.inputs[own.size()].shape()));
     }
-    results.push_back(reference_of(part, std::move(own)));
+    results.push_back(reference_of_part(part, std::move(own)));
   }
   outputs.reserve(step.output_parts.size());
   for (const int part : step.output_parts) outputs.push_back(results[part]);

@@ -44,6 +44,20 @@ class KernelTest : public ::testing::Test {
   unsigned seed_ = 1;
 };
 
+/// For the devices that fuse regions. It is skipped without one.
+class FusingKernelTest : public KernelTest {
+ protected:
+  std::vector<std::shared_ptr<Device>> devices() const override {
+    std::vector<std::shared_ptr<Device>> fusing = KernelTest::devices();
+    std::erase_if(fusing, [](const std::shared_ptr<Device>& device) { return device->longest_region() < 2; });
+    return fusing;
+  }
+
+  void SetUp() override {
+    if (devices().empty()) GTEST_SKIP() << "no device fuses regions";
+  }
+};
+
 /// A window that keeps the size at stride 1.
 inline Window padded(int64_t size, int64_t stride = 1, int64_t dilation = 1) {
   return {size, stride, dilation, (size - 1) * dilation / 2, (size - 1) * dilation / 2};

@@ -85,18 +85,7 @@ TEST_F(RegionKernels, ConvolutionsThatEndInBytes) {
   expect_regions_match_reference({to_a_step(chain({1, 16, 9, 17}, padded(3), 64, 80)->inputs[0], 40)});
 }
 
-class BlockKernels : public KernelTest, public ::testing::WithParamInterface<size_t> {
- protected:
-  std::vector<std::shared_ptr<Device>> devices() const override {
-    std::vector<std::shared_ptr<Device>> fusing = KernelTest::devices();
-    std::erase_if(fusing, [](const std::shared_ptr<Device>& device) { return device->longest_region() < 2; });
-    return fusing;
-  }
-
-  void SetUp() override {
-    if (devices().empty()) GTEST_SKIP() << "no device fuses regions";
-  }
-};
+class BlockKernels : public FusingKernelTest, public ::testing::WithParamInterface<size_t> {};
 
 TEST_P(BlockKernels, MatchTheReference) {
   const ChainCase block = chain_cases()[GetParam()];

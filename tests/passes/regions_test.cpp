@@ -63,6 +63,20 @@ TEST_F(Regions, MayCloseWithOneStepOnTheirResult) {
               ElementsAre(Members{0, 1}));
 }
 
+TEST_F(Regions, PairAConvolutionWithANeighbourOfAnotherShape) {
+  const auto normalised = [&](const Value& x) {
+    const Normalise op{2, 1e-5F, *numbers({8}).constant(), *numbers({8}).constant()};
+    return transpose(reshape(make_node(op, {reshape(pixels(x), {1, 30, 8})}), {1, 3, 10, 8}), {0, 3, 1, 2});
+  };
+  ASSERT_THAT(members_from(0, [&](const Value& x) { return std::vector{conv(normalised(x), 16)}; }),
+              ElementsAre(Members{0, 1}));
+  EXPECT_EQ(regions[0].step.inputs.size(), 1);
+  EXPECT_THAT(members_from(0, [&](const Value& x) { return std::vector{conv(slice(normalised(x), 3, 0, 9), 16)}; }),
+              ElementsAre());
+  ASSERT_THAT(members_from(0, [&](const Value& x) { return std::vector{conv(x, 8) * x}; }), ElementsAre(Members{0, 1}));
+  EXPECT_EQ(regions[0].step.inputs.size(), 2);
+}
+
 TEST_F(Regions, SayWhereEachChannelComesFrom) {
   const auto block = [&](const Value& x) {
     const Value both = conv(x, 16), half = slice(both, 1, 8, 8);

@@ -170,8 +170,22 @@ ANYFER_INLINE void finish_with_tail(const WgmmaConv& params, AnyFragment& fragme
   }
 }
 
-template <class Element, int kColumns, int kTaps, bool kHasTail, bool kEnds>
-ANYFER_INLINE void consume(const WgmmaConv& params, Stage stage, int column_tile, int tiles, int warp) {
+/// Where a block may also do the work of a neighbouring step: see conv_wgmma_neighbours.cu.
+struct NoNeighbour {
+  static constexpr bool kMultiplies = false;  ///< Whether it has a multiply(), which makes each stage's products.
+
+  /// For all threads, before the inputs are there. A barrier follows.
+  ANYFER_INLINE void set_up(int /*column_tile*/) const {}
+  ANYFER_INLINE void begin(auto& /*fragment*/, const Columns&, int /*turn*/, int /*first_row*/) {}
+  /// Meets each stage of a tile, once its products have started.
+  ANYFER_INLINE void see(uint32_t /*patch*/) {}
+  /// Meets the whole sums, before the epilogue.
+  ANYFER_INLINE void finish(auto& /*fragment*/, const Columns&) {}
+};
+
+template <class Element, int kColumns, int kTaps, bool kHasTail, bool kEnds, class Neighbour>
+ANYFER_INLINE void consume(const WgmmaConv& params, Stage stage, int column_tile, int tiles, int warp,
+                           Neighbour neighbour) {
   const TiledConv& conv = params.conv;
   const ConvTiling& tiling = conv.tiling;
   int group = column_tile;
@@ -194,6 +208,7 @@ ANYFER_INLINE void consume(const WgmmaConv& params, Stage stage, int column_tile
     } else {
       fragment.start_at(params.tail.first_bias);
     }
+    neighbour.begin(fragment, columns, turn, warp * 16);
     pin(fragment.sums);
 
     Descriptor filters = Descriptor::blocked(stage.weights());
@@ -207,7 +222,9 @@ ANYFER_INLINE void consume(const WgmmaConv& params, Stage stage, int column_tile
       int slices = min(left, tiling.chunk_slices);
       left = left == slices ? tiling.slices : left - slices;
       stage.full().wait(stage.lap_parity());
-      if (kTaps == 1 && slices == 4) {
+      if constexpr (Neighbour::kMultiplies) {
+        neighbour.multiply(fragment, stage.patch(), slices, filters);
+      } else if (kTaps == 1 && slices == 4) {
         multiply_slices<4, kTaps>(params, fragment.sums, pixels, filters);
         commit_products();
       } else {
@@ -218,6 +235,7 @@ ANYFER_INLINE void consume(const WgmmaConv& params, Stage stage, int column_tile
       }
       wait_for_products<1>();
       if (iteration > 0 && releases) previous.arrive();
+      neighbour.see(stage.patch());
       previous = stage.empty();
       stage.advance();
     } while (++iteration < tiling.iterations);
@@ -225,6 +243,7 @@ ANYFER_INLINE void consume(const WgmmaConv& params, Stage stage, int column_tile
       wait_for_products<0>();
       pin(fragment.sums);
       if (releases) previous.arrive();
+      neighbour.finish(fragment, columns);
     };
     if constexpr (kHasTail) {
       await_sums();
@@ -236,8 +255,8 @@ ANYFER_INLINE void consume(const WgmmaConv& params, Stage stage, int column_tile
   }
 }
 
-template <class Element, int kColumns, int kTaps, bool kHasTail, bool kEnds>
-ANYFER_INLINE void convolve(const WgmmaConv& params) {
+template <class Element, int kColumns, int kTaps, bool kHasTail, bool kEnds, class Neighbour = NoNeighbour>
+ANYFER_INLINE void convolve(const WgmmaConv& params, const Neighbour& neighbour = {}) {
   const int warp = warp_number();
   const uint32_t memory = __shfl_sync(kWholeWarp, shared_address(), 0);  // Or it is worked out anew at every use.
   const int consumer_warps = blockDim.x / kWarpThreads - 1;
@@ -265,9 +284,10 @@ ANYFER_INLINE void convolve(const WgmmaConv& params) {
     fill_scale_table(conv, conv.integer.quick, conv.epilogue.bias + column_tile * kColumns, conv.integer.channels,
                      kFirst, conv.table_columns - kFirst);
   }
+  neighbour.set_up(column_tile);
   __syncthreads();
   if (warp < consumer_warps) {
-    consume<Element, kColumns, kTaps, kHasTail, kEnds>(params, first, column_tile, tiles, warp);
+    consume<Element, kColumns, kTaps, kHasTail, kEnds>(params, first, column_tile, tiles, warp, neighbour);
   } else if (elect_one()) {
     producer.run(first, tiles);
   }

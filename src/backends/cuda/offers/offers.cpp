@@ -44,7 +44,9 @@ RegionOffers offers_for_region(const Step& region, const Limits& limits) {
     add(offer_conv_chain(chain, ending, limits));
     add(offer_tile_chain(chain, ending, limits));
   };
-  if (const std::optional<Step> opened = without_opening(region)) {
+  if (region.parts[0].pieces.empty()) {
+    add(offer_conv_with_neighbour(region, limits));
+  } else if (const std::optional<Step> opened = without_opening(region)) {
     add(opened->parts.empty() ? RegionOffers{offer_stem_conv(*opened, limits)} : offer_tile_chain(*opened, {}, limits));
   } else if (const Step& last = region.parts.back(); last.as<Conv>() || last.as<Pool>()) {
     add(offer_pool_chain(region, limits));

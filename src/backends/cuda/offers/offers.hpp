@@ -66,6 +66,7 @@ bool is_linear(const Step& region);
 
 RegionOffers offers_for_region(const Step& region, const Limits& limits);
 RegionOffers offer_pool_chain(const Step& region, const Limits& limits);
+RegionOffers offer_conv_with_neighbour(const Step& pair, const Limits& limits);
 // These also take the two halves of an EndedRegion.
 RegionOffers offer_conv_chain(const Step& region, const Ending& ending, const Limits& limits);
 RegionOffers offer_tile_chain(const Step& region, const Ending& ending, const Limits& limits);

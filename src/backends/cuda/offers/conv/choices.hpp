@@ -32,10 +32,16 @@ struct ConvChoice {
     return is_wgmma ? wgmma_holds_residual(warp_columns, conv.element_bytes())
                     : mma_may_share_steps(warp_rows, warp_columns);
   }
+  /// For a kernel of floats that wants memory at TiledConv::scales_at.
+  void set_table_bytes(int bytes) { conv.table_columns = ceil_div(bytes, 8); }
   int step_bytes() const { return tile_columns() * kColumnStepBytes; }
 };
 
 using ConvChoices = std::vector<ConvChoice>;
+
+struct WgmmaKernel {
+  int columns, registers;
+};
 
 /// What a kernel needs to have its ring sized.
 struct RingNeeds {
@@ -53,6 +59,10 @@ SharedLayout lay_out_ring(TiledConv& conv, Ring& ring, int step_bytes, int tail_
 
 void add_mma_choices(ConvChoices& choices, const Step& step, const Ending& ending, const Limits& limits);
 void add_wgmma_choices(ConvChoices& choices, const Step& step, const Ending& ending, const Limits& limits);
+/// All the choices for kernels that are built on conv_wgmma, without groups. `admits` meets each before it has a ring,
+/// and may give it a table.
+ConvChoices hosted_wgmma_choices(const Step& step, std::span<const WgmmaKernel> kernels, Limits limits,
+                                 const std::function<bool(ConvChoice&)>& admits);
 /// `step` has the window and the input of a chain's first convolution, and the output and the epilogue of its second,
 /// which has so many `outputs`.
 void add_chain_choices(ConvChoices& choices, const Step& step, int outputs, const Ending& ending, const Limits& limits);

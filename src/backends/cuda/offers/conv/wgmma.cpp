@@ -94,6 +94,21 @@ void add_wgmma_choices(ConvChoices& choices, const Step& step, const Ending& end
   }
 }
 
+ConvChoices hosted_wgmma_choices(const Step& step, std::span<const WgmmaKernel> kernels, Limits limits,
+                                 const std::function<bool(ConvChoice&)>& admits) {
+  limits.lists_only_cheapest = false;
+  ConvChoices choices;
+  for (const TiledConv& conv : tilings_for_wgmma(step, {})) {
+    for (const auto [columns, registers] : kernels) {
+      if (conv.tiling.taps > 1 || wastes_columns(conv.outputs, columns)) continue;
+      ConvChoice choice{.is_wgmma = true, .warp_columns = columns, .row_warps = conv.rows / 16, .conv = conv};
+      choice.conv.column_tiles = choice.conv.group_column_tiles = Divisor::of(ceil_div(conv.outputs, columns));
+      if (admits(choice)) add_wgmma_chunks(choices, choice, registers, limits);
+    }
+  }
+  return choices;
+}
+
 void add_chain_choices(ConvChoices& choices, const Step& step, int outputs, const Ending& ending,
                        const Limits& limits) {
   const auto* kernel = std::ranges::find_if(

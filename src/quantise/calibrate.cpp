@@ -1,6 +1,7 @@
 #include "quantise/calibrate.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/error.hpp"
 #include "quantise/histogram.hpp"
@@ -9,16 +10,50 @@
 namespace anyfer {
 namespace {
 
-/// Adds the mean of each channel, divided by `count`.
-void add_means(const Tensor& tensor, int axis, size_t count, std::vector<double>& means) {
+/// The tensor is one of `count` samples.
+void add_sample(const ProductLayer& product, const Tensor& tensor, size_t count, InputStatistics& statistics) {
+  constexpr int64_t kWindows = 4096;
+  statistics.rounder.observe(product, tensor, ceil_div(kWindows, count));
+  const int axis = product.channel_axis;
   const int64_t channels = tensor.shape()[axis];
   const int64_t run = element_count({tensor.shape().begin() + axis + 1, tensor.shape().end()});
   const double share = 1.0 * channels / tensor.count() / count;
-  means.resize(channels);
+  statistics.means.resize(channels);
+  statistics.peaks.resize(channels);
   for (int64_t first = 0; first < tensor.count(); first += run) {
+    const int64_t channel = first / run % channels;
     double sum = 0;
-    for (const float x : tensor.values<float>().subspan(first, run)) sum += x;
-    means[first / run % channels] += sum * share;
+    float peak = statistics.peaks[channel];
+    for (const float x : tensor.values<float>().subspan(first, run)) sum += x, peak = std::max(peak, std::abs(x));
+    statistics.means[channel] += sum * share;
+    statistics.peaks[channel] = peak;
+  }
+}
+
+/// The group that the only product after this one reads.
+std::optional<int> group_after(const FloatNetwork& floats, size_t product) {
+  const std::set<size_t>& neighbours = floats.products[product].neighbours;
+  const auto later = neighbours.upper_bound(product);
+  if (std::distance(later, neighbours.end()) != 1) return std::nullopt;
+  return floats.group_of.at(floats.input_of(floats.products[*later]));
+}
+
+/// Convolutions of one image run as one if their results are rounded alike, as at the start of a detector's branches.
+/// So where one's range covers the other's and is not much wider, both take it.
+void share_ranges(const FloatNetwork& floats, std::vector<Quantisation>& groups) {
+  constexpr float kMostWidening = 1.6F;
+  const auto may_replace = [](const Quantisation& wide, const Quantisation& narrow) {
+    return wide.scale <= kMostWidening * narrow.scale && wide.dequantise(0) < narrow.dequantise(0) + wide.scale &&
+           wide.dequantise(UINT8_MAX) >= narrow.dequantise(UINT8_MAX);
+  };
+  std::map<std::string, size_t> first_readers;
+  for (size_t i = 0; i < floats.products.size(); ++i) {
+    if (floats.products[i].is_pixelwise || floats.products[i].groups > 1) continue;
+    const size_t first = first_readers.try_emplace(floats.input_of(floats.products[i]), i).first->second;
+    const std::optional<int> a = group_after(floats, first), b = group_after(floats, i);
+    if (!a || !b) continue;
+    if (may_replace(groups[*a], groups[*b])) groups[*b] = groups[*a];
+    if (may_replace(groups[*b], groups[*a])) groups[*a] = groups[*b];
   }
 }
 
@@ -51,7 +86,7 @@ Calibration Calibrator::calibrate() const {
   Runner runner(model, device, options);
 
   Calibration calibration;
-  calibration.input_means.resize(floats.products.size());
+  calibration.inputs.resize(floats.products.size());
   std::vector<Histogram> histograms(floats.group_count);
   std::vector<Tensor> tensors(names.size());
   for (size_t sample = 0; sample < samples.count; ++sample) {
@@ -62,7 +97,7 @@ Calibration Calibrator::calibrate() const {
     }
     for (size_t i = 0; const ProductLayer& product : floats.products) {
       const Tensor& input = tensors[std::ranges::lower_bound(names, floats.input_of(product)) - names.begin()];
-      add_means(input, product.channel_axis, samples.count, calibration.input_means[i++]);
+      add_sample(product, input, samples.count, calibration.inputs[i++]);
     }
     progress("calibrating", sample + 1, samples.count);
   }
@@ -72,6 +107,8 @@ Calibration Calibrator::calibrate() const {
       fail("the samples make the tensor {:?} infinite or NaN", name);
   }
   for (const Histogram& histogram : histograms) calibration.groups.push_back(histogram.least_error());
+  for (InputStatistics& input : calibration.inputs) input.rounder.factorise();
+  share_ranges(floats, calibration.groups);
   return calibration;
 }
 
@@ -82,7 +119,7 @@ std::vector<double> Calibrator::measure_noise(const Calibration& calibration) co
     if (product.is_last) ends.push_back(floats.output_of(product));
   }
   std::vector<std::vector<Tensor>> inputs(std::min(samples.count, kMostSamples));
-  for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = samples.inputs(i * samples.count / inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = samples.unpadded_inputs(i * samples.count / inputs.size());
   const auto results_of = [&](const Network& network) {
     Model model("calibration", ending_at(network, ends));
     Runner runner(model, device, options);

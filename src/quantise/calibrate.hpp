@@ -11,6 +11,9 @@ namespace anyfer {
 struct Samples {
   size_t count = 0;
   std::function<std::vector<Tensor>(size_t)> inputs;
+  /// The same with each picture cut to fill the input. In a flat border all pixels round alike, which would count as
+  /// much noise although nothing is found there.
+  std::function<std::vector<Tensor>(size_t)> unpadded_inputs;
 };
 
 /// Called after each piece of work. It may throw to stop.

@@ -37,6 +37,15 @@ bool Histogram::is_finite() const {
 }
 
 Quantisation Histogram::least_error() const {
+  // The rare large values are a detector's objects, so clipping costs more than its squares say. But a wider range
+  // costs more still where SiLU's negative side already has only a few steps.
+  constexpr int kFewestNegativeSteps = 8;
+  constexpr double kClippingWeight = 16;
+  const Quantisation plain = least_error(1);
+  return plain.zero_point < kFewestNegativeSteps ? plain : least_error(kClippingWeight);
+}
+
+Quantisation Histogram::least_error(double clipping_weight) const {
   std::vector<std::pair<double, double>> bins;
   for (uint32_t bin = 0; bin < counts_.size(); ++bin) {
     if (counts_[bin] > 0) bins.emplace_back(std::clamp(centre_of(bin), lowest_, highest_), counts_[bin]);
@@ -47,7 +56,7 @@ Quantisation Histogram::least_error() const {
     double error = 0;
     for (const auto& [x, count] : bins) {
       const double beyond = x - std::clamp(x, low, high);
-      error += count * (beyond * beyond + std::min(x * x, rounding));
+      error += count * (clipping_weight * beyond * beyond + std::min(x * x, rounding));
     }
     return error;
   };

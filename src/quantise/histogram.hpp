@@ -13,10 +13,13 @@ class Histogram {
   void add(std::span<const float> numbers);
   bool is_finite() const;
 
-  /// The unsigned bytes that would give the least squared error, by rounding and saturation together.
+  /// The unsigned bytes that would give the least squared error, by rounding and saturation together. The latter may
+  /// count more.
   Quantisation least_error() const;
 
  private:
+  Quantisation least_error(double clipping_weight) const;
+
   std::vector<uint64_t> counts_ = std::vector<uint64_t>(1 << 16);
   float lowest_ = 0, highest_ = 0;
 };

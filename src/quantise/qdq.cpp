@@ -39,21 +39,24 @@ std::vector<double> least_units(const ProductLayer& product, float input_scale) 
 
 /// Rounding the weights shifts each sum by their errors times the mean input, which the bias then takes back.
 QuantisedWeights quantise_weights(const ProductLayer& product, float input_scale, const std::vector<double>& units,
-                                  const std::vector<double>& means) {
+                                  const InputStatistics& input) {
+  const std::vector<double>& means = input.means;
   const int64_t outputs = product.outputs(), depth = product.weights.count() / outputs;
   const int64_t group_inputs = std::ssize(means) / product.groups, taps = depth / group_inputs;
   QuantisedWeights result{Tensor({DType::i8, product.weights.shape()}), Tensor({DType::f32, {outputs}}),
                           Tensor({DType::i32, {outputs}}), Tensor({DType::f32, {outputs}})};
   const std::span<const float> weights = product.weights.values<float>();
+  std::vector<double> steps(depth);
   for (int64_t output = 0; output < outputs; ++output) {
     const auto index = [&](int64_t k) { return place_of(product, output, k); };
     const auto scale = static_cast<float>(units[output] / input_scale);
     double bias = bias_of(product, output);
-    const double* group_means = &means[output / (outputs / product.groups) * group_inputs];
+    const int64_t group = output / (outputs / product.groups);
+    for (int64_t k = 0; k < depth; ++k) steps[k] = weights[index(k)] / scale;
+    input.rounder.round(steps, group);
     for (int64_t k = 0; k < depth; ++k) {
-      const float steps = std::rint(weights[index(k)] / scale);
-      result.weights.values<int8_t>()[index(k)] = static_cast<int8_t>(steps);
-      bias -= (steps * scale - weights[index(k)]) * group_means[k / taps];
+      result.weights.values<int8_t>()[index(k)] = static_cast<int8_t>(steps[k]);
+      bias -= (steps[k] * scale - weights[index(k)]) * means[group * group_inputs + k / taps];
     }
     result.scales.values<float>()[output] = scale;
     result.bias_scales.values<float>()[output] = scale * input_scale;
@@ -153,7 +156,7 @@ class QdqWriter {
   void replace_weights(Layer& layer, size_t number) {
     const ProductLayer& product = floats_.products[number];
     const QuantisedWeights found =
-        quantise_weights(product, input_of(number).scale, units_of(number), calibration_.input_means[number]);
+        quantise_weights(product, input_of(number).scale, units_of(number), calibration_.inputs[number]);
     layer.inputs = {layer.inputs[0],
                     add_dequantised(layer.outputs[0] + "/weights", found.weights, found.scales, product.output_axis)};
     if (product.bias.count() > 0)

@@ -1,14 +1,21 @@
 #pragma once
 
 #include "graph/primitives/quantisation.hpp"
-#include "quantise/float_network.hpp"
+#include "quantise/weight_rounder.hpp"
 
 namespace anyfer {
+
+/// Of a product's input.
+struct InputStatistics {
+  std::vector<double> means;  ///< Of each channel.
+  std::vector<float> peaks;   ///< Its greatest magnitude.
+  WeightRounder rounder;
+};
 
 /// What the samples showed.
 struct Calibration {
   std::vector<Quantisation> groups;
-  std::vector<std::vector<double>> input_means;  ///< For each product, of each channel.
+  std::vector<InputStatistics> inputs;
 };
 
 /// The network in QDQ form, with the products that are `chosen` quantised. Those read unsigned bytes, and have signed

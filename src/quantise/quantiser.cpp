@@ -4,12 +4,13 @@
 
 #include "core/error.hpp"
 #include "passes/origins.hpp"
+#include "quantise/equalise.hpp"
 
 namespace anyfer {
 namespace {
 
 /// A layer hurts if its noise alone passes this share of the variance of the network's results.
-constexpr double kMostNoise = 1e-3;
+constexpr double kMostNoise = 3e-3;
 
 std::vector<bool> unnamed_products(const FloatNetwork& floats, const std::vector<std::string>& patterns) {
   std::vector<bool> chosen(floats.products.size(), true);
@@ -40,27 +41,49 @@ std::vector<bool> without_islands(const FloatNetwork& floats, std::vector<bool> 
   return chosen;
 }
 
+/// A network with what the samples showed of it.
+struct Study {
+  FloatNetwork floats;
+  Calibration calibration;
+  std::vector<bool> hurting;
+
+  Study(FloatNetwork network, const std::shared_ptr<Device>& device, Trial& trial, const QuantiseProgress& progress)
+      : floats(std::move(network)) {
+    const Calibrator calibrator{floats, device, trial.options(), trial.calibration_samples(), progress};
+    calibration = calibrator.calibrate();
+    for (const double noise : calibrator.measure_noise(calibration))
+      hurting.push_back(noise > kMostNoise || std::isnan(noise));
+  }
+
+  int64_t hurting_layers() const { return std::ranges::count(hurting, true); }
+};
+
 }  // namespace
 
 QuantisedModel quantise_model(const Model& model, const std::shared_ptr<Device>& device, Trial& trial,
                               const std::vector<std::string>& f32_layers, const QuantiseProgress& progress) {
   QuantisedModel result;
   in_context(model.path(), [&] {
-    const FloatNetwork floats(model.network(), model.input_shapes(trial.options()));
-    std::vector<bool> chosen = unnamed_products(floats, f32_layers);
-    const Calibrator calibrator{floats, device, trial.options(), trial.calibration_samples(), progress};
-    const Calibration calibration = calibrator.calibrate();
-    const std::vector<double> noise = calibrator.measure_noise(calibration);
-    for (size_t i = 0; i < chosen.size(); ++i) chosen[i] = chosen[i] && noise[i] <= kMostNoise;
+    const std::vector<Shape> shapes = model.input_shapes(trial.options());
+    FloatNetwork given(model.network(), shapes);
+    std::vector<bool> chosen = unnamed_products(given, f32_layers);
+    Study study(std::move(given), device, trial, progress);
+    if (const std::optional<Network> even = equalised(study.floats, study.calibration, study.hurting)) {
+      Study other({*even, shapes}, device, trial, progress);
+      if (other.hurting.size() == chosen.size() && other.hurting_layers() < study.hurting_layers())
+        study = std::move(other);
+    }
+    const FloatNetwork& floats = study.floats;
+    for (size_t i = 0; i < chosen.size(); ++i) chosen[i] = chosen[i] && !study.hurting[i];
     if (const std::vector<bool> fewer = without_islands(floats, chosen); std::ranges::count(fewer, true) > 0)
       chosen = fewer;
     for (size_t i = 0; i < chosen.size(); ++i) {
       if (!chosen[i]) result.float_layers.push_back(floats.layer_of(floats.products[i]).name);
     }
-    result.calibration_samples = calibrator.samples.count;
+    result.calibration_samples = trial.calibration_samples().count;
     result.quantised_layers = std::ranges::count(chosen, true);
     if (result.quantised_layers == 0) fail("every layer would stay in floats, so there is nothing to gain");
-    result.network = with_qdq(floats, calibration, chosen);
+    result.network = with_qdq(floats, study.calibration, chosen);
   });
   Model quantised(model.path(), result.network);
   result.comparison = trial.compare(quantised, progress);

@@ -9,6 +9,19 @@
 #include "vision/preprocessor.hpp"
 
 namespace anyfer {
+namespace {
+
+/// The largest part that has the proportions of `shape`.
+Rectangle middle_of(Size image, Size shape) {
+  const auto fitted = [](int64_t side, int64_t over, int64_t under, int whole) {
+    return static_cast<int>(std::min<int64_t>(ceil_div(side * over, under), whole));
+  };
+  const int width = fitted(image.height, shape.width, shape.height, image.width);
+  const int height = fitted(image.width, shape.height, shape.width, image.height);
+  return {(image.width - width) / 2, (image.height - height) / 2, {width, height}};
+}
+
+}  // namespace
 
 struct Trial::PictureInputs {
   Runner runner;
@@ -64,7 +77,12 @@ std::vector<Tensor> Trial::inputs_of(size_t sample) {
 }
 
 Samples Trial::calibration_samples() {
-  return {calibrating_.size(), [this](size_t index) { return inputs_of(calibrating_[index]); }};
+  const auto whole = [this](size_t index) { return inputs_of(calibrating_[index]); };
+  if (!picture_inputs_) return {calibrating_.size(), whole, whole};
+  return {calibrating_.size(), whole, [this](size_t index) {
+            const Image image = pictures_.pictures[calibrating_[index]].load();
+            return picture_inputs_->of(image.crop(middle_of(image.size(), picture_inputs_->preprocessor.input_size())));
+          }};
 }
 
 Comparison Trial::compare(Model& quantised, const QuantiseProgress& progress) {

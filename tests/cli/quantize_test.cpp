@@ -102,6 +102,25 @@ TEST_F(Quantize, KeepsALayerThatHurtsInFloat) {
   EXPECT_GT(report["after"]["agreement"], 0.97);
 }
 
+TEST_F(Quantize, EqualisesChannelsAcrossAReluUnlessAnotherLayerReadsThem) {
+  // One channel is far larger than the rest, and the second layer's weights take that back.
+  for (float& weight : network.constants["a"].values<float>().first(54)) weight *= 40;
+  for (int output = 0; output < 8; ++output) network.constants["b"].values<float>()[output * 16] /= 40;
+  network.layers.erase(network.layers.begin() + 2, network.layers.begin() + 4);
+  network.layers[2].inputs[0] = "active";
+  save_model();
+  nlohmann::json report = run_json(quantize(engine));
+  EXPECT_THAT(product_precisions(engine), ElementsAre("i8", "i8", "i8"));
+  EXPECT_GT(report["after"]["agreement"], 0.97);
+
+  network.layers.push_back({"other", "Neg", 11, {"active"}, {"z"}});
+  network.outputs.push_back({"z", {DType::f32, {kUnknownDim, 16, 3, 3}}});
+  save_model();
+  report = run_json(quantize(engine));
+  EXPECT_THAT(report["float_layers"].get<Words>(), ElementsAre("second"));
+  EXPECT_GT(report["after"]["agreement"], 0.97);
+}
+
 TEST_F(Quantize, KeepsANarrowLayerOnALargeImageInFloatIfItsNeighboursAre) {
   network.inputs = {{"x", {DType::f32, {1, 6, 66, 66}}}};
   network.outputs = {{"y", {DType::f32, {1, 6, 64, 64}}}};
@@ -115,6 +134,30 @@ TEST_F(Quantize, KeepsANarrowLayerOnALargeImageInFloatIfItsNeighboursAre) {
   write_file(samples, encode_npy(random_tensor({DType::f32, {5, 6, 66, 66}}, 5)));
   EXPECT_THAT(run_json(quantize(engine, {"--keep-f32", "be*o*"}))["float_layers"].get<Words>(),
               ElementsAre("before", "between", "beyond"));
+}
+
+TEST_F(Quantize, BranchesOfOneImageBeginAsOneLayerIfTheirRangesAreAlike) {
+  network.outputs = {{"y", {DType::f32, {kUnknownDim, 8, 3, 3}}}, {"z", {DType::f32, {kUnknownDim, 8, 3, 3}}}};
+  network.layers = {{"box", "Conv", 11, {"x", "a"}, {"p"}},   {"relu", "Relu", 11, {"p"}, {"q"}},
+                    {"boxes", "Conv", 11, {"q", "b"}, {"y"}}, {"class", "Conv", 11, {"x", "other"}, {"r"}},
+                    {"active", "Relu", 11, {"r"}, {"s"}},     {"classes", "Conv", 11, {"s", "b"}, {"z"}}};
+  for (const auto& [scale, steps] : {std::pair{0.35F, 3}, {0.9F, 4}}) {
+    network.constants["other"] = random_tensor({DType::f32, {16, 6, 3, 3}}, 7, scale);
+    save_model();
+    EXPECT_GT(run_json(quantize(engine))["after"]["agreement"], 0.97);
+    EXPECT_EQ(product_precisions(engine), Words(steps, "i8"));
+  }
+}
+
+TEST_F(Quantize, RoundingErrorsCancelWhereInputsVaryTogether) {
+  // All of a sample's elements are one number, which bytes hold exactly, so only the weights' errors are left.
+  Tensor flat({DType::f32, {40, 6, 5, 5}});
+  for (int64_t i = 0; i < flat.count(); ++i) flat.values<float>()[i] = i / 150 % 3 == 0 ? 255 : 0;
+  write_file(samples, encode_npy(flat));
+  network.outputs = {{"sums", {DType::f32, {kUnknownDim, 16, 3, 3}}}};
+  network.layers.resize(1);
+  save_model();
+  EXPECT_GT(run_json(quantize(engine))["after"]["agreement"], 0.9985);  // The nearest weights give about 0.997.
 }
 
 TEST_F(Quantize, NoShortcutPassesThroughFloats) {

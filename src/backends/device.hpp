@@ -170,6 +170,8 @@ class Device {
   /// The most parts that fuse() may accept. By default, no kernel runs a region.
   virtual int longest_region() const { return 1; }
   virtual Fusion fuse(const Step&) { return {}; }
+  /// Whether it fuses the copy that doubles an image's sides into the 1x1 convolution of floats after it.
+  virtual bool fuses_doubling(Precision) const { return false; }
 };
 
 }  // namespace anyfer

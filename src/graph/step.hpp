@@ -53,7 +53,8 @@ struct Piece {
 /// - Bytes also meet an integer Conv and a max Pool, and come from a Quantise.
 ///
 /// A step with parts is a region: convolutions and pools that one kernel runs, and that a back end meets only in
-/// Device::fuse. A Quantise may open it. A Quantise, a Pointwise of one image, or an Expectation over an image seen as
+/// Device::fuse. A Quantise may open it, and so may a copy that one convolution reads, whose input then keeps the
+/// axes that it had. A Quantise, a Pointwise of one image, or an Expectation over an image seen as
 /// [batch, sides, bins, height, width] may close it. Each part after the first reads an earlier one. The region's first
 /// input is the first part's, and its output covers what is read outside the region. The parts' other outputs have no
 /// memory.

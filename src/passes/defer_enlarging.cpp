@@ -13,7 +13,8 @@
 namespace anyfer {
 namespace {
 
-constexpr int64_t kMostCopies = 4;  ///< Of the weights.
+constexpr int64_t kMostCopies = 4;     ///< Of the weights.
+constexpr int64_t kSeamChannels = 64;  ///< A kernel that joins two images takes so many of either at a time.
 
 struct Enlarged {
   Value small;
@@ -40,7 +41,7 @@ Tensor weights_of(const Conv& conv, int64_t first, int64_t count, int64_t copies
       ->reshaped({copies * conv.output_channels(), count, 1, 1});
 }
 
-Value defer(const Value& value, const Uses& uses) {
+Value defer(const Value& value, const Uses& uses, Doubling doubling) {
   const auto* conv = value.as<Conv>();
   if (!conv || conv->integer || !conv->is_pixelwise() || conv->groups != 1 || conv->residual != Residual::none)
     return {};
@@ -54,6 +55,8 @@ Value defer(const Value& value, const Uses& uses) {
   const Value& large = joined->inputs[1 - side];
   const int64_t small_channels = small.shape()[1], large_channels = large.shape()[1], outputs = conv->output_channels();
   if (down == 1 || across > kMostCopies || outputs > small_channels) return {};
+  if (doubling == Doubling::free && down == 2 && across == 2 && joined->inputs[0].shape()[1] % kSeamChannels == 0)
+    return {};
 
   const int64_t images = value.shape()[0], height = value.shape()[2], width = value.shape()[3];
   const int64_t bands = images * height / down;
@@ -72,6 +75,9 @@ Value defer(const Value& value, const Uses& uses) {
 
 }  // namespace
 
-Graph defer_enlarging(Graph graph) { return rewrite(std::move(graph), {defer}); }
+Graph defer_enlarging(Graph graph, Doubling doubling) {
+  return rewrite(std::move(graph),
+                 {[=](const Value& value, const Uses& uses) { return defer(value, uses, doubling); }});
+}
 
 }  // namespace anyfer

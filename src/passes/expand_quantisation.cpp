@@ -1,4 +1,5 @@
 #include "graph/builder.hpp"
+#include "passes/byte_pools.hpp"
 #include "passes/optimise.hpp"
 #include "passes/rewrite.hpp"
 
@@ -24,6 +25,14 @@ Value expand_conversion(const Value& value, const Uses&) {
   return {};
 }
 
+// max_pool(quantise(x)) -> quantise(max_pool(x)), after a first layer in floats, which a device may run with its pool
+Value pool_before_rounding(const Value& value, const Uses& uses) {
+  if (!picks_elements(value) || !value->inputs[0].as<Quantise>() || !uses.is_sole(value->inputs[0])) return {};
+  const Value &rounded = value->inputs[0], &x = rounded->inputs[0];
+  if (!x.as<Conv>() || !x.as<Conv>()->has_thin_input()) return {};
+  return make_node(rounded->op, {make_node(value->op, {x})});
+}
+
 }  // namespace
 
 Graph expand_quantisation(Graph graph) {
@@ -35,7 +44,7 @@ Graph expand_quantisation(Graph graph) {
     return shifted(steps_of(value->inputs[0]->inputs[0], first->to), first->to.zero_point - from.zero_point) *
            scalar(from.scale);
   };
-  return rewrite(rewrite(std::move(graph), {expand_pair}), {expand_conversion});
+  return rewrite(rewrite(std::move(graph), {expand_pair, pool_before_rounding}), {expand_conversion});
 }
 
 }  // namespace anyfer

@@ -38,8 +38,8 @@ Graph fuse_products(Graph graph) {
 
 }  // namespace
 
-Graph optimise(Graph graph) {
-  graph = fuse_pointwise(pad_channels(merge_siblings(defer_enlarging(fuse_products(std::move(graph))))));
+Graph optimise(Graph graph, Doubling doubling) {
+  graph = fuse_pointwise(pad_channels(merge_siblings(defer_enlarging(fuse_products(std::move(graph)), doubling))));
   return stack_affine_parts(reuse_results(std::move(graph)));
 }
 

@@ -4,6 +4,9 @@
 
 namespace anyfer {
 
+/// Whether a device has to copy an image to double its sides, or a 1x1 convolution can repeat the pixels as it reads.
+enum class Doubling : uint8_t { copied, free };
+
 /// Replaces the formulas that exporters spell out with the primitives that they stand for.
 Graph recognise_patterns(Graph graph);
 
@@ -18,7 +21,7 @@ Graph expand_quantisation(Graph graph);
 Graph fuse_epilogues(Graph graph);
 
 /// Has a 1x1 convolution read a small image, where the graph first enlarges that and joins it to another.
-Graph defer_enlarging(Graph graph);
+Graph defer_enlarging(Graph graph, Doubling doubling);
 
 /// Makes one convolution of narrow ones that read one image in the same way.
 Graph merge_siblings(Graph graph);
@@ -37,7 +40,7 @@ Graph reuse_results(Graph graph);
 Graph stack_affine_parts(Graph graph);
 
 /// An equal graph of fewer steps. Each pass leaves alone what an earlier one could use better.
-Graph optimise(Graph graph);
+Graph optimise(Graph graph, Doubling doubling = Doubling::copied);
 
 /// The rewrites that pay only at some sizes, and so must wait until the batch is known.
 Graph adapt_to_sizes(Graph graph);

@@ -9,6 +9,11 @@ namespace {
 
 bool slides_a_window(const Step& step) { return step.as<Conv>() || step.as<Pool>(); }
 
+bool copies_images(const Step& step) {
+  const auto* program = step.as<Pointwise>();
+  return program && program->is_copy() && step.output.shape().size() >= 4;
+}
+
 /// The operand as [batch, channels, height, width], if strides can express that. Its last axes are the height and the
 /// width, so many before them the channels, and all others the batch.
 std::optional<Operand> as_image(const Operand& operand, int channel_axes) {
@@ -51,14 +56,16 @@ class Growth {
   bool add(int member) {
     const Step& step = schedule_.steps[member];
     const std::optional<Operand> image = closing_image(step);
-    const bool may_open = step.as<Quantise>() && step.output.shape().size() == 4;
+    const bool may_open = (step.as<Quantise>() && step.output.shape().size() == 4) || copies_images(step);
     if (is_closed() || !(slides_a_window(step) || (parts_.empty() ? may_open : image.has_value()))) return false;
     if (!parts_.empty() && step.precision != parts_[0].precision) return false;
+    if (parts_.size() == 1 && copies_images(parts_[0]) && !see_copy_as_input_of(step)) return false;
     Step part = step;
     for (const Operand& input : image ? std::span(&*image, 1) : std::span(step.inputs)) {
       for (const int writer : schedule_.after[member]) {
-        const Operand& written = schedule_.steps[writer].output;
-        if (has(writer) && written.storage == input.storage && !channel_distance(input, written)) return false;
+        if (!has(writer)) continue;
+        const Operand& written = parts_[std::ranges::lower_bound(members_, writer) - members_.begin()].output;
+        if (written.storage == input.storage && !channel_distance(input, written)) return false;
       }
       part.pieces.push_back(pieces_of(input));
     }
@@ -99,7 +106,19 @@ class Growth {
   }
 
  private:
-  bool is_closed() const { return parts_.size() > 1 && !slides_a_window(parts_.back()); }
+  bool is_closed() const { return parts_.size() > 1 && (!slides_a_window(parts_.back()) || copies_images(parts_[0])); }
+
+  /// A copy may have more axes than an image, such as those along which it repeats pixels.
+  bool see_copy_as_input_of(const Step& reader) {
+    if (!reader.as<Conv>()) return false;
+    View& written = parts_[0].output.view;
+    Shape shape = reader.inputs[0].shape();
+    shape[1] = element_count(written.shape) / (shape[0] * shape[2] * shape[3]);
+    const auto view = element_count(shape) == element_count(written.shape) ? written.reshaped(shape) : std::nullopt;
+    if (view) written = *view;
+    return view.has_value();
+  }
+
   bool has(int step) const { return std::ranges::binary_search(members_, step); }
 
   bool escapes(int part) const {

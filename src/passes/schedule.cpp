@@ -1,13 +1,12 @@
 #include "passes/schedule.hpp"
 
 #include "passes/layout.hpp"
-#include "passes/optimise.hpp"
 #include "passes/plan_memory.hpp"
 
 namespace anyfer {
 
-Schedule make_steps(Graph graph, Precision precision) {
-  return lay_out(decode_by_level(adapt_to_sizes(optimise(std::move(graph)))), precision);
+Schedule make_steps(Graph graph, Precision precision, Doubling doubling) {
+  return lay_out(decode_by_level(adapt_to_sizes(optimise(std::move(graph), doubling))), precision);
 }
 
 Schedule make_schedule(const Graph& graph, Precision precision, int concurrency) {

@@ -4,6 +4,7 @@
 
 #include "graph/graph.hpp"
 #include "graph/step.hpp"
+#include "passes/optimise.hpp"
 
 namespace anyfer {
 
@@ -26,7 +27,7 @@ struct Schedule {
 };
 
 /// Fuses the graph and lays it out, but leaves its memory to plan_memory.
-Schedule make_steps(Graph graph, Precision precision);
+Schedule make_steps(Graph graph, Precision precision, Doubling doubling = Doubling::copied);
 
 /// The same with its memory planned. `concurrency` is the number of steps that may run at once.
 Schedule make_schedule(const Graph& graph, Precision precision, int concurrency);

@@ -38,6 +38,10 @@ size_t choose_cheapest(const Step&, const std::vector<Candidate>& candidates) {
   return std::ranges::min_element(candidates, {}, &Candidate::estimated_us) - candidates.begin();
 }
 
+Doubling doubling_on(const Device& device, std::optional<Precision> precision) {
+  return device.fuses_doubling(honoured_precision(device, precision)) ? Doubling::free : Doubling::copied;
+}
+
 std::vector<Candidate> candidates_for(Device& device, const Step& step) {
   return step.parts.empty() ? device.candidates(step) : device.fuse(step).candidates;
 }
@@ -48,7 +52,7 @@ ExecutionPlan::ExecutionPlan(Graph graph, std::shared_ptr<WeightStore> weights, 
       precision_(honoured_precision(device(), precision)),
       inputs_(ports_of(graph.inputs)),
       outputs_(ports_of(graph.outputs)),
-      schedule_(make_steps(std::move(graph), precision_)) {
+      schedule_(make_steps(std::move(graph), precision_, doubling_on(device(), precision_))) {
   choose_kernels(choose);
   plan_memory(schedule_, device().concurrency());
   for (size_t step = 0; step < choices_.size(); ++step) {

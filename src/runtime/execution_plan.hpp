@@ -20,6 +20,9 @@ using CountedBuffers = std::unordered_set<const Buffer*>;
 
 size_t choose_cheapest(const Step& step, const std::vector<Candidate>& candidates);
 
+/// Without a precision, for the device's default.
+Doubling doubling_on(const Device& device, std::optional<Precision> precision);
+
 /// The kernels that the device has for a step or a region.
 std::vector<Candidate> candidates_for(Device& device, const Step& step);
 

@@ -84,7 +84,7 @@ bool has_layer(const Network& network, const std::string& pattern, std::string L
 
 /// The graph of the first segment. If others follow, that segment is left in `segment`.
 Graph specialise_for(const Network& network, std::vector<Shape> shapes, std::vector<std::string> f32_layers,
-                     const std::vector<std::string>& widened_layers, int64_t stacked_items,
+                     const std::vector<std::string>& widened_layers, int64_t stacked_items, Doubling doubling,
                      std::shared_ptr<const Segment>& segment) {
   require_known(network, shapes);
   for (const std::string& pattern : f32_layers) {
@@ -108,7 +108,7 @@ Graph specialise_for(const Network& network, std::vector<Shape> shapes, std::vec
   const Graph single = specialise(network, shapes);
   keep_in_f32(single, f32_layers);
   // First, as the reshapes of a batch would hide patterns from the passes.
-  const Graph optimised = optimise(single);
+  const Graph optimised = optimise(single, doubling);
   return batch > 0 ? rebatch(optimised, batch * stacked_items) : stack(optimised, stacked_items);
 }
 
@@ -162,11 +162,11 @@ std::vector<Shape> Model::input_shapes(const PlanOptions& options) const {
   return shapes;
 }
 
-Graph Model::graph(const PlanOptions& options) const {
+Graph Model::graph(const PlanOptions& options, Doubling doubling) const {
   const std::vector<Shape> shapes = input_shapes(options);
   std::shared_ptr<const Segment> segment;
   return in_context(path_, [&] {
-    return specialise_for(network(), shapes, f32_layers(options), {}, options.stacked_items, segment);
+    return specialise_for(network(), shapes, f32_layers(options), {}, options.stacked_items, doubling, segment);
   });
 }
 
@@ -183,8 +183,8 @@ SegmentPlan Model::plan_first_segment(const std::shared_ptr<Device>& device, con
   if (first.plan) return first;
 
   in_context(path_, [&] {
-    Graph graph =
-        specialise_for(network(), key.shapes, key.f32_layers, key.widened_layers, key.stacked_items, first.segment);
+    Graph graph = specialise_for(network(), key.shapes, key.f32_layers, key.widened_layers, key.stacked_items,
+                                 doubling_on(*device, precision_on(*device, options)), first.segment);
     first.plan = planner(device, options).plan(options.tune ? graph : std::exchange(graph, {}));
     if (!options.tune) return;
     const Stopwatch stopwatch;

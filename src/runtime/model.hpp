@@ -56,7 +56,7 @@ class Model {
   /// The shape that each input gets. Dimensions that the options leave open are kUnknownDim.
   std::vector<Shape> input_shapes(const PlanOptions& options) const;
   /// The graph that a plan with these options is made from: the first segment's, if there are several.
-  Graph graph(const PlanOptions& options) const;
+  Graph graph(const PlanOptions& options, Doubling doubling = Doubling::copied) const;
 
   /// Specialises the model for a device and a set of shapes. Its plans for one device share their weights, and a plan
   /// that is still in use is given again.

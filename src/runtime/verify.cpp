@@ -67,7 +67,8 @@ Tensor reference_of(const Step& step, std::vector<Tensor> inputs) {
         slices.push_back(
             read_view(whole, View::row_major(whole.shape()).sliced(1, piece.first_channel, piece.channels)));
       }
-      own.push_back(joined_channels(std::move(slices)).reshaped(part.inputs[own.size()].shape()));
+      const Operand& shaped = part.as<Pointwise>() ? part.output : part.inputs[own.size()];
+      own.push_back(joined_channels(std::move(slices)).reshaped(shaped.shape()));
     }
     results.push_back(reference_of_part(part, std::move(own)));
   }

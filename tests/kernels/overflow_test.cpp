@@ -53,6 +53,16 @@ TEST_F(OverflowingKernels, TheMiddleOfAChain) {
       {pointwise(ScalarOp::neg, {make_node(hiding, {make_node(filled_conv(16, 16, 3, 2), {spiked_image(16)})})})});
 }
 
+TEST_F(OverflowingKernels, AStemWithItsPool) {
+  for (const auto& [spike, weight] : {std::pair{6e4F, 2.0F}, {7e4F, -2.0F}}) {
+    Conv first = filled_conv(3, 16, 7, weight);
+    first.y.stride = first.x.stride = 2;
+    const Value sums = make_node(first, {with_spike({1, 3, 12, 12}, spike)});
+    expect_overflow({feeding_a_product(
+        transpose(make_node(Pool{Pool::Kind::max, padded(3, 2), padded(3, 2)}, {sums}), {0, 2, 3, 1}))});
+  }
+}
+
 TEST_F(OverflowingKernels, TheMiddleOfABottleneck) {
   Conv first = filled_conv(32, 32, 3, 2), second = filled_conv(32, 32, 3, -1);
   first.activation = second.activation = {Activation::Kind::silu};

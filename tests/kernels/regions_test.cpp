@@ -115,6 +115,22 @@ TEST_F(BlockKernels, AStemOfHalvesWithManyTiles) {
       {pointwise(ScalarOp::neg, {make_node(third, {make_node(second, {make_node(first, {planes})})})})});
 }
 
+TEST_F(BlockKernels, StemsWithTheirPools) {
+  for (const ChainCase& block : pooled_stem_cases()) {
+    SCOPED_TRACE(block.name);
+    expect_regions_match_reference({block.build([&](const Shape& shape) { return input(shape); })});
+  }
+  const Value sums = make_node(random_conv(3, 64, padded(7, 2), padded(7, 2)), {input({2, 3, 14, 30})});
+  expect_regions_match_reference({to_a_step(make_node(Pool{Pool::Kind::max, padded(3, 2), padded(3, 2)}, {sums}), 9)});
+}
+
+TEST_F(BlockKernels, ConvolutionsOfJoinedImages) {
+  for (const ChainCase& block : joined_cases()) {
+    SCOPED_TRACE(block.name);
+    expect_regions_match_reference({block.build([&](const Shape& shape) { return input(shape); })});
+  }
+}
+
 TEST_F(RegionKernels, PoolsOfPools) {
   check_pools({2, 32, 20, 20}, 5, 3, 0);
   check_pools({1, 24, 3, 31}, 7, 3, 2);

@@ -65,6 +65,11 @@ TEST_F(Quantised, BytesPassThroughJoinsAndMaxPools) {
   EXPECT_EQ(schedule.steps[2].output.dtype, DType::u8);
 }
 
+TEST_F(Quantised, AFirstLayerInFloatsIsPooledBeforeItIsRounded) {
+  const Value x = rounded(conv(input({1, 3, 6, 5}), 8, 3));
+  EXPECT_EQ(steps_for(byte_conv(rounded(make_node(Pool{Pool::Kind::max, {2}, {2}}, {x})))), "conv pool quantise conv");
+}
+
 TEST_F(Quantised, AMaxPoolBetweenCastsPoolsTheBytes) {
   const Value bytes = quantise(byte_conv(rounded(image(8))), kOther);
   const Value pooled = cast(make_node(Pool{Pool::Kind::max, {2}, {2}}, {cast(bytes, DType::f32)}), DType::i8);

@@ -128,6 +128,21 @@ TEST_F(Enlarging, StaysForAWindowOrASecondReader) {
             "conv copy conv conv conv copy conv conv conv");
 }
 
+TEST_F(Enlarging, StaysACopyForADeviceThatFusesIt) {
+  Graph graph;
+  const auto pixels_of = [&](const Shape& shape) {
+    return transpose(add_input(graph, "x", {DType::f32, shape}), {0, 3, 1, 2});
+  };
+  const Value repeated =
+      broadcast(reshape(conv(pixels_of({1, 3, 5, 8}), 64), {1, 64, 3, 1, 5, 1}), {1, 64, 3, 2, 5, 2});
+  const Value joined = concat({reshape(repeated, {1, 64, 6, 10}), conv(pixels_of({1, 6, 10, 8}), 8)}, 1);
+  graph.outputs.push_back({"y", pixels(conv(joined, 8))});
+  for (const Doubling doubling : {Doubling::copied, Doubling::free}) {
+    const Schedule steps = make_steps(graph, Precision::f32, doubling);
+    EXPECT_EQ(steps.steps.back().as<Conv>()->input_channels(), doubling == Doubling::free ? 72 : 8);
+  }
+}
+
 TEST_F(Enlarging, StaysWhereItWouldMultiplyTheWeights) {
   EXPECT_EQ(steps_of({pixels(conv(neck(1, 2, 8, true), 8))}), "conv copy conv conv");
 }

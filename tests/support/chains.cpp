@@ -16,6 +16,16 @@ constexpr Quantisation kJoined{1.0F / 32, 21}, kInner{1.0F / 64, 18}, kFromZero{
 
 Window centred(int64_t size, int64_t stride = 1) { return {size, stride, 1, size / 2, size / 2}; }
 
+Value doubled(const Value& x) {
+  const auto [images, channels, height, width] = std::tuple(x.shape()[0], x.shape()[1], x.shape()[2], x.shape()[3]);
+  const Value single = reshape(x, {images, channels, height, 1, width, 1});
+  return reshape(broadcast(single, {images, channels, height, 2, width, 2}), {images, channels, 2 * height, 2 * width});
+}
+
+Value halved(const Value& x) {
+  return slice(slice(x, 2, 0, ceil_div(x.shape()[2], 2), 2), 3, 0, ceil_div(x.shape()[3], 2), 2);
+}
+
 class Blocks {
  public:
   Blocks(const MakeInput& input, bool is_bytes) : input_(input), is_bytes_(is_bytes) {}
@@ -87,6 +97,17 @@ class Blocks {
     return separable(layer(x, width, {}, kRelu), window, 24, x, group_width);
   }
 
+  Value pooled(const Value& x, int64_t outputs, Window window, Window pool, Activation activation = kRelu) {
+    const Value result = make_node(Pool{Pool::Kind::max, pool, pool}, {layer(x, outputs, window, activation)});
+    return is_bytes_ ? result : layer(transpose(result, {0, 1, 3, 2}), 8);  // That makes it f16, and stays outside.
+  }
+
+  /// A 1x1 layer of `other` and a new image with so many channels.
+  Value joining(const Value& other, int64_t channels, bool is_first, int64_t outputs) {
+    const Value x = image({other.shape()[0], channels, other.shape()[2], other.shape()[3]});
+    return layer(is_first ? concat({other, x}, 1) : concat({x, other}, 1), outputs);
+  }
+
   /// It keeps the last layer's result inside the network. The tests' tolerance is then two steps of bytes.
   Value finish(const Value& x) const {
     if (!is_bytes_) return pointwise(ScalarOp::neg, {x});
@@ -121,10 +142,8 @@ std::vector<ChainCase> chain_cases() {
       chain("wide stem", 3, [](Blocks& b) { return b.stem({1, 3, 18, 20}, 32, 64); }),
       chain("stem and pool", 2,
             [](Blocks& b) {
-              const Value first =
-                  b.layer(b.planes({1, 3, 21, 28}), 56, centred(7, 2), {Activation::Kind::clamp, -1, 0});
-              const Value pooled = make_node(Pool{Pool::Kind::max, centred(3, 2), centred(3, 2)}, {first});
-              return b.layer(transpose(pooled, {0, 1, 3, 2}), 8);  // It makes the pool's result f16, and stays outside.
+              return b.pooled(b.planes({1, 3, 21, 28}), 56, centred(7, 2), centred(3, 2),
+                              {Activation::Kind::clamp, -1, 0});
             }),
       chain("separable stem", 3,
             [](Blocks& b) { return b.separable_stem({2, 3, 13, 20}, 16, {Activation::Kind::hard_swish}); }),
@@ -153,10 +172,7 @@ std::vector<ChainCase> chain_cases() {
             [](Blocks& b) { return b.layer(b.layer(b.image({1, 48, 5, 9}), 64, centred(3)), 56, {}, {}); }),
       chain("stem in bytes", 4, [](Blocks& b) { return b.stem({2, 3, 19, 36}, 16, 24); }),
       chain("stem and pool in bytes", 3,
-            [](Blocks& b) {
-              const Value first = b.layer(b.planes({1, 3, 21, 28}), 64, centred(7, 2), kRelu);
-              return make_node(Pool{Pool::Kind::max, centred(3, 2), centred(3, 2)}, {first});
-            }),
+            [](Blocks& b) { return b.pooled(b.planes({1, 3, 21, 28}), 64, centred(7, 2), centred(3, 2)); }),
       chain("bottleneck in bytes", 2, [](Blocks& b) { return b.bottleneck(b.image({2, 32, 5, 9}), 24); }),
       chain("wide bottleneck in bytes", 2, [](Blocks& b) { return b.bottleneck(b.image({1, 64, 5, 6}), 64); }),
       chain("mixed 16 in bytes", 3, [](Blocks& b) { return b.mixed_bottleneck({2, 32, 7, 11}, 16, 16, 32); }),
@@ -165,6 +181,35 @@ std::vector<ChainCase> chain_cases() {
       chain("mixed 64 in bytes", 3, [](Blocks& b) { return b.mixed_bottleneck({1, 128, 3, 5}, 64, 64, 128); }),
       chain("inverted 96 in bytes", 3,
             [](Blocks& b) { return b.inverted_residual({1, 16, 10, 9}, 96, centred(3, 2)); }),
+  };
+}
+
+std::vector<ChainCase> pooled_stem_cases() {
+  return {
+      chain("one whole strip", 2,
+            [](Blocks& b) { return b.pooled(b.planes({2, 3, 45, 224}), 64, centred(7, 2), centred(3, 2)); }),
+      chain("three strips of a pool that rounds up", 2,
+            [](Blocks& b) { return b.pooled(b.planes({1, 3, 13, 449}), 24, {3, 2}, {3, 2, 1, 0, 1}, {}); }),
+      chain("grey halves", 2,
+            [](Blocks& b) {
+              return b.pooled(pointwise(ScalarOp::neg, {b.planes({3, 1, 18, 231})}), 40, {6, 2, 1, 2, 3},
+                              centred(3, 2));
+            }),
+      chain("two strips in bytes", 3,
+            [](Blocks& b) { return b.pooled(b.planes({2, 3, 10, 226}), 48, centred(7, 2), {3, 2}); }),
+  };
+}
+
+std::vector<ChainCase> joined_cases() {
+  return {
+      chain("shortcut", 2, [](Blocks& b) { return b.joining(halved(b.image({3, 88, 13, 9})), 64, false, 248); }),
+      chain("shortcut in bytes", 2,
+            [](Blocks& b) { return b.joining(halved(b.image({2, 160, 14, 14})), 128, false, 64); }),
+      chain("neck", 2, [](Blocks& b) { return b.joining(doubled(b.layer(b.image({1, 8, 5, 7}), 32)), 24, true, 64); }),
+      chain("neck in bytes", 2,
+            [](Blocks& b) { return b.joining(doubled(b.layer(b.image({3, 16, 5, 6}), 128)), 48, true, 64); }),
+      chain("other neck in bytes", 2,
+            [](Blocks& b) { return b.joining(doubled(b.layer(b.image({1, 16, 2, 21}), 16)), 64, false, 32); }),
   };
 }
 

@@ -19,6 +19,10 @@ struct ChainCase {
 
 /// Each gives an output that its last layer writes in the precision's storage type.
 std::vector<ChainCase> chain_cases();
+/// First layers with their max pools, at the sizes where a kernel that goes in strips could fail.
+std::vector<ChainCase> pooled_stem_cases();
+/// 1x1 layers of a Concat that needs a copy.
+std::vector<ChainCase> joined_cases();
 
 /// A detector's sides of boxes and its scores, from its levels' logits of 16 bins for each side and of the classes. As
 /// in Ultralytics' older exports, a level's two images are joined, and split again once all levels are.

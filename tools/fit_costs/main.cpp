@@ -35,11 +35,13 @@ using Json = nlohmann::json;
 struct Case {
   Graph graph;
   Precision precision = Precision::f16;
+  Doubling doubling = Doubling::copied;
 
-  explicit Case(const std::string& name) {
+  Case(const std::string& name, const Limits& limits) {
     const std::vector<std::string> fields = split(name, ":");
-    graph = Model(fields.at(0)).graph({.batch = fields.size() > 1 ? std::stoll(fields[1]) : 1});
     if (fields.size() > 2) precision = precision_named(fields[2]).value();
+    if (fuses_doubling(precision, limits)) doubling = Doubling::free;
+    graph = Model(fields.at(0)).graph({.batch = fields.size() > 1 ? std::stoll(fields[1]) : 1}, doubling);
   }
 };
 
@@ -78,7 +80,7 @@ void take_timings(std::span<const std::string> names) {
   const Limits limits = std::make_shared<Gpu>(0)->limits();
   std::set<std::string> seen;
   for (const std::string& name : names) {
-    const Case timed(name);
+    const Case timed(name, limits);
     const ExecutionPlan usual(timed.graph, weights, timed.precision);  // It also keeps the weights packed.
     const std::vector<Tensor> inputs = random_inputs(usual);
     // Regions overlap, so each plan takes some that are not timed yet, and the last has none.
@@ -107,7 +109,7 @@ struct Timing {
 using Problem = std::vector<Timing>;
 
 std::map<std::string, Step> steps_by_problem(const Case& timed) {
-  const Schedule schedule = make_steps(timed.graph, timed.precision);
+  const Schedule schedule = make_steps(timed.graph, timed.precision, timed.doubling);
   const std::vector<std::vector<int>> readers = find_readers(schedule);
   std::map<std::string, Step> steps;
   for (int first = 0; first < std::ssize(schedule.steps); ++first) {
@@ -128,7 +130,7 @@ std::vector<Problem> read_timings(std::span<const std::string> paths) {
     if (!file) fail("cannot read {}", path);
     for (std::string line; std::getline(file, line);) {
       const Json entry = Json::parse(line);
-      if (entry.at("case") != loaded) steps = steps_by_problem(Case(loaded = entry.at("case")));
+      if (entry.at("case") != loaded) steps = steps_by_problem(Case(loaded = entry.at("case"), entry.at("limits")));
       const auto step = steps.find(entry.at("problem"));
       if (step == steps.end()) continue;
       Problem problem;

@@ -83,6 +83,8 @@ class CudaDevice final : public Device, public VideoDevice {
 
   int longest_region() const override { return kLongestRegion; }
 
+  bool fuses_doubling(Precision precision) const override { return cuda::fuses_doubling(precision, gpu_->limits()); }
+
   Fusion fuse(const Step& region) override {
     const auto [offers, refusal] = offers_for_region(region, gpu_->limits());
     return {candidates_of(offers), refusal};

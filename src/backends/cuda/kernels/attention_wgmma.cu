@@ -126,7 +126,7 @@ ANYFER_INLINE void attend_block(const WarpgroupAttention& params) {
   if (threadIdx.x <= all_slots) {
     barrier_of(threadIdx.x).initialise(1);
     *readers_of(threadIdx.x) = 0;
-    publish_barriers();
+    publish_shared_memory();
   }
   if (warp == 1 && elect_one()) {
     for (const auto& map : params.maps) prefetch_map(map);

@@ -46,10 +46,10 @@ class Stage {
 };
 
 /// Makes the stages' copies, one thread's work.
-template <class Element, int kColumns, int kTaps>
+template <class Element, int kColumns, int kTaps, class Params>
 class Producer {
  public:
-  ANYFER_INLINE Producer(const WgmmaConv& params, int column_tile)
+  ANYFER_INLINE Producer(const Params& params, int column_tile)
       : params_(params),
         tiling_(params.conv.tiling),
         weights_(static_cast<const char*>(params.conv.weights) + int64_t{column_tile} * tiling_.steps * kStepBytes),
@@ -58,6 +58,7 @@ class Producer {
   /// Opens the ring's first lap, which needs no inputs yet.
   template <bool kHasTail>
   ANYFER_INLINE void start(Stage stage, int tiles) const {
+    if constexpr (kJoins) prefetch_map(params_.joined_map);
     const int resident_bytes = params_.ring.has_resident_weights ? tiling_.steps * kStepBytes : 0;
     if (kHasTail || resident_bytes > 0)
       stage.resident_weights().arrive_expecting(resident_bytes + (kHasTail ? params_.tail.bytes : 0));
@@ -78,11 +79,11 @@ class Producer {
     while (true) {
       Pixel at = corner + iteration.tap;
       uint32_t to = stage.patch();
-      copy_box(to, params_.input_map, at, first_input_ + iteration.first_slice * kSliceChannels, stage.full());
+      copy_patch(to, at, iteration.first_slice, stage.full());
 #pragma unroll 1
       for (int phase = 1; kTaps > 1 && phase < tiling_.phases; ++phase) {
         to += params_.phase_bytes, ++at.x;
-        copy_box(to, params_.input_map, at, first_input_ + iteration.first_slice * kSliceChannels, stage.full());
+        copy_patch(to, at, iteration.first_slice, stage.full());
       }
       stage.advance();
       if (!iteration.advance(tiling_)) {
@@ -96,9 +97,20 @@ class Producer {
   }
 
  private:
+  static constexpr bool kJoins = std::is_same_v<Params, JoinedWgmmaConv>;
   static constexpr int kStepBytes = kColumns * kColumnStepBytes, kSliceChannels = kColumnStepBytes / sizeof(Element);
 
   ANYFER_INLINE int first_lap(int tiles) const { return min(params_.ring.stages, tiles * tiling_.iterations); }
+
+  ANYFER_INLINE void copy_patch(uint32_t to, Pixel corner, int slice, Barrier done) const {
+    if constexpr (kJoins) {
+      if (const WgmmaJoin& join = params_.join; join.has(slice)) {
+        return copy_repeating_box(to, params_.joined_map, join.place_of(corner),
+                                  (slice - join.first_slice) * kSliceChannels, done);
+      }
+    }
+    copy_box(to, params_.input_map, corner, first_input_ + slice * kSliceChannels, done);
+  }
 
   /// Announces the stage's bytes, and fetches its weights.
   ANYFER_INLINE void open(const Stage& stage, const Iteration& iteration) const {
@@ -108,7 +120,7 @@ class Producer {
     copy_bytes(stage.weights(), weights_ + int64_t{iteration.first_step} * kStepBytes, bytes, stage.full());
   }
 
-  const WgmmaConv& params_;
+  const Params& params_;
   const ConvTiling& tiling_;
   const char* weights_;
   int first_input_;
@@ -195,7 +207,9 @@ ANYFER_INLINE void consume(const WgmmaConv& params, Stage stage, int column_tile
   const bool releases = threadIdx.x % kWarpThreads == 0;
 
   if (kHasTail || params.ring.has_resident_weights) stage.resident_weights().wait(0);
+  const bool is_staggered = wgmma_may_stagger(kColumns, kTaps) && !kHasTail && params.is_staggered;
   wait_for_inputs();
+  if (is_staggered && warp >= 4) asm volatile("bar.sync 1, 256;" ::: "memory");
 #pragma unroll 1
   for (int turn = 0; turn < tiles; ++turn) {
     // Narrow chains wait for memory. Wider layers are bound by the L2 cache, which a prefetch only loads further.
@@ -243,6 +257,7 @@ ANYFER_INLINE void consume(const WgmmaConv& params, Stage stage, int column_tile
       wait_for_products<0>();
       pin(fragment.sums);
       if (releases) previous.arrive();
+      if (is_staggered && turn == 0 && warp < 4) asm volatile("bar.arrive 1, 256;" ::: "memory");
       neighbour.finish(fragment, columns);
     };
     if constexpr (kHasTail) {
@@ -255,15 +270,16 @@ ANYFER_INLINE void consume(const WgmmaConv& params, Stage stage, int column_tile
   }
 }
 
-template <class Element, int kColumns, int kTaps, bool kHasTail, bool kEnds, class Neighbour = NoNeighbour>
-ANYFER_INLINE void convolve(const WgmmaConv& params, const Neighbour& neighbour = {}) {
+template <class Element, int kColumns, int kTaps, bool kHasTail, bool kEnds, class Params,
+          class Neighbour = NoNeighbour>
+ANYFER_INLINE void convolve(const Params& params, const Neighbour& neighbour = {}) {
   const int warp = warp_number();
   const uint32_t memory = __shfl_sync(kWholeWarp, shared_address(), 0);  // Or it is worked out anew at every use.
   const int consumer_warps = blockDim.x / kWarpThreads - 1;
   int first_tile = blockIdx.x;
   const int column_tile = params.conv.column_tiles.take(first_tile), tiles = params.conv.tiles_from(first_tile);
   const Stage first(params, memory);
-  const Producer<Element, kColumns, kTaps> producer(params, column_tile);
+  const Producer<Element, kColumns, kTaps, Params> producer(params, column_tile);
   if (warp == consumer_warps && elect_one()) {
     prefetch_map(params.input_map);
     first.resident_weights().initialise(1);
@@ -272,7 +288,7 @@ ANYFER_INLINE void convolve(const WgmmaConv& params, const Neighbour& neighbour 
       Stage(params, memory, number).full().initialise(1);
       Stage(params, memory, number).empty().initialise(consumer_warps);
     }
-    publish_barriers();
+    publish_shared_memory();
     producer.template start<kHasTail>(first, tiles);
   }
   fill_row_table(params.conv);
@@ -303,6 +319,11 @@ ANYFER_INLINE void convolve(const WgmmaConv& params, const Neighbour& neighbour 
   ANYFER_DEFINE(conv_wgmma_halo_##columns, wgmma_registers(columns), columns, kWgmmaHaloTaps, false, false)
 #define ANYFER_DEFINE_ENDED(columns) \
   ANYFER_DEFINE(conv_wgmma_##columns##_ended, wgmma_registers(columns), columns, 1, false, true)
+#define ANYFER_DEFINE_JOINED(columns)                                                    \
+  extern "C" __global__ void __maxnreg__(wgmma_registers(columns))                       \
+      ANYFER_NAME(conv_wgmma_##columns##_joined)(ANYFER_PARAMS JoinedWgmmaConv params) { \
+    convolve<Element, columns, 1, false, false>(params);                                 \
+  }
 #define ANYFER_DEFINE_CHAIN(columns, registers)                                              \
   ANYFER_DEFINE(chain_wgmma_##columns, registers, columns, 1, true, false)                   \
   ANYFER_DEFINE(chain_wgmma_##columns##_ended, registers, columns, 1, true, true)            \

@@ -40,8 +40,8 @@ ANYFER_INLINE bool elect_one() {
   return is_elected != 0;
 }
 
-/// Lets the copy engine see barriers that this thread has initialised.
-ANYFER_INLINE void publish_barriers() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+/// Lets the copy engine and wgmma see what this thread has written there, such as new barriers.
+ANYFER_INLINE void publish_shared_memory() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 ANYFER_INLINE void copy_bytes(uint32_t to, const void* from, int bytes, Barrier done) {
   asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(to),
@@ -60,12 +60,24 @@ ANYFER_INLINE void copy_box(uint32_t to, const void* map, Pixel corner, int chan
       : "memory");
 }
 
+/// The same for a map with one more axis after the channels, which the box covers.
+ANYFER_INLINE void copy_repeating_box(uint32_t to, const void* map, Pixel corner, int channel, Barrier done) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, 0, %3, %4, %5}], "
+      "[%6];" ::"r"(to),
+      "l"(map), "r"(channel), "r"(corner.x), "r"(corner.y), "r"(corner.image), "r"(done.address)
+      : "memory");
+}
+
 /// Tells wgmma where a matrix is whose rows have 16 halves. It is read in blocks of 8 rows by 8 halves.
 struct Descriptor {
   uint32_t low, high;
 
   /// Dense blocks, of which the two that share rows are neighbours.
   ANYFER_INLINE static Descriptor blocked(uint32_t address) { return {address >> 4 | 128 >> 4 << 16, 256 >> 4}; }
+
+  /// Each row starts one vector after the one before, and so shares its first vector with that.
+  ANYFER_INLINE static Descriptor overlapping(uint32_t address) { return {address >> 4 | 1 << 16, 128 >> 4}; }
 
   /// Rows as the copy engine swizzles them; see swizzled_layout.
   ANYFER_INLINE static Descriptor swizzled(uint32_t address, uint32_t layout) {
@@ -121,6 +133,7 @@ ANYFER_INLINE void pin(int (&sums)[kCount]) {
 #define ANYFER_TIE_64(c, s) ANYFER_TIE_32(c, s), ANYFER_TIE_32(c, (s) + 16)
 #define ANYFER_TIE_80(c, s) ANYFER_TIE_64(c, s), ANYFER_TIE_16(c, (s) + 32)
 #define ANYFER_TIE_96(c, s) ANYFER_TIE_64(c, s), ANYFER_TIE_32(c, (s) + 32)
+#define ANYFER_TIE_112(c, s) ANYFER_TIE_96(c, s), ANYFER_TIE_16(c, (s) + 48)
 #define ANYFER_TIE_128(c, s) ANYFER_TIE_64(c, s), ANYFER_TIE_64(c, (s) + 32)
 #define ANYFER_TIE_144(c, s) ANYFER_TIE_128(c, s), ANYFER_TIE_16(c, (s) + 64)
 #define ANYFER_TIE_192(c, s) ANYFER_TIE_128(c, s), ANYFER_TIE_64(c, (s) + 64)
@@ -149,6 +162,7 @@ ANYFER_INLINE void pin(int (&sums)[kCount]) {
 #define ANYFER_LEFT_64 "%34, %35, %36, %37"
 #define ANYFER_LEFT_80 "%42, %43, %44, %45"
 #define ANYFER_LEFT_96 "%50, %51, %52, %53"
+#define ANYFER_LEFT_112 "%58, %59, %60, %61"
 #define ANYFER_LEFT_128 "%66, %67, %68, %69"
 #define ANYFER_LEFT_192 "%98, %99, %100, %101"
 #define ANYFER_LEFT_256 "%130, %131, %132, %133"
@@ -158,6 +172,7 @@ ANYFER_INLINE void pin(int (&sums)[kCount]) {
 #define ANYFER_FLAG_64 "%38"
 #define ANYFER_FLAG_80 "%46"
 #define ANYFER_FLAG_96 "%54"
+#define ANYFER_FLAG_112 "%62"
 #define ANYFER_FLAG_128 "%70"
 #define ANYFER_FLAG_192 "%102"
 #define ANYFER_FLAG_256 "%134"

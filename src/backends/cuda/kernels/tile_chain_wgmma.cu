@@ -23,7 +23,7 @@ struct Warpgroup {
   ANYFER_INLINE static void publish_weights() {
     commit_copies();
     wait_for_copies(0);
-    publish_barriers();
+    publish_shared_memory();
   }
 
   template <int kSteps, int kColumns, class Sum, class Fetch>

@@ -43,13 +43,15 @@ RegionOffers offers_for_region(const Step& region, const Limits& limits) {
   const auto add_chains = [&](const Step& chain, const Ending& ending) {
     add(offer_conv_chain(chain, ending, limits));
     add(offer_tile_chain(chain, ending, limits));
+    add(offer_pooled_stem(chain, ending, limits));
   };
   if (region.parts[0].pieces.empty()) {
     add(offer_conv_with_neighbour(region, limits));
   } else if (const std::optional<Step> opened = without_opening(region)) {
-    add(opened->parts.empty() ? RegionOffers{offer_stem_conv(*opened, limits)} : offer_tile_chain(*opened, {}, limits));
+    opened->parts.empty() ? add({offer_stem_conv(*opened, limits)}) : add_chains(*opened, {});
   } else if (const Step& last = region.parts.back(); last.as<Conv>() || last.as<Pool>()) {
     add(offer_pool_chain(region, limits));
+    add(offer_joined_conv(region, limits));
     add_chains(region, {});
   } else if (const std::optional<EndedRegion> ended = split_ending(region)) {
     ended->body.parts.empty() ? add({offer_ended_convs(ended->body, ended->ending, limits)})

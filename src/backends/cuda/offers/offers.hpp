@@ -61,14 +61,21 @@ struct RegionOffers {
 
 constexpr int kLongestRegion = 6;
 
+/// As in Device.
+inline bool fuses_doubling(Precision precision, const Limits& limits) {
+  return precision == Precision::f16 && limits.has_wgmma();
+}
+
 /// Whether each part's first input is just the output of the part before.
 bool is_linear(const Step& region);
 
 RegionOffers offers_for_region(const Step& region, const Limits& limits);
 RegionOffers offer_pool_chain(const Step& region, const Limits& limits);
 RegionOffers offer_conv_with_neighbour(const Step& pair, const Limits& limits);
+RegionOffers offer_joined_conv(const Step& region, const Limits& limits);
 // These also take the two halves of an EndedRegion.
 RegionOffers offer_conv_chain(const Step& region, const Ending& ending, const Limits& limits);
+RegionOffers offer_pooled_stem(const Step& region, const Ending& ending, const Limits& limits);
 RegionOffers offer_tile_chain(const Step& region, const Ending& ending, const Limits& limits);
 Offers offer_ended_convs(const Step& step, const Ending& ending, const Limits& limits);
 

@@ -15,6 +15,8 @@ namespace anyfer::cuda {
 // Those that also have a twin for an Ending, as every chain has. On wgmma they go tap by tap.
 #define ANYFER_ENDED_MMA_CONVS(X) X(16, 16) X(16, 32) X(32, 32) X(32, 48) X(32, 64) X(32, 80)
 #define ANYFER_ENDED_WGMMA_CONVS(X) X(16) X(32) X(64) X(80) X(128)
+// And those with a twin for a WgmmaJoin.
+#define ANYFER_JOINED_WGMMA_CONVS(X) X(32) X(64) X(128) X(256)
 // X(a block's columns, registers)
 #define ANYFER_WGMMA_CHAINS(X) X(32, 72) X(64, 96) X(80, 120) X(128, 152)
 
@@ -180,6 +182,9 @@ ANYFER_HOST_DEVICE constexpr int wgmma_registers(int columns) {
   return columns > 144 ? 168 : columns > 128 ? 128 : columns >= 64 ? 96 : (27 + columns * 9 / 8) / 8 * 8;
 }
 
+/// Narrower layers have several blocks on a multiprocessor, which fall out of step by themselves.
+ANYFER_HOST_DEVICE constexpr bool wgmma_may_stagger(int columns, int taps) { return columns > 80 && taps > 1; }
+
 /// Whether a warp has the registers to load a residual before its products.
 ANYFER_HOST_DEVICE constexpr bool wgmma_holds_residual(int columns, int element_bytes) {
   return columns <= (element_bytes == 1 ? 192 : 80);
@@ -213,6 +218,27 @@ struct WgmmaConv {
   int tap_vectors[kWgmmaHaloTaps] = {};  ///< How far each tap moves the start, in units of 16 bytes.
   int group_bytes[4] = {};               ///< Where the rows of each warpgroup start.
   WgmmaTail tail;
+  /// Whether the second of two warpgroups starts late, so that each multiplies while the other finishes. Left alone
+  /// they stay in step. The ring must hold a whole tile.
+  bool is_staggered = false;
+};
+
+/// Some slices of a 1x1 convolution's input that lie in another image, where a Concat would have had them copied.
+struct WgmmaJoin {
+  int first_slice = 0, slices = 0;
+  bool is_doubled = false;  ///< Whether each pixel stands for four. All images are then one, and tiles have even sides.
+
+  ANYFER_HOST_DEVICE bool has(int slice) const { return static_cast<unsigned>(slice - first_slice) < slices * 1U; }
+  /// The place of a tile's corner in the map.
+  ANYFER_HOST_DEVICE Pixel place_of(Pixel corner) const {
+    return is_doubled ? Pixel{corner.y >> 1, 0, corner.x >> 1} : corner;
+  }
+};
+
+struct JoinedWgmmaConv : WgmmaConv {
+  /// Of [image][y][x][1][channel], or for a doubled image of [y][2][x][2][channel], where the twos have no stride.
+  alignas(64) unsigned char joined_map[128];
+  WgmmaJoin join;
 };
 
 }  // namespace anyfer::cuda

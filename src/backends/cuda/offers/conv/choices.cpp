@@ -13,8 +13,8 @@ namespace {
 constexpr int kMaxTurns = 64;  // Keeps the table of tiles small.
 
 std::string function_of(const ConvChoice& choice) {
-  const std::string suffix =
-      text("{}{}", choice.conv.ending.exists() ? "_ended" : "", choice.conv.integer.exists() ? "_i8" : "");
+  const std::string suffix = text("{}{}{}", choice.conv.ending.exists() ? "_ended" : "",
+                                  choice.joined.exists() ? "_joined" : "", choice.conv.integer.exists() ? "_i8" : "");
   if (!choice.is_wgmma) return text("conv_mma_{}x{}{}", choice.warp_rows, choice.warp_columns, suffix);
   return text("{}_wgmma_{}{}{}", choice.tail_columns > 0 ? "chain" : "conv", choice.conv.tiling.taps > 1 ? "halo_" : "",
               choice.warp_columns, suffix);

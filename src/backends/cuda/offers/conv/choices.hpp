@@ -15,6 +15,7 @@ struct ConvChoice {
   TiledConv conv;
   Ring ring;
   int tail_columns = 0;  ///< Of a second convolution, in whole column tiles: see WgmmaTail.
+  JoinedInput joined;
   int shared_bytes = 0;
   double estimated_us = 0;
 
@@ -58,7 +59,8 @@ void add_with_rings(ConvChoices& choices, ConvChoice base, const RingNeeds& need
 SharedLayout lay_out_ring(TiledConv& conv, Ring& ring, int step_bytes, int tail_bytes = 0);
 
 void add_mma_choices(ConvChoices& choices, const Step& step, const Ending& ending, const Limits& limits);
-void add_wgmma_choices(ConvChoices& choices, const Step& step, const Ending& ending, const Limits& limits);
+void add_wgmma_choices(ConvChoices& choices, const Step& step, const Ending& ending, const Limits& limits,
+                       JoinedInput joined = {});
 /// All the choices for kernels that are built on conv_wgmma, without groups. `admits` meets each before it has a ring,
 /// and may give it a table.
 ConvChoices hosted_wgmma_choices(const Step& step, std::span<const WgmmaKernel> kernels, Limits limits,
@@ -68,8 +70,18 @@ ConvChoices hosted_wgmma_choices(const Step& step, std::span<const WgmmaKernel> 
 void add_chain_choices(ConvChoices& choices, const Step& step, int outputs, const Ending& ending, const Limits& limits);
 MmaConv mma_params(const ConvChoice& choice);
 WgmmaConv wgmma_params(const ConvChoice& choice);
-/// Needs the input's address, and the driver.
+
+/// An axis of a tensor map, in elements. A copy takes every `spacing`th of a box.
+struct MapAxis {
+  int size = 1, stride = 0, box = 1, spacing = 1;
+};
+
+WgmmaJoin join_of(const ConvChoice& choice);
+/// Those after the channels.
+std::vector<MapAxis> joined_axes(const JoinedInput& joined, const ConvTiling& tiling);
+// These need the image's address, and the driver.
 void encode_input_map(WgmmaConv& params);
+void encode_joined_map(JoinedWgmmaConv& params, const JoinedInput& joined, void* data);
 
 double estimate_us(const ConvChoice& choice, const Limits& limits);
 /// No estimate is lower for these warps and this tiling, with any chunk, ring or grid.

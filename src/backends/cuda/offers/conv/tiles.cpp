@@ -48,7 +48,7 @@ int input_run_of(const Conv& conv, const Operand& input) {
 
 }  // namespace
 
-TiledConv untiled_conv(const Step& step, const Ending& ending) {
+TiledConv untiled_conv(const Step& step, const Ending& ending, JoinedInput* joined) {
   const Conv& op = *step.as<Conv>();
   TiledConv conv{.input = image_of(step.inputs[0]),
                  .epilogue = epilogue_of(step),
@@ -71,8 +71,10 @@ TiledConv untiled_conv(const Step& step, const Ending& ending) {
     conv.input.strides.x = step_by(conv.input.strides.x, op.x.stride, output.size.x);
     conv.input.size = output.size;
     conv.tiling.sliding = {};
-    merge_axes({&output, &residual, &conv.input}, &Pixel::y, &Pixel::x);
-    merge_axes({&output, &residual, &conv.input}, &Pixel::image, output.size.y == 1 ? &Pixel::x : &Pixel::y);
+    Image stand_in = conv.input;
+    const auto images = {&output, &residual, &conv.input, joined ? &joined->image : &stand_in};
+    if (!joined || !joined->is_doubled) merge_axes(images, &Pixel::y, &Pixel::x);
+    merge_axes(images, &Pixel::image, output.size.y == 1 ? &Pixel::x : &Pixel::y);
   }
   return conv;
 }

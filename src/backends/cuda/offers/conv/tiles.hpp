@@ -7,9 +7,18 @@
 
 namespace anyfer::cuda {
 
+/// The image that has the channels of a 1x1 convolution's input on one side of a seam: see WgmmaJoin.
+struct JoinedInput {
+  Image image;  ///< If it is doubled, with the input's size, and twice its own stride between images.
+  bool is_doubled = false, is_first = false;
+  int seam = 0;
+
+  bool exists() const { return seam > 0; }
+};
+
 /// A Conv step with its tiles still to be chosen. Where each output reads one input pixel, strides are moved into the
 /// input's view, and axes that all operands can merge are merged, so that tiles run on from one row into the next.
-TiledConv untiled_conv(const Step& step, const Ending& ending);
+TiledConv untiled_conv(const Step& step, const Ending& ending, JoinedInput* joined = nullptr);
 
 enum class Patching : uint8_t { tap_by_tap, halo };
 

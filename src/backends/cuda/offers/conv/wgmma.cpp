@@ -10,6 +10,7 @@ namespace {
 #define ANYFER_LIST(columns) columns,
 constexpr int kColumnCounts[] = {ANYFER_WGMMA_CONVS(ANYFER_LIST)};
 constexpr int kEndedColumnCounts[] = {ANYFER_ENDED_WGMMA_CONVS(ANYFER_LIST)};
+constexpr int kJoinedColumnCounts[] = {ANYFER_JOINED_WGMMA_CONVS(ANYFER_LIST)};
 #undef ANYFER_LIST
 constexpr int kBarrierBytes = round_up((1 + 2 * kWgmmaMaxStages) * 8, kVectorBytes);
 
@@ -32,6 +33,10 @@ bool suits_halo_kernel(const ConvTiling& tiling) {
   return tiling.tile.width.value == 8 && tiling.tile.height.value % 8 == 0 && suits_copy_engine(tiling);
 }
 
+bool has_even_sides(const ConvTiling& tiling) {
+  return tiling.tile.width.value % 2 == 0 && tiling.tile.height.value % 2 == 0 && suits_copy_engine(tiling);
+}
+
 bool repeats_pixels(const Image& image) {
   const auto repeats = [&](int Pixel::* axis) { return image.size.*axis > 1 && image.strides.*axis == 0; };
   return repeats(&Pixel::image) || repeats(&Pixel::y) || repeats(&Pixel::x);
@@ -47,6 +52,7 @@ void add_wgmma_chunks(ConvChoices& choices, ConvChoice choice, int registers, co
   ConvTiling& tiling = choice.conv.tiling;
   for (int chunk : {4, 2, 1}) {
     if (chunk >= 2 * tiling.slices || (chunk == 1 && tiling.taps == 1 && tiling.slices > 5)) continue;
+    if (choice.joined.seam % (chunk * choice.conv.step_channels()) != 0) continue;
     set_chunk(tiling, chunk);
     add_with_rings(
         choices, choice,
@@ -56,10 +62,12 @@ void add_wgmma_chunks(ConvChoices& choices, ConvChoice choice, int registers, co
 }
 
 /// The step with each tiling that is worth trying. There are none unless its operands suit the kernel.
-std::vector<TiledConv> tilings_for_wgmma(const Step& step, const Ending& ending) {
-  const TiledConv untiled = untiled_conv(step, ending);
+std::vector<TiledConv> tilings_for_wgmma(const Step& step, const Ending& ending, JoinedInput* joined = nullptr) {
+  const TiledConv untiled = untiled_conv(step, ending, joined);
+  const bool is_doubled = joined && joined->is_doubled;
   if (untiled.input_run != kVectorBytes || !(untiled.epilogue.is_vectorised || ending.decodes()) ||
-      repeats_pixels(untiled.input)) {
+      repeats_pixels(untiled.input) || (joined && repeats_pixels(joined->image)) ||
+      (is_doubled && joined->image.size.image > 1)) {
     return {};
   }
   std::vector<TiledConv> found;
@@ -72,21 +80,48 @@ std::vector<TiledConv> tilings_for_wgmma(const Step& step, const Ending& ending)
       conv.tiling = *tiling;
       found.push_back(conv);
     };
-    add(Patching::tap_by_tap, suits_copy_engine);
+    add(Patching::tap_by_tap, is_doubled ? has_even_sides : suits_copy_engine);
     if (untiled.tiling.sliding.window.count() == kWgmmaHaloTaps) add(Patching::halo, suits_halo_kernel);
   }
   return found;
 }
 
+/// `axes` are those after the channels.
+void encode_map(std::span<unsigned char, sizeof(CUtensorMap)> map, const TiledConv& conv, void* data, int channels,
+                std::span<const MapAxis> axes) {
+  constexpr int kMostAxes = 5;
+  const int chunk = conv.tiling.chunk_slices;
+  cuuint64_t sizes[kMostAxes] = {static_cast<cuuint64_t>(channels)}, strides[kMostAxes] = {};
+  cuuint32_t boxes[kMostAxes] = {static_cast<cuuint32_t>(chunk * conv.step_channels())}, spacings[kMostAxes] = {1};
+  for (int i = 1; const MapAxis& axis : axes) {
+    sizes[i] = axis.size, boxes[i] = axis.box, spacings[i] = axis.spacing;
+    strides[i++ - 1] = axis.size > 1 ? int64_t{axis.stride} * conv.element_bytes() : kVectorBytes;
+  }
+  const CUtensorMapSwizzle swizzle = chunk == 4   ? CU_TENSOR_MAP_SWIZZLE_128B
+                                     : chunk == 2 ? CU_TENSOR_MAP_SWIZZLE_64B
+                                                  : CU_TENSOR_MAP_SWIZZLE_32B;
+  const CUtensorMapDataType type =
+      conv.integer.exists() ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
+  check(driver().cuTensorMapEncodeTiled(reinterpret_cast<CUtensorMap*>(map.data()), type, 1 + axes.size(), data, sizes,
+                                        strides, boxes, spacings, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+                                        CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+        "describe an image to the copy engine");
+}
+
 }  // namespace
 
-void add_wgmma_choices(ConvChoices& choices, const Step& step, const Ending& ending, const Limits& limits) {
-  for (const TiledConv& conv : tilings_for_wgmma(step, ending)) {
+void add_wgmma_choices(ConvChoices& choices, const Step& step, const Ending& ending, const Limits& limits,
+                       JoinedInput joined) {
+  std::span<const int> column_counts = kColumnCounts;
+  if (ending.exists()) column_counts = kEndedColumnCounts;
+  if (joined.exists()) column_counts = kJoinedColumnCounts;
+  for (const TiledConv& conv : tilings_for_wgmma(step, ending, joined.exists() ? &joined : nullptr)) {
     if (ending.exists() && conv.tiling.taps > 1) continue;
-    for (int columns : ending.exists() ? std::span<const int>(kEndedColumnCounts) : kColumnCounts) {
+    for (int columns : column_counts) {
       if (wastes_columns(conv.outputs, columns) || conv.rows / kWarpgroupRows > wgmma_max_warpgroups(columns)) continue;
       if (!suits_pairs(step, conv.integer.quick, columns)) continue;
-      ConvChoice choice{.is_wgmma = true, .warp_columns = columns, .row_warps = conv.rows / 16, .conv = conv};
+      ConvChoice choice{
+          .is_wgmma = true, .warp_columns = columns, .row_warps = conv.rows / 16, .conv = conv, .joined = joined};
       choice.conv.group_column_tiles = Divisor::of(ceil_div(conv.outputs, columns));
       choice.conv.column_tiles = Divisor::of(step.as<Conv>()->groups * choice.conv.group_column_tiles.value);
       add_wgmma_chunks(choices, choice, wgmma_registers(columns), limits);
@@ -140,6 +175,8 @@ WgmmaConv wgmma_params(const ConvChoice& choice) {
   SharedLayout layout = lay_out_ring(params.conv, params.ring, choice.step_bytes(), choice.tail_bytes());
   params.barriers_at = layout.add(kBarrierBytes);
   params.tail = {.weights_at = params.conv.rows_at - choice.tail_bytes(), .bytes = choice.tail_bytes()};
+  params.is_staggered =
+      choice.conv.rows == 2 * kWarpgroupRows && choice.ring.stages > tiling.iterations && choice.conv.tiles_from(0) > 1;
   for (int tap = 0; tap < tiling.taps; ++tap) {
     params.tap_vectors[tap] = tiling.tap_distance(tap, params.phase_bytes / pixel) * pixel / kVectorBytes;
   }
@@ -149,31 +186,32 @@ WgmmaConv wgmma_params(const ConvChoice& choice) {
   return params;
 }
 
+WgmmaJoin join_of(const ConvChoice& choice) {
+  const JoinedInput& joined = choice.joined;
+  const int seam = joined.seam / choice.conv.step_channels();
+  return {joined.is_first ? 0 : seam, joined.is_first ? seam : choice.conv.tiling.slices - seam, joined.is_doubled};
+}
+
+std::vector<MapAxis> joined_axes(const JoinedInput& joined, const ConvTiling& tiling) {
+  const Pixel size = joined.image.size, strides = joined.image.strides, tile = tiling.tile.size();
+  if (joined.is_doubled)
+    return {{2, 0, 2}, {size.x / 2, strides.x, tile.x / 2}, {2, 0, 2}, {size.y / 2, strides.y, tile.y / 2}};
+  return {{}, {size.x, strides.x, tile.x}, {size.y, strides.y, tile.y}, {size.image, strides.image, tile.image}};
+}
+
 void encode_input_map(WgmmaConv& params) {
   const Image& input = params.conv.input;
-  const ConvTiling& tiling = params.conv.tiling;
-  const Pixel spacing = tiling.patch_spacing, box = tiling.patch.size() * spacing;
-  const auto u32 = [](int value) { return static_cast<cuuint32_t>(value); };
-  const auto bytes = [&](int64_t stride) {
-    return std::max<cuuint64_t>(stride * params.conv.element_bytes(), kVectorBytes);
-  };
+  const Pixel spacing = params.conv.tiling.patch_spacing, box = params.conv.tiling.patch.size() * spacing;
+  const MapAxis axes[] = {{input.size.x, input.strides.x, box.x, spacing.x},
+                          {input.size.y, input.strides.y, box.y, spacing.y},
+                          {input.size.image, input.strides.image, box.image}};
   // A group's last slice may reach into the next group, whose channels then meet weights of zero.
-  const int channels = params.conv.first_input(params.conv.column_tiles.value);
-  const cuuint64_t sizes[] = {u32(channels), u32(input.size.x), u32(input.size.y), u32(input.size.image)};
-  const cuuint64_t strides[] = {bytes(input.strides.x), bytes(input.strides.y), bytes(input.strides.image)};
-  const cuuint32_t boxes[] = {u32(tiling.chunk_slices * params.conv.step_channels()), u32(box.x), u32(box.y),
-                              u32(box.image)};
-  const cuuint32_t spacings[] = {1, u32(spacing.x), u32(spacing.y), 1};
-  const CUtensorMapSwizzle swizzle = tiling.chunk_slices == 4   ? CU_TENSOR_MAP_SWIZZLE_128B
-                                     : tiling.chunk_slices == 2 ? CU_TENSOR_MAP_SWIZZLE_64B
-                                                                : CU_TENSOR_MAP_SWIZZLE_32B;
-  const CUtensorMapDataType type =
-      params.conv.integer.exists() ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
-  static_assert(sizeof params.input_map == sizeof(CUtensorMap));
-  check(driver().cuTensorMapEncodeTiled(reinterpret_cast<CUtensorMap*>(params.input_map), type, 4, input.data, sizes,
-                                        strides, boxes, spacings, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
-                                        CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
-        "describe an image to the copy engine");
+  encode_map(params.input_map, params.conv, input.data, params.conv.first_input(params.conv.column_tiles.value), axes);
+}
+
+void encode_joined_map(JoinedWgmmaConv& params, const JoinedInput& joined, void* data) {
+  encode_map(params.joined_map, params.conv, data, joined.is_first ? joined.seam : params.conv.inputs - joined.seam,
+             joined_axes(joined, params.conv.tiling));
 }
 
 }  // namespace anyfer::cuda

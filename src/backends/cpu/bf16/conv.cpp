@@ -171,6 +171,8 @@ class Bf16Conv final : public TaskKernel {
 std::optional<Offer> offer_bf16_conv(const Step& step, const Target& target, const Bf16Routines& routines) {
   const Conv* conv = step.as<Conv>();
   if (!conv || conv->groups > 1) return std::nullopt;
+  // So short a sum gains little, and its errors do not average out. In YOLOX-nano these layers would double them.
+  if (conv->is_pixelwise() && conv->input_channels() <= kChunk) return std::nullopt;
   const View& input = step.inputs[0].view;
   const Staging staging(*conv, step);
   if (!input.is_contiguous_along(1) && !input.is_contiguous_along(3)) return std::nullopt;

@@ -1,6 +1,7 @@
 #include "passes/padded_channels.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <utility>
 
@@ -13,13 +14,19 @@ namespace {
 
 constexpr int kMostVisits = 128;  ///< Of one search, which keeps the pass linear.
 
-/// Whether all its channels are a convolution's results, or what channelwise steps made of them.
+bool is_finite(const Tensor& numbers) {
+  return std::ranges::all_of(numbers.to_floats(), [](float number) { return std::isfinite(number); });
+}
+
+/// Whether all its channels are a convolution's results, or what channelwise steps made of such and of finite
+/// constants.
 bool has_finite_channels(const Value& x, int& visits) {
-  if (x.as<Conv>() || --visits < 0) return visits >= 0;
-  if (x.as<Concat>() || x.as<Slice>())
-    return std::ranges::all_of(x->inputs, [&](const Value& part) { return has_finite_channels(part, visits); });
-  const auto size_of = [](const Value& input) { return input.constant() ? 0 : input.type().count(); };
-  return is_channelwise(x) && has_finite_channels(*std::ranges::max_element(x->inputs, {}, size_of), visits);
+  if (x.constant()) return is_finite(*x.constant());
+  if (--visits < 0) return false;
+  if (const auto* conv = x.as<Conv>())
+    return is_finite(conv->bias) && (conv->residual == Residual::none || has_finite_channels(x->inputs[1], visits));
+  return (x.as<Concat>() || x.as<Slice>() || x.as<Broadcast>() || is_channelwise(x)) &&
+         std::ranges::all_of(x->inputs, [&](const Value& part) { return has_finite_channels(part, visits); });
 }
 
 /// Of ShuffleNet's channel shuffle, which transposes [groups, channels / groups]. Zero for anything else.

@@ -118,6 +118,11 @@ TEST_F(OddChannels, AreNotBorrowedWhereTheyMayBeInfinite) {
   const Value logarithms = pointwise(ScalarOp::log, {pointwise(ScalarOp::abs, {conv(image(8), 8)})});
   steps_of({pixels(conv(slice(logarithms, 1, 0, 6), 8))});
   EXPECT_EQ(schedule.steps.back().inputs[0].shape()[1], 6);
+  const Value mask = constant(Tensor::from_floats({1, 8, 1, 1}, {0, 0, 0, 0, 0, 0, -INFINITY, -INFINITY}));
+  for (const Value& other : {mask, logarithms}) {
+    steps_of({pixels(conv(slice(conv(image(8), 8) + other, 1, 0, 6), 8))});
+    EXPECT_EQ(schedule.steps.back().inputs[0].shape()[1], 6);
+  }
 }
 
 TEST_F(OddChannels, OfADensePredictionArePaddedAndThenCopied) {

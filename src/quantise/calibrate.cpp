@@ -107,7 +107,8 @@ Calibration Calibrator::calibrate() const {
       fail("the samples make the tensor {:?} infinite or NaN", name);
   }
   for (const Histogram& histogram : histograms) calibration.groups.push_back(histogram.least_error());
-  for (InputStatistics& input : calibration.inputs) input.rounder.factorise();
+  for (size_t i = 0; const ProductLayer& product : floats.products)
+    calibration.inputs[i++].rounder.factorise(product.bias.count() > 0);
   share_ranges(floats, calibration.groups);
   return calibration;
 }

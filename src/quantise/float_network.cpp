@@ -7,7 +7,6 @@
 #include "graph/builder.hpp"
 #include "import/network_builder.hpp"
 #include "operators/scope.hpp"
-#include "quantise/modernise.hpp"
 
 namespace anyfer {
 namespace {
@@ -140,8 +139,7 @@ void lower(const Network& network, const std::vector<Shape>& input_shapes, Scope
 
 }  // namespace
 
-FloatNetwork::FloatNetwork(const Network& original, const std::vector<Shape>& input_shapes)
-    : network(modernised(original)) {
+FloatNetwork::FloatNetwork(Network modern, const std::vector<Shape>& input_shapes) : network(std::move(modern)) {
   Scope scope;
   lower(network, input_shapes, scope);
   for (size_t index = 0; index < network.layers.size(); ++index) {

@@ -30,10 +30,9 @@ struct ProductSum {
 
 /// A network made ready to be quantised, and what that needs to know of it.
 struct FloatNetwork {
-  /// Fails if it has no layer that can be quantised.
-  FloatNetwork(const Network& original, const std::vector<Shape>& input_shapes);
+  /// Takes a modernised network. Fails if it has no layer that can be quantised.
+  FloatNetwork(Network modern, const std::vector<Shape>& input_shapes);
 
-  /// In f32 throughout, and of operator set 13 if it was of 11 or 12: a scale for each channel needs that.
   Network network;
   std::vector<ProductLayer> products;
   std::vector<ProductSum> sums;

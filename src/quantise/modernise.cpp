@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/element_codes.hpp"
+#include "import/network_builder.hpp"
 
 namespace anyfer {
 namespace {
@@ -81,6 +82,7 @@ void rename(Network& network, const std::string& from, const std::string& to) {
 
 Network modernised(const Network& original) {
   Network network = with_modern_layers(original);
+  drop_unneeded(network);
   const auto standard =
       std::ranges::find(network.layers, std::string::npos, [](const Layer& layer) { return layer.type.find('.'); });
   const int version = standard == network.layers.end() ? kPerChannelOperatorSet : standard->version;

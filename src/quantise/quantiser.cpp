@@ -5,6 +5,7 @@
 #include "core/error.hpp"
 #include "passes/origins.hpp"
 #include "quantise/equalise.hpp"
+#include "quantise/modernise.hpp"
 
 namespace anyfer {
 namespace {
@@ -65,7 +66,7 @@ QuantisedModel quantise_model(const Model& model, const std::shared_ptr<Device>&
   QuantisedModel result;
   in_context(model.path(), [&] {
     const std::vector<Shape> shapes = model.input_shapes(trial.options());
-    FloatNetwork given(model.network(), shapes);
+    FloatNetwork given(modernised(model.network()), shapes);
     std::vector<bool> chosen = unnamed_products(given, f32_layers);
     Study study(std::move(given), device, trial, progress);
     if (const std::optional<Network> even = equalised(study.floats, study.calibration, study.hurting)) {

@@ -64,12 +64,13 @@ void WeightRounder::observe(const ProductLayer& product, const Tensor& input, in
   }
 }
 
-void WeightRounder::factorise() {
+void WeightRounder::factorise(bool has_bias) {
   const auto count = static_cast<float>(windows_);
   for (auto& [first, size, sums, matrix] : blocks_) {
     float trace = 0;
     for (int64_t row = 0; row < size; ++row) {
-      for (int64_t column = 0; column <= row; ++column) matrix[row * size + column] -= sums[row] * sums[column] / count;
+      for (int64_t column = 0; has_bias && column <= row; ++column)
+        matrix[row * size + column] -= sums[row] * sums[column] / count;
       trace += matrix[row * (size + 1)];
     }
     // The fewer the windows, the less their covariance is trusted.

@@ -12,8 +12,8 @@ class WeightRounder {
  public:
   /// Takes so many of the product's windows, from random places in one of its inputs.
   void observe(const ProductLayer& product, const Tensor& input, int64_t windows);
-  /// Ends the observing.
-  void factorise();
+  /// Ends the observing. The inputs' mean counts only if no bias will take its share of the errors back.
+  void factorise(bool has_bias);
 
   /// Makes signed bytes of the weights of a filter in that group, which are in units of their scale.
   void round(std::span<double> filter, int64_t group) const;

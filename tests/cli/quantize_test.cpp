@@ -113,6 +113,15 @@ TEST_F(Quantize, EqualisesChannelsAcrossAReluUnlessAnotherLayerReadsThem) {
   EXPECT_THAT(product_precisions(engine), ElementsAre("i8", "i8", "i8"));
   EXPECT_GT(report["after"]["agreement"], 0.97);
 
+  // Neither an output of f16 nor a layer that nothing reads changes that.
+  network.outputs[0].type.dtype = DType::f16;
+  network.layers.back().outputs = {"wide"};
+  network.layers.push_back({"narrow", "Cast", 11, {"wide"}, {"y"}, {{"to", int64_t{10}}}});
+  network.layers.push_back({"unused", "Conv", 11, {"x", "a"}, {"nothing"}});
+  save_model();
+  run_json(quantize(engine));
+  EXPECT_THAT(product_precisions(engine), ElementsAre("i8", "i8", "i8"));
+
   network.layers.push_back({"other", "Neg", 11, {"active"}, {"z"}});
   network.outputs.push_back({"z", {DType::f32, {kUnknownDim, 16, 3, 3}}});
   save_model();

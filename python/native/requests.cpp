@@ -75,6 +75,7 @@ class OrderedRequest {
     try {
       for (const Binding& it : outputs_)
         request_.bind_output(it.port().name, Tensor::wrap(it.port().type, this, SIZE_MAX));
+      has_placeholders_ = true;
       return true;
     } catch (const Error& error) {
       if (error.status() != ANYFER_INVALID_CALL) throw;
@@ -84,6 +85,7 @@ class OrderedRequest {
 
   void run(const std::vector<ReadArray>& inputs, const std::vector<WrittenArray>& outputs,
            std::optional<uintptr_t> stream, bool waits, nb::handle check) {
+    if (has_placeholders_ && outputs.size() != outputs_.size()) throw nb::value_error("an output has no array");
     ReleasedGil released;
     for (size_t i = 0; i < inputs.size(); ++i) {
       Binding& input = inputs_.at(i);
@@ -120,6 +122,7 @@ class OrderedRequest {
   Device device_;
   std::vector<Binding> inputs_, outputs_;
   Request request_;
+  bool has_placeholders_ = false;
 };
 
 }  // namespace

@@ -6,7 +6,10 @@
 
 namespace anyfer::cuda::pooled_stem {
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): nvcc would then warn of the overload for bytes, which goes unused.
 ANYFER_DEFINE_REGISTER_PRODUCT(112)
+
+namespace {
 
 constexpr int kOwnSlots = PooledStem::kSlots / 4;  ///< Thread t of a quad has slots t, t + 4 and so on.
 using Sums = float[PooledStem::kColumns / 2];
@@ -154,6 +157,8 @@ ANYFER_INLINE void run(const PooledStem& stem) {
   }
   watch.report(stem.output.overflow);
 }
+
+}  // namespace
 
 #define ANYFER_DEFINE(name, ...)                                                                       \
   extern "C" __global__ void __maxnreg__(PooledStem::kRegisters) name(ANYFER_PARAMS PooledStem stem) { \

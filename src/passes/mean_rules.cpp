@@ -71,10 +71,7 @@ Value take_mean_early(const Value& value, const Uses& uses) {
     return {};
   Value means = reduce(Reduce::Kind::mean, reshape(narrow, {images, channels, pixels}), 2);
   if (Value in_pieces = split_mean(means, uses)) means = std::move(in_pieces);
-  Value result = reshape(make_node(wide->op, {reshape(means, {images, channels, 1, 1})}), value.shape());
-  name_new_nodes(result, value->layer);
-  copy_origin(result, value);  // Or it would claim the wide layer too.
-  return result;
+  return in_place_of(value, reshape(make_node(wide->op, {reshape(means, {images, channels, 1, 1})}), value.shape()));
 }
 
 Value compose_layers(const Value& value, const Uses& uses) {

@@ -9,18 +9,13 @@ namespace {
 
 enum class Conversions : uint8_t { none, only_into_sums, any };
 
-/// Of tensors that are no constants, so that no rule removes it.
-bool is_sum(const Value& value) {
-  return is_op(value, ScalarOp::add) && !value->inputs[0].constant() && !value->inputs[1].constant();
-}
-
 /// A dynamically quantised model has few: it only dequantises the rows that it takes from its embeddings.
 Conversions find_conversions(const Graph& graph) {
   Conversions found = Conversions::none;
   for (const Value& value : sorted_values(graph)) {
     if (value.as<Quantise>()) return Conversions::any;
     if (value.as<Dequantise>()) found = Conversions::only_into_sums;
-    if (found == Conversions::none || is_sum(value)) continue;
+    if (found == Conversions::none || adds_variables(value)) continue;  // No rule removes those.
     if (std::ranges::any_of(value->inputs, [](const Value& input) { return input.as<Dequantise>() != nullptr; }))
       return Conversions::any;
   }

@@ -82,6 +82,12 @@ void copy_origin(const Value& copy, const Value& original) {
   if (!copy->origin.is_known) Change(copy).assign(original->layers(), original->origin.keeps_f32);
 }
 
+Value in_place_of(const Value& value, Value made) {
+  name_new_nodes(made, value->layer);
+  copy_origin(made, value);
+  return made;
+}
+
 void merge_origins(const Value& replacement, const Value& replaced) {
   constexpr size_t kUsualLayers = 8;
   if (replacement->origin.is_known) return;

@@ -16,6 +16,9 @@ void keep_in_f32(const Graph& graph, const std::vector<std::string>& patterns);
 /// Gives the origin of `original` to the nodes under `copy` that have none.
 void copy_origin(const Value& copy, const Value& original);
 
+/// Has the nodes that a rule has made stand for `value` alone, and not for the layers that they no longer read.
+Value in_place_of(const Value& value, Value made);
+
 /// Gives the new nodes under `replacement` the origins of all the nodes that they stand in for.
 void merge_origins(const Value& replacement, const Value& replaced);
 

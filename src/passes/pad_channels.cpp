@@ -30,13 +30,6 @@ Padded layout_of(std::vector<int64_t> places) {
   return {broadcast(scalar(0), {1, round_up(places.back() + 1, kVectorChannels)}), std::move(places)};
 }
 
-/// The nodes that a rule has made stand for `value` alone, and not for the selections that they no longer read.
-Value in_place_of(const Value& value, Value made) {
-  name_new_nodes(made, value->layer);
-  copy_origin(made, value);
-  return made;
-}
-
 /// The convolution with its filters at those places.
 Conv with_outputs_at(Conv conv, const Padded& layout) {
   if (conv.is_depthwise()) conv.groups = channels_of(layout.whole);
@@ -125,7 +118,7 @@ Value sink_selection(const Value& value, const Uses& uses) {
 std::map<const Node*, std::set<int64_t>> find_cuts(const Graph& graph) {
   std::map<const Node*, std::set<int64_t>> cuts;
   for (const Value& value : sorted_values(graph)) {
-    if (!is_op(value, ScalarOp::add) || value->inputs[0].constant() || value->inputs[1].constant()) continue;
+    if (!adds_variables(value)) continue;
     for (const Value& term : value->inputs) {
       const auto* part = term.as<Slice>();
       if (part && part->axis == 1 && part->step == 1 && part->length >= kVectorChannels &&

@@ -60,4 +60,9 @@ struct ScalarOperation {
 /// Matches op(operand, number), and op(number, operand) where the order makes no difference.
 std::optional<ScalarOperation> match_with_scalar(const Value& value, ScalarOp op);
 
+/// Whether it is the sum of two values, of which neither is a constant.
+inline bool adds_variables(const Value& value) {
+  return is_op(value, ScalarOp::add) && !value->inputs[0].constant() && !value->inputs[1].constant();
+}
+
 }  // namespace anyfer

@@ -86,6 +86,14 @@ std::vector<TiledConv> tilings_for_wgmma(const Step& step, const Ending& ending,
   return found;
 }
 
+/// With its warps and its column tiles, but no chunk or ring yet.
+ConvChoice choice_with(const Step& step, const TiledConv& conv, int columns) {
+  ConvChoice choice{.is_wgmma = true, .warp_columns = columns, .row_warps = conv.rows / 16, .conv = conv};
+  choice.conv.group_column_tiles = Divisor::of(ceil_div(conv.outputs, columns));
+  choice.conv.column_tiles = Divisor::of(step.as<Conv>()->groups * choice.conv.group_column_tiles.value);
+  return choice;
+}
+
 /// `axes` are those after the channels.
 void encode_map(std::span<unsigned char, sizeof(CUtensorMap)> map, const TiledConv& conv, void* data, int channels,
                 std::span<const MapAxis> axes) {
@@ -120,10 +128,8 @@ void add_wgmma_choices(ConvChoices& choices, const Step& step, const Ending& end
     for (int columns : column_counts) {
       if (wastes_columns(conv.outputs, columns) || conv.rows / kWarpgroupRows > wgmma_max_warpgroups(columns)) continue;
       if (!suits_pairs(step, conv.integer.quick, columns)) continue;
-      ConvChoice choice{
-          .is_wgmma = true, .warp_columns = columns, .row_warps = conv.rows / 16, .conv = conv, .joined = joined};
-      choice.conv.group_column_tiles = Divisor::of(ceil_div(conv.outputs, columns));
-      choice.conv.column_tiles = Divisor::of(step.as<Conv>()->groups * choice.conv.group_column_tiles.value);
+      ConvChoice choice = choice_with(step, conv, columns);
+      choice.joined = joined;
       add_wgmma_chunks(choices, choice, wgmma_registers(columns), limits);
     }
   }
@@ -136,8 +142,7 @@ ConvChoices hosted_wgmma_choices(const Step& step, std::span<const WgmmaKernel> 
   for (const TiledConv& conv : tilings_for_wgmma(step, {})) {
     for (const auto [columns, registers] : kernels) {
       if (conv.tiling.taps > 1 || wastes_columns(conv.outputs, columns)) continue;
-      ConvChoice choice{.is_wgmma = true, .warp_columns = columns, .row_warps = conv.rows / 16, .conv = conv};
-      choice.conv.column_tiles = choice.conv.group_column_tiles = Divisor::of(ceil_div(conv.outputs, columns));
+      ConvChoice choice = choice_with(step, conv, columns);
       if (admits(choice)) add_wgmma_chunks(choices, choice, registers, limits);
     }
   }

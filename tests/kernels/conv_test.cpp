@@ -48,7 +48,8 @@ TEST_F(ConvKernels, Pixelwise) {
 TEST_F(ConvKernels, ManyMoreTilesThanCores) {
   check({5, 16, 90, 94}, random_conv(16, 16, padded(3), padded(3)));
   check({3, 16, 150, 150}, random_conv(16, 8, {}, {}));
-  check({2, 8, 96, 96}, random_conv(8, 144, padded(3), padded(3)));
+  // On 132 multiprocessors, some candidates for this have staggered warpgroups.
+  check({3, 8, 96, 96}, random_conv(8, 144, padded(3), padded(3)));
 }
 
 TEST_F(ConvKernels, ChannelsThatFillNoTile) {

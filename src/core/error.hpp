@@ -5,6 +5,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 namespace anyfer {
 
@@ -27,13 +28,18 @@ template <class... Args>
   throw Error(text(pattern, args...));
 }
 
-/// Runs `work`, and puts "`context`: " before the message of an Error that it throws.
-template <class Work>
-decltype(auto) in_context(std::string_view context, const Work& work) {
+/// Runs `work`, and puts "`context`: " before the message of an Error that it throws. A context that would cost time
+/// to write may be a function, which is called only then.
+template <class Context, class Work>
+decltype(auto) in_context(const Context& context, const Work& work) {
   try {
     return work();
   } catch (const Error& error) {
-    fail("{}: {}", context, error.what());
+    if constexpr (std::is_invocable_v<Context>) {
+      fail("{}: {}", context(), error.what());
+    } else {
+      fail("{}: {}", std::string_view(context), error.what());
+    }
   }
 }
 

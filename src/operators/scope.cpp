@@ -57,13 +57,8 @@ Value Scope::find(const std::string& name) const {
 
 void Scope::give_constants(const Network& network) {
   for (const auto& [name, tensor] : network.constants) {
-    Value value;
-    try {
-      value = checked_constant(tensor);
-    } catch (const Error& error) {
-      fail("tensor {:?}: {}", name, error.what());
-    }
-    give(name, std::move(value));
+    const auto location = [&] { return text("tensor {:?}", name); };
+    give(name, in_context(location, [&] { return checked_constant(tensor); }));
   }
 }
 
@@ -94,9 +89,7 @@ const Network* Scope::lower_or_leave(const Layer& layer) {
   }
   const auto location = [&] { return text("node {:?} ({})", layer.name, layer.type); };
   try {
-    lower_now(call);
-  } catch (const Error& error) {
-    fail("{}: {}", location(), error.what());
+    in_context(location, [&] { lower_now(call); });
   } catch (const Postponed&) {
     remainder_.layers.push_back(&layer);
     if (remainder_.reason.empty()) remainder_.reason = location();

@@ -26,6 +26,10 @@ std::vector<Port> ports_of(const std::vector<NamedValue>& values) {
   return ports;
 }
 
+auto layer_of(const Step& step) {
+  return [&step] { return text("layer \"{}\"", step.layer); };
+}
+
 /// Once they are packed. So the host holds the folded weights of only one step at a time.
 void forget_folded_weights(const Step& step) {
   if (const auto* conv = step.as<Conv>()) conv->weights.forget_elements();
@@ -83,8 +87,8 @@ void ExecutionPlan::choose_kernels(const KernelChooser& choose) {
   RegionChoice regions(schedule_, device());
   for_each_step(device(), schedule_.steps, [&](size_t place) {
     const Step& step = schedule_.steps[place];
-    listed[place] = in_layer_of(
-        step, [&] { return only_cheapest ? device().cheapest_candidates(step) : device().candidates(step); });
+    listed[place] = in_context(
+        layer_of(step), [&] { return only_cheapest ? device().cheapest_candidates(step) : device().candidates(step); });
     regions.collect_from(static_cast<int>(place));
   });
 
@@ -92,7 +96,7 @@ void ExecutionPlan::choose_kernels(const KernelChooser& choose) {
   alone.reserve(listed.size());
   for (std::vector<Candidate>& candidates : listed) {
     const Step& step = schedule_.steps[alone.size()];
-    in_layer_of(step, [&] {
+    in_context(layer_of(step), [&] {
       if (candidates.empty()) fail("{} has no kernel for this {}", device().info().id, name_of(step.op));
       alone.push_back(std::move(candidates.at(choose(step, candidates))));
     });
@@ -102,7 +106,7 @@ void ExecutionPlan::choose_kernels(const KernelChooser& choose) {
   WeightStore weights(*weights_, buffers_);
   const auto take = [&](int place, const Step& step, const Candidate& chosen) {
     choices[place].name = chosen.name;
-    choices[place].kernel = in_layer_of(step, [&] { return chosen.prepare(weights); });
+    choices[place].kernel = in_context(layer_of(step), [&] { return chosen.prepare(weights); });
     choices[place].has_wide_weights = has_wide_weights(step, weights);
     forget_folded_weights(step);
   };

@@ -13,7 +13,8 @@ endforeach()
 
 anyfer_module(import FOLDERS onnx openvino tensorflow tflite
               PUBLIC anyfer_graph
-              PRIVATE anyfer_onnx_schema anyfer_tensorflow_schema miniz::miniz pugixml::pugixml yaml-cpp::yaml-cpp)
+              PRIVATE anyfer_onnx_schema anyfer_tensorflow_schema miniz::miniz nlohmann_json::nlohmann_json
+                      pugixml::pugixml yaml-cpp::yaml-cpp)
 
 # Importers mostly build layers, so more optimisation would cost compile time and size for nothing.
 target_compile_options(anyfer_import PRIVATE -Og)

@@ -7,6 +7,7 @@
 #include "core/files.hpp"
 #include "core/text.hpp"
 #include "import/foreign.hpp"
+#include "import/mmdeploy.hpp"
 #include "import/onnx/model.hpp"
 #include "import/openvino/model.hpp"
 #include "import/tensorflow/model.hpp"
@@ -28,6 +29,7 @@ Network read_network(std::span<const std::byte> bytes, const onnx::DataFolder& f
                                                                  : onnx::read_model(content, folder);
   if (network) {
     cut.require_none();
+    network->metadata.merge(read_mmdeploy_metadata(companions));
   } else {
     network = tensorflow::read_model(content, companions, cut);
   }

@@ -198,5 +198,48 @@ TEST_F(Import, DamageGivesOneLineOrAModel) {
   }
 }
 
+class MmDeploy : public Import {
+ protected:
+  MmDeploy() { scratch_.write("deploy.json", R"({"task": "Detector", "models": [{"net": "model.onnx"}]})"); }
+
+  /// The settings that these transforms add to the model's own metadata.
+  std::map<std::string, std::string> settings_for(const std::string& transforms) {
+    scratch_.write("pipeline.json", R"({"pipeline": {"tasks": [{"transforms": [)" + transforms + "]}]}}");
+    std::map<std::string, std::string> metadata = read().metadata;
+    for (const auto& [key, value] : network_.metadata) metadata.erase(key);
+    return metadata;
+  }
+};
+
+TEST_F(MmDeploy, PipelineTellsHowADetectorIsFed) {
+  using ::testing::IsSupersetOf;
+  using ::testing::Pair;
+  EXPECT_THAT(
+      settings_for(R"({"type": "Resize", "keep_ratio": true, "size": [320, 320]},
+                              {"type": "Pad", "size": [320, 320], "pad_val": {"img": [114, 114, 114]}},
+                              {"type": "Normalize", "to_rgb": false, "mean": [103.5, 116, 123], "std": [57, 57.5, 58]},
+                              {"type": "Pad", "size_divisor": 1})"),
+      ElementsAre(Pair("anyfer.channels", "bgr"), Pair("anyfer.mean", "103.5,116,123"), Pair("anyfer.pad", "corner"),
+                  Pair("anyfer.pad-value", "114"), Pair("anyfer.std", "57,57.5,58"), Pair("imgsz", "[320, 320]")));
+  EXPECT_THAT(settings_for(R"({"type": "Resize", "keep_ratio": false, "size": [1333, 800]})"),
+              ElementsAre(Pair("anyfer.channels", "bgr"), Pair("anyfer.mean", "0,0,0"), Pair("anyfer.pad", "stretch"),
+                          Pair("anyfer.std", "1,1,1")));
+  EXPECT_THAT(settings_for(R"({"type": "LetterResize", "scale": [640, 640], "pad_val": {"img": 7}})"),
+              IsSupersetOf({Pair("anyfer.pad", "center"), Pair("anyfer.pad-value", "7"), Pair("imgsz", "[640, 640]")}));
+  EXPECT_THAT(settings_for(R"({"type": "Normalize", "to_rgb": true, "mean": [10, 20, 30], "std": [1, 1, 1]},
+                              {"type": "Pad", "size_divisor": 32})"),
+              IsSupersetOf({Pair("anyfer.channels", "rgb"), Pair("anyfer.pad-value", "20")}));
+}
+
+TEST_F(MmDeploy, PipelineIsReadOnlyForTheDetectorThatItDescribes) {
+  const std::string broken = R"({"type": "Normalize", "mean": [1]})";
+  EXPECT_THAT(error_of([&] { settings_for(broken); }), HasSubstr("pipeline.json is not as MMDeploy writes it"));
+  for (const char* other : {R"({"task": "Detector", "models": [{"net": "other.onnx"}]})",
+                            R"({"task": "Segmentor", "models": [{"net": "model.onnx"}]})", "[1]", "no JSON"}) {
+    scratch_.write("deploy.json", other);
+    EXPECT_THAT(settings_for(broken), ::testing::IsEmpty()) << other;
+  }
+}
+
 }  // namespace
 }  // namespace anyfer::testing

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "import/companions.hpp"
+
+namespace anyfer {
+
+/// How a detector is fed, as metadata, from the pipeline.json that MMDeploy writes beside it. Empty unless a
+/// deploy.json there names this model as a detector.
+std::map<std::string, std::string> read_mmdeploy_metadata(const Companions& companions);
+
+}  // namespace anyfer

@@ -1,6 +1,7 @@
 #include "vision/layer_facts.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 #include <set>
 
@@ -54,6 +55,24 @@ const Layer* producer_of(const Network& network, const std::string& tensor) {
   return found == network.layers.end() ? nullptr : &*found;
 }
 
+/// Null if there are several. A layer that reads only the tensor's shape does not count.
+const Layer* sole_reader_of(const Network& network, const std::string& tensor) {
+  const auto reads = [&](const Layer& layer) {
+    return layer.type != "Shape" && std::ranges::count(layer.inputs, tensor) > 0;
+  };
+  if (std::ranges::count_if(network.layers, reads) != 1) return nullptr;
+  return &*std::ranges::find_if(network.layers, reads);
+}
+
+/// The elements of a constant that has at most one for each channel. Otherwise empty.
+std::vector<float> few_numbers_in(const Network& network, const std::string& name) {
+  const Tensor* tensor = network.constants.contains(name) ? &network.constants.at(name) : nullptr;
+  const Layer* layer = producer_of(network, name);
+  if (layer && layer->type == "Constant" && layer->attributes.contains("value"))
+    tensor = std::get_if<Tensor>(&layer->attributes.at("value"));
+  return tensor && tensor->count() <= 3 ? tensor->to_floats() : std::vector<float>();
+}
+
 /// The tensor with an axis for the classes, and that axis; or the constant that is their number.
 struct ClassChoice {
   std::string tensor;
@@ -75,6 +94,30 @@ std::optional<ClassChoice> choice_in(const Network& network, const Layer& layer)
 }
 
 }  // namespace
+
+OwnPreprocessing find_own_preprocessing(const Network& network, std::string image) {
+  OwnPreprocessing found;
+  for (const Layer* layer = sole_reader_of(network, image); layer && layer->outputs.size() == 1;
+       layer = sole_reader_of(network, image)) {
+    const bool is_first = layer->inputs[0] == image;
+    const std::vector<float> numbers =
+        layer->inputs.size() == 2 ? few_numbers_in(network, layer->inputs[is_first ? 1 : 0]) : std::vector<float>();
+    const auto are_all = [&](float wanted) {
+      constexpr float kHalfRounding = 1e-3F;
+      const auto is_near = [&](float number) { return std::abs(number / wanted - 1) < kHalfRounding; };
+      return !numbers.empty() && std::ranges::all_of(numbers, is_near);
+    };
+    if (layer->type == "Gather" && numbers == std::vector<float>{2, 1, 0}) {
+      found.reverses_channels = !found.reverses_channels;
+    } else if ((layer->type == "Mul" && are_all(1.F / 255)) || (layer->type == "Div" && is_first && are_all(255))) {
+      found.divides_by_255 = true;
+    } else if (layer->type != "Cast" && layer->type != "Transpose" && layer->type != "Identity") {
+      break;
+    }
+    image = layer->outputs[0];
+  }
+  return found;
+}
 
 bool holds_probabilities(const Network& network, std::string tensor) {
   for (const Layer& layer : std::views::reverse(network.layers)) {

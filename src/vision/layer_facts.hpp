@@ -1,10 +1,17 @@
 #pragma once
 
-// What a network's last layers tell of its outputs.
+// What a network's first and last layers tell of its input and its outputs.
 
 #include "graph/network.hpp"
 
 namespace anyfer {
+
+/// What a network does to its image before anything else.
+struct OwnPreprocessing {
+  bool reverses_channels = false;
+  bool divides_by_255 = false;
+};
+OwnPreprocessing find_own_preprocessing(const Network& network, std::string image);
 
 /// Whether a softmax or a sigmoid is the last arithmetic on the way to the tensor.
 bool holds_probabilities(const Network& network, std::string tensor);

@@ -6,8 +6,11 @@
 namespace anyfer {
 namespace {
 
-int scaled_side(int side, double scale, bool truncates) {
-  return std::max(1, static_cast<int>(truncates ? side * scale : std::nearbyint(side * scale)));
+int scaled_side(int side, double scale, SideRounding rounding) {
+  double length = side * scale;
+  if (rounding == SideRounding::half_to_even) length = std::nearbyint(length);
+  if (rounding == SideRounding::half_up) length += 0.5;
+  return std::max(1, static_cast<int>(length));
 }
 
 /// Clipping also turns -0 into 0.
@@ -42,13 +45,15 @@ ImagePlacement place(Size image, Size input, const InputConvention& convention) 
     constexpr double kShorterSide = 800;
     const int shorter = std::min(image.width, image.height);
     const double scale = std::min({scale_x, scale_y, kShorterSide / shorter});
-    const auto side = [&](int length) { return scaled_side(length, scale + 1e-12, length > shorter); };
+    const auto side = [&](int length) {
+      return scaled_side(length, scale + 1e-12, length > shorter ? SideRounding::down : SideRounding::half_to_even);
+    };
     return {image, {side(image.width), side(image.height)}, 0, 0, scale_x, scale_y};
   }
 
   const double scale = std::min(scale_x, scale_y);
-  const Size scaled{scaled_side(image.width, scale, convention.truncates_sides),
-                    scaled_side(image.height, scale, convention.truncates_sides)};
+  const Size scaled{scaled_side(image.width, scale, convention.rounding),
+                    scaled_side(image.height, scale, convention.rounding)};
   if (convention.fit == Fit::corner) return {image, scaled, 0, 0, scale, scale};
   return {image, scaled, (input.width - scaled.width) / 2, (input.height - scaled.height) / 2, scale, scale};
 }

@@ -15,10 +15,13 @@ enum class Fit : uint8_t {
   crop,  ///< Scaled to cover the input, and cut on both sides.
 };
 
+/// How the sides of a scaled image become whole.
+enum class SideRounding : uint8_t { half_to_even, half_up, down };
+
 /// How a model expects an image to be turned into numbers.
 struct InputConvention {
   Fit fit = Fit::center;
-  bool truncates_sides = false;  ///< Scaled sides are rounded down, and not half to even.
+  SideRounding rounding = SideRounding::half_to_even;
   /// With Fit::corner: the model is told where the padding is, which is zero once normalised. It gives boxes as if the
   /// image filled the input. As in DETR's package, the image's shorter side becomes 800 if the input has room.
   bool is_masked = false;

@@ -86,6 +86,16 @@ Signature signature_of(const Model& model, Runner& runner, Trial& trial, const D
   return signature;
 }
 
+/// A model that takes bytes, or that begins by dividing by 255, normalises its image itself.
+void leave_to_model(InputConvention& convention, const Network& network, const Port& image) {
+  const OwnPreprocessing own = find_own_preprocessing(network, image.name);
+  if (is_float(image.type.dtype) && !own.divides_by_255) return;
+  convention.mean.fill(image.type.dtype == DType::i8 ? 128 : 0);
+  convention.deviation = {1, 1, 1};
+  // Exporters add the reversal for OpenCV's images, whichever order the layers after it take.
+  convention.is_bgr |= own.reverses_channels;
+}
+
 /// Gives the head its count of classes if the model does not tell it, and the settings their labels.
 void settle_labels(Recognition& recognition) {
   // A model that does not tell its classes gets numbers for more than any public data set of boxes but V3Det has.
@@ -173,10 +183,7 @@ Recognition recognise(const Model& model, Runner& runner, const DetectorOptions&
       refuse_shared_scale(step);
     }
     const std::vector<Port>& inputs = runner.plan().inputs();
-    if (const DType dtype = inputs[find_image_input(inputs).index].type.dtype; !is_float(dtype)) {
-      recognition.head.convention.mean.fill(dtype == DType::i8 ? 128 : 0);
-      recognition.head.convention.deviation = {1, 1, 1};
-    }
+    leave_to_model(recognition.head.convention, model.network(), inputs[find_image_input(inputs).index]);
     const Head usual = recognition.head;
     reconcile(recognition.head, recognition.settings);
     recognition.changed_settings = differences(recognition.settings, usual);

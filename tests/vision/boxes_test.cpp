@@ -28,7 +28,7 @@ TEST(Letterbox, PutsTheOddPixelLastAndRoundsHalfToEven) {
   EXPECT_EQ(placement.top, 139);
   EXPECT_EQ(place({1280, 721}, {640, 640}, {}).scaled.height, 360);
   EXPECT_EQ(place({1280, 723}, {640, 640}, {}).scaled.height, 362);
-  EXPECT_EQ(place({1280, 723}, {640, 640}, {.truncates_sides = true}).scaled.height, 361);
+  EXPECT_EQ(place({1280, 723}, {640, 640}, {.rounding = SideRounding::down}).scaled.height, 361);
   EXPECT_EQ(place({9000, 1}, {640, 640}, {}).scaled, (Size{640, 1}));
   EXPECT_EQ(corners(placement.to_image({-5, 149, 100, 600})), (Corners{0, 20, 200, 722}));
 }

@@ -87,5 +87,44 @@ TEST(DenseHeads, ADecodedYoloV5FaceKeepsItsPixels) {
   });
 }
 
+/// The raw maps of a YOLO with three anchors and one class, in whose rows `rest` follows the class.
+Network raw_yolo_ending_in(const std::vector<float>& rest) {
+  std::vector<float> row{0, 0, 0, 0, -20, 20};
+  row.insert(row.end(), rest.begin(), rest.end());
+  std::vector<Tensor> maps;
+  for (const int64_t stride : {8, 16, 32}) {
+    const Shape shape{1, 3, 32 / stride, 64 / stride, std::ssize(row)};
+    maps.push_back(repeated_rows(3 * shape[2] * shape[3], row).reshaped(shape));
+  }
+  maps[0].values<float>()[row.size() * kObjectCell + 4] = 20;
+  // A negative number shows that the boxes are logits. Trained models also have some sizes at the end of their range.
+  with_row(maps[1], 0, 1, {-1, 0, 0, 10});
+  return giving(maps);
+}
+
+void expect_last_point(const Network& network, const DetectorOptions& options, const std::array<float, 3>& expected) {
+  for_each_detector(network, options, [&](Detector& detector) {
+    const Keypoint point = objects_in(Image(64, 32), detector).at(0).keypoints.back();
+    EXPECT_THAT((std::array{point.x, point.y, point.score}),
+                ::testing::Pointwise(::testing::FloatNear(1e-5), expected));
+  });
+}
+
+TEST(DenseHeads, YoloV7FaceHasScoredPointsInStrides) {
+  const Network network = raw_yolo_ending_in({0, 0, 3, 1, 0, 3, 0.5, 0.5, 3, 0, 1, 3, 1, 1, 0});
+  expect_one_box(network, {18, 9.5, 22, 14.5, 1, 0});
+  expect_last_point(network, {}, {28, 20, 0.5});
+}
+
+TEST(DenseHeads, SixteenClassesAreNotTakenForScoredFacePoints) {
+  EXPECT_THAT(refusal_of_dense(raw_yolo_ending_in({-5, -5, -3, -4, -5, -3, -4.5, -4.5, -3, -5, -4, -3, -4, -4, -3})),
+              ::testing::HasSubstr("give --head yolov5-undecoded"));
+}
+
+TEST(DenseHeads, ARawYoloWithAnchorsTakesStatedKeyPoints) {
+  expect_last_point(raw_yolo_ending_in({0, 0, 3, 1, 1, 0}),
+                    {.head = "yolov7-undecoded", .keypoint_shape = std::array{2, 3}}, {28, 20, 0.5});
+}
+
 }  // namespace
 }  // namespace anyfer::testing

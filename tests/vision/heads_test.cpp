@@ -343,5 +343,33 @@ TEST(Heads, AddTheScoresOfClassesThatShareAName) {
   expect_one_box(network, {16, 8, 24, 12, 0.45, 2}, {.labels = labels, .aggregate_labels = true});
 }
 
+TEST(Heads, AModelThatDividesBy255ItselfGetsTheBytes) {
+  const auto expect_input = [](const std::vector<Layer>& first, float deviation, bool is_bgr) {
+    Network network = giving({zeros({1, 3, 6})}, kEndToEnd);
+    network.constants.insert({{"reversal", Tensor::from_ints({3}, {2, 1, 0})},
+                              {"255", Tensor::from_floats({}, {255})},
+                              {"2", Tensor::from_floats({}, {2})}});
+    network.layers.push_back({"", "Constant", 17, {}, {"1/255"}, {{"value", Tensor::from_floats({}, {1.F / 255})}}});
+    network.layers.insert(network.layers.end(), first.begin(), first.end());
+    for_each_detector(network, {}, [&](Detector& detector) {
+      EXPECT_THAT(detector.recognition().head.convention.deviation, ::testing::Each(deviation));
+      EXPECT_EQ(detector.recognition().head.convention.is_bgr, is_bgr);
+    });
+  };
+  const Layer reversal{"", "Gather", 17, {"image", "reversal"}, {"rgb"}, {{"axis", int64_t{1}}}};
+  expect_input({reversal, {"", "Mul", 17, {"1/255", "rgb"}, {"scaled"}}}, 1, true);
+  expect_input({{"", "Div", 17, {"image", "255"}, {"scaled"}}}, 1, false);
+  expect_input({{"", "Div", 17, {"image", "2"}, {"scaled"}}}, 255, false);
+  expect_input({{"", "Mul", 17, {"image", "255"}, {"scaled"}}}, 255, false);
+  expect_input({reversal}, 255, false);
+}
+
+TEST(Heads, MmDeployRoundsHalfAPixelOfASideUp) {
+  for_each_detector(giving({zeros({1, 3, 5}), Tensor({DType::i64, {1, 3}})}), {}, [](Detector& detector) {
+    EXPECT_EQ(place({640, 425}, {320, 320}, detector.recognition().head.convention).scaled.height, 213);
+  });
+  EXPECT_EQ(place({640, 425}, {320, 320}, {}).scaled.height, 212);
+}
+
 }  // namespace
 }  // namespace anyfer::testing

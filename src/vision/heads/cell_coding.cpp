@@ -63,8 +63,9 @@ Value CellCoding::points_from(const Value& numbers, int each, const Cells& cells
   if (form == Form::decoded) return numbers;
   const CellTable table(cells);
   const Value points = split_axis(numbers, 1, {numbers.shape()[1] / each, each});
-  const Value places = unsqueeze(table.corners + table.strides * scalar(point_origin), 1) +
-                       slice(points, 2, 0, 2) * unsqueeze(scaled(table.sizes, point_unit), 1);
+  const Value units = scaled(are_points_in_strides ? table.strides : table.sizes, point_unit);
+  const Value places =
+      unsqueeze(table.corners + table.strides * scalar(point_origin), 1) + slice(points, 2, 0, 2) * unsqueeze(units, 1);
   return merge_axes(each == 2 ? places : concat({places, unary(ScalarOp::sigmoid, slice(points, 2, 2, 1))}, 2), 1, 3);
 }
 

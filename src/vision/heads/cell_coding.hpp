@@ -34,6 +34,7 @@ struct CellCoding {
   float offset_unit = 1, logarithm_unit = 1;
   /// A point lies so many anchors times its numbers from a place that is `point_origin` strides into the cell.
   float point_unit = 1, point_origin = 0;
+  bool are_points_in_strides = false;  ///< And not in anchors.
 
   /// From [boxes, 4], or for distributions [boxes, 4 * bins].
   Candidates boxes_from(const Value& numbers, const Cells& cells) const;

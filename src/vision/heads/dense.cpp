@@ -14,8 +14,6 @@
 namespace anyfer {
 namespace {
 
-constexpr std::array<int, 2> kFacePoints{5, 2};
-
 /// Where a part lies.
 struct DensePart {
   Role role;
@@ -25,11 +23,20 @@ struct DensePart {
 };
 using DenseParts = std::vector<DensePart>;
 
+bool is_of_face_points(Role role) { return role == Role::face_points || role == Role::scored_face_points; }
+
+/// How many points there are, and how many numbers each has.
+std::array<int, 2> point_shape_of(Role role, std::array<int, 2> stated_points) {
+  return is_of_face_points(role) ? std::array{5, role == Role::face_points ? 2 : 3} : stated_points;
+}
+
 /// 0 for the classes, which may be any number.
 int64_t width_of(Role role, int box_width, std::array<int, 2> stated_points) {
   if (role == Role::box) return box_width;
-  if (role == Role::face_points) return int64_t{kFacePoints[0]} * kFacePoints[1];
-  if (role == Role::stated_points) return int64_t{stated_points[0]} * stated_points[1];
+  if (is_of_face_points(role) || role == Role::stated_points) {
+    const auto [points, each] = point_shape_of(role, stated_points);
+    return int64_t{points} * each;
+  }
   return role == Role::classes ? 0 : role == Role::face_or_not ? 2 : 1;
 }
 
@@ -80,7 +87,7 @@ class PartJudge {
   bool fits() {
     if (all_.low > all_.high) return false;  // There was not one number.
     if (part_.role == Role::box) return has_boxes();
-    if (part_.role == Role::face_points) return is_users_word_ || has_face_points();
+    if (is_of_face_points(part_.role)) return is_users_word_ || has_face_points();
     if (part_.role == Role::stated_points || part_.role == Role::sum_of_classes) return true;
     part_.has_logits = !all_.could_be_scores();
     if (part_.has_logits && !family_.takes_logits) return false;
@@ -107,12 +114,18 @@ class PartJudge {
     if (form == distances) return all_.low > -2 && all_.mean > 0.2F && all_.mean < 16 && !all_.could_be_scores();
     if (form == distributions) return has_distributions();
     if (form == logarithms) return all_.low < 0 && std::abs(mean(0)) < 1.5F && std::abs(mean(1)) < 1.5F;
-    // The sigmoids of a logit that is further out would put every box at the end of its range.
-    constexpr float kFurthestLogit = 8;
     part_.has_logits = !all_.could_be_scores();
-    return part_.has_logits ? all_.low < 0 && all_.low > -kFurthestLogit && all_.high < kFurthestLogit &&
-                                  std::abs(mean(0)) < 1 && std::abs(mean(1)) < 1
-                            : !rows_.find_coding();
+    return part_.has_logits ? has_box_logits() : !rows_.find_coding();
+  }
+
+  /// The sigmoid of a logit that is further out is at the end of its range. No centre lies there, but where nothing is
+  /// seen, some boxes of a trained model are as large as their anchors allow.
+  bool has_box_logits() const {
+    constexpr float kFurthestLogit = 8;
+    const ColumnRange centres = rows_.columns(part_.first, part_.first + 2);
+    return all_.low < 0 && std::max(-centres.low, centres.high) < kFurthestLogit &&
+           std::max(std::abs(mean(0)), std::abs(mean(1))) < 1 &&
+           std::max(std::abs(mean(2)), std::abs(mean(3))) < kFurthestLogit / 2;
   }
 
   /// A softmax's gradients add up to zero, so the mean of each side's logits stays where training began: at 0 or 1.
@@ -128,9 +141,13 @@ class PartJudge {
 
   /// Where it sees nothing, a face detector gives the points of an upright face.
   bool has_face_points() const {
-    enum : uint8_t { kLeftEye = 0, kRightEye = 2, kNose = 4, kMouthLeft = 6, kMouthRight = 8 };
-    const auto is_left_of = [&](int a, int b) { return mean(a) < mean(b); };
-    const auto is_above = [&](int a, int b) { return mean(a + 1) < mean(b + 1); };
+    enum : uint8_t { kLeftEye, kRightEye, kNose, kMouthLeft, kMouthRight };
+    const int64_t each = point_shape_of(part_.role, {})[1];
+    // Sixteen classes lie in the same columns. Their scores stay in 0..1, and their logits below 0 on the whole.
+    if (each == 3 && (all_.could_be_scores() || std::min(mean(each * kRightEye), mean(each * kMouthRight)) <= 0))
+      return false;
+    const auto is_left_of = [&](int a, int b) { return mean(each * a) < mean(each * b); };
+    const auto is_above = [&](int a, int b) { return mean(each * a + 1) < mean(each * b + 1); };
     return is_left_of(kLeftEye, kRightEye) && is_left_of(kMouthLeft, kMouthRight) && is_above(kLeftEye, kNose) &&
            is_above(kRightEye, kNose) && is_above(kNose, kMouthLeft) && is_above(kNose, kMouthRight);
   }
@@ -153,7 +170,7 @@ struct DenseReading {
     return found == parts.end() ? nullptr : &*found;
   }
   const DensePart& scores() const { return *part({Role::classes, Role::face, Role::face_or_not}); }
-  const DensePart* points() const { return part({Role::face_points, Role::stated_points}); }
+  const DensePart* points() const { return part({Role::face_points, Role::scored_face_points, Role::stated_points}); }
 
   Candidates decode(std::span<const Value> values, Size input, bool wants_points) const {
     std::vector<Value> fields;
@@ -188,8 +205,8 @@ std::optional<DenseReading> read_dense(const Signature& signature, const DenseFa
               .fits();
         };
         if (!std::ranges::all_of(parts, fits)) continue;
-        const bool has_faces = std::ranges::count(parts, Role::face_points, &DensePart::role) > 0;
-        DenseReading reading{&family, outputs, parts, has_faces ? kFacePoints : stated_points};
+        DenseReading reading{&family, outputs, parts};
+        if (reading.points()) reading.point_shape = point_shape_of(reading.points()->role, stated_points);
         // Beside scores, numbers outside 0..1 are no logits but decoded boxes that overhang the input.
         if (!reading.part({Role::box})->has_logits || reading.scores().has_logits) return reading;
       }

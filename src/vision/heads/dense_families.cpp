@@ -13,18 +13,20 @@ std::vector<DenseFamily> list_dense_families() {
 
   const Head scrfd{.name = "scrfd",
                    .convention = {.fit = Fit::corner,
-                                  .truncates_sides = true,
+                                  .rounding = SideRounding::down,
                                   .pad_value = 0,
                                   .mean = {127.5, 127.5, 127.5},
                                   .deviation = {128, 128, 128}},
                    .confidence = 0.5F,
                    .iou = 0.4F};
   const Head yolo_face{.name = "yolov5-face", .confidence = 0.6F, .iou = 0.5F};
+  static constexpr CellCoding kYoloPose{
+      .form = squared_sigmoids, .point_unit = 2, .point_origin = -0.5F, .are_points_in_strides = true};
   const auto yolo_v5 = [](const char* name, std::vector<float> anchor_sizes) {
     return DenseFamily{
         .head = {.name = name, .iou = 0.45F},
-        .parts = {box, objectness, classes},
-        .coding = {squared_sigmoids},
+        .parts = {box, objectness, classes, stated_points},
+        .coding = kYoloPose,
         .anchors = 3,
         .is_anchor_major = true,
         .anchor_sizes = std::move(anchor_sizes),
@@ -80,6 +82,13 @@ std::vector<DenseFamily> list_dense_families() {
        .anchors = 3,
        .is_anchor_major = true,
        .anchor_sizes = {4, 5, 8, 10, 13, 16, 23, 29, 43, 55, 73, 105, 146, 217, 231, 300, 335, 433},
+       .takes_logits = true},
+      {.head = {.name = "yolov7-face", .iou = 0.45F},
+       .parts = {box, objectness, face, scored_face_points},
+       .coding = kYoloPose,
+       .anchors = 3,
+       .is_anchor_major = true,
+       .anchor_sizes = {4, 5, 6, 8, 10, 12, 15, 19, 23, 30, 39, 52, 72, 97, 123, 164, 209, 297},
        .takes_logits = true},
       yolo_v5("yolov5-undecoded", {10, 13, 16, 30, 33, 23, 30, 61, 62, 45, 59, 119, 116, 90, 156, 198, 373, 326}),
       yolo_v5("yolov7-undecoded", {12, 16, 19, 36, 40, 28, 36, 75, 76, 55, 72, 146, 142, 110, 192, 243, 459, 401}),

@@ -12,12 +12,13 @@ namespace anyfer {
 enum class Role : uint8_t {
   box,
   objectness,
-  classes,         ///< As many as the other parts leave.
-  face,            ///< The score of the only class.
-  face_or_not,     ///< Scores or logits of a softmax: the background, and a face.
-  face_points,     ///< x and y of the left and right eye in the image, the nose, and the left and right of the mouth.
-  stated_points,   ///< As the metadata or the options count them, if they do.
-  sum_of_classes,  ///< Exports for NPUs add it, so that a program can skip cells. It is not read.
+  classes,      ///< As many as the other parts leave.
+  face,         ///< The score of the only class.
+  face_or_not,  ///< Scores or logits of a softmax: the background, and a face.
+  face_points,  ///< x and y of the left and right eye in the image, the nose, and the left and right of the mouth.
+  scored_face_points,  ///< The same, each with a score.
+  stated_points,       ///< As the metadata or the options count them, if they do.
+  sum_of_classes,      ///< Exports for NPUs add it, so that a program can skip cells. It is not read.
 };
 
 /// What tells a family from others with the same shapes and values. Without it, its head must be named.

@@ -104,6 +104,7 @@ std::optional<Head> recognise_dets_and_labels(const Signature& signature) {
   return Head{.class_count = signature.chosen_class_count(),
               .units = Units::either,
               .is_unproven = true,
+              .convention = {.rounding = SideRounding::half_up},
               .iou = anchors > 0 ? usual_iou(anchors) : 1,
               .decode = decode};
 }

@@ -29,7 +29,7 @@ std::optional<Head> recognise_yolox(const Signature& signature) {
   };
   return Head{
       .class_count = static_cast<int>(matrix.columns - kFirstClass),
-      .convention = {.fit = Fit::corner, .truncates_sides = true, .is_bgr = true, .deviation = {1, 1, 1}},
+      .convention = {.fit = Fit::corner, .rounding = SideRounding::down, .is_bgr = true, .deviation = {1, 1, 1}},
       .confidence = 0.3F,
       .iou = 0.45F,
       .decode = decode,

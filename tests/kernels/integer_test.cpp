@@ -113,6 +113,25 @@ TEST_F(IntegerKernels, Pixelwise) {
   check({1, 8, 45, 77}, byte_conv(8, 5, {}, {}));
 }
 
+TEST_F(IntegerKernels, WeightsOfSevenBits) {
+  // Two neighbouring weights of 64 times bytes of 255 fit in 16 bits, and two of 65 do not.
+  for (const int largest : {64, 65}) {
+    const auto narrowed = [&](Conv conv) {
+      Tensor steps = integers(conv.weights.type(), -largest, largest);
+      const int64_t depth = steps.count() / conv.output_channels();
+      for (int64_t filter = 0; filter < conv.output_channels(); ++filter) {
+        std::fill_n(&steps.values<float>()[filter * depth], depth / 2, filter % 2 == 0 ? largest : -largest);
+        steps.values<float>()[(filter + 1) * depth - 1] = 1;
+      }
+      conv.weights = *(constant(steps) * scalar(1.0F / 1024)).constant();
+      return conv;
+    };
+    check({1, 64, 33, 31}, narrowed(byte_conv(64, 40, {}, {})));
+    check({2, 13, 9, 11}, narrowed(byte_conv(13, 21, padded(3), padded(3))), kSigned, 3);
+    check({1, 3, 9, 40}, narrowed(byte_conv(3, 16, padded(3, 2), padded(3, 2))));
+  }
+}
+
 TEST_F(IntegerKernels, FirstLayersAndLongRows) {
   check({1, 3, 9, 150}, byte_conv(3, 16, padded(3, 2), padded(3, 2)));
   check({2, 3, 17, 70}, byte_conv(3, 20, padded(7, 2), padded(7, 2)), kSigned);

@@ -127,6 +127,7 @@ class CpuDevice final : public Device {
     const Target widest{*instruction_sets_[0], pool_.size()};
     for (const IntegerRoutines* routines : integer_sets_) {
       add("int8", routines->name, offer_integer_conv(step, widest, *routines));
+      if (routines->needs_small_weights) continue;  // Only its product is its own.
       add("byte_pool", routines->name, offer_byte_pool(step, widest, *routines));
       add("quantise", routines->name, offer_quantise(step, widest, *routines));
       add("byte_table", routines->name, offer_byte_table(step, widest, *routines));

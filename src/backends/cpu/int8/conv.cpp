@@ -18,7 +18,8 @@ double integer_conv_cycles(const Step& step, const IntegerRoutines& routines) {
   const int64_t groups = conv.is_depthwise() ? 1 : conv.groups, taps = conv.y.size * conv.x.size;
   const double vectors = groups * ceil_div(conv.output_channels() / groups, routines.lanes);
   const double terms = conv.is_depthwise() ? 1.0 * taps : 1.0 * taps * conv.weights.shape()[1] / routines.word_elements;
-  const double instructions = routines.word_elements == 4 ? 1 : 1.5;  // Without VNNI, the addition is another.
+  // Without VNNI, the addition is another, and bytes also need their pairs added.
+  const double instructions = routines.needs_small_weights ? 2.5 : routines.word_elements == 4 ? 1 : 1.5;
   const int64_t pixels = ImageLayout(step.output).pixels();
   // AMX works on whole tiles, whose rows must mostly be gathered first, and whose sums pass through memory. These
   // numbers are not measured. They are set so that only filters of more than 128 weights get it without tuning.
@@ -26,6 +27,12 @@ double integer_conv_cycles(const Step& step, const IntegerRoutines& routines) {
       routines.begin ? round_up(pixels, kIntegerStrip / 2) * (0.5 * round_up(std::lround(terms), kTileWords) + 16)
                      : pixels * terms * instructions;
   return vectors * (products + 12 * pixels) + conv.weights.count() / 8.0;
+}
+
+bool has_small_weights(const Conv& conv) {
+  return std::ranges::all_of(conv.filter_summaries(), [](const FilterSummary& filter) {
+    return std::max(-filter.lowest, filter.highest) <= kLargestSmallWeight;
+  });
 }
 
 IntegerEpilogue epilogue_of(const Conv& conv) {
@@ -168,7 +175,9 @@ class IntegerConvKernel final : public TaskKernel {
 
 std::optional<Offer> offer_integer_conv(const Step& step, const Target& target, const IntegerRoutines& routines) {
   if (!step.as<Conv>() || !step.as<Conv>()->integer) return std::nullopt;
-  if (routines.begin && step.as<Conv>()->is_depthwise()) return std::nullopt;
+  const Conv& conv = *step.as<Conv>();
+  if ((routines.begin || routines.needs_small_weights) && conv.is_depthwise()) return std::nullopt;
+  if (routines.needs_small_weights && !has_small_weights(conv)) return std::nullopt;
   return Offer{integer_conv_cycles(step, routines), [&step, target, &routines](WeightStore& weights) {
                  return std::make_unique<IntegerConvKernel>(step, target, routines, weights);
                }};

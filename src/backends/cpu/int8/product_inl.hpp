@@ -39,13 +39,35 @@ HWY_INLINE Words add_quads(Words sum, [[maybe_unused]] Words a, [[maybe_unused]]
   return sum;
 }
 
+/// Likewise for x86 without VNNI, which first adds pairs of products in 16 bits.
+HWY_INLINE Words add_small_quads(Words sum, Words a, Words b) {
+  constexpr hn::RebindToSigned<decltype(kBytes)> kSignedBytes;
+  const auto pairs = hn::SatWidenMulPairwiseAdd(kShorts, hn::BitCast(kBytes, a), hn::BitCast(kSignedBytes, b));
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  // The ones are read from memory, as a tile leaves AVX2 no register for them.
+  alignas(64) static constexpr auto kOnes = [] {
+    std::array<int16_t, 2 * kLanes> ones{};
+    ones.fill(1);
+    return ones;
+  }();
+  auto raw = pairs.raw;
+  asm volatile("vpmaddwd %2, %1, %1\n\tvpaddd %1, %0, %0" : "+v"(sum.raw), "+v"(raw) : "m"(kOnes));
+  return sum;
+#else
+  return add_pairs<false>(sum, hn::BitCast(kInts, pairs), hn::BitCast(kInts, hn::Set(kShorts, 1)));
+#endif
+}
+
+/// What a lane multiplies at once.
+enum class Terms : uint8_t { pairs, quads, small_quads };
+
 /// Adds the products of the word at `input` with each lane of each vector of weights.
-template <bool kDots, int kVectors>
+template <Terms kTerms, int kVectors>
 HWY_INLINE void add_words(Words* sums, const uint8_t* input, const Words (&weights)[kVectors]) {
   int32_t word = 0;
   hwy::CopyBytes<kWordBytes>(input, &word);
 #if HWY_TARGET == HWY_NEON_WITHOUT_AES && HWY_ARCH_ARM_A64
-  if constexpr (kDots) {  // This form takes the word from a lane, which saves the broadcast.
+  if constexpr (kTerms == Terms::quads) {  // This form takes the word from a lane, which saves the broadcast.
     HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) {
       asm volatile(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.4b[0]"
                    : "+w"(sums[v].raw)
@@ -56,11 +78,13 @@ HWY_INLINE void add_words(Words* sums, const uint8_t* input, const Words (&weigh
 #endif
   const Words value = hn::Set(kInts, word);
   HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) {
-    sums[v] = kDots ? add_quads(sums[v], value, weights[v]) : add_pairs<false>(sums[v], value, weights[v]);
+    sums[v] = kTerms == Terms::quads         ? add_quads(sums[v], value, weights[v])
+              : kTerms == Terms::small_quads ? add_small_quads(sums[v], value, weights[v])
+                                             : add_pairs<false>(sums[v], value, weights[v]);
   }
 }
 
-template <bool kDots, int kRows, int kVectors>
+template <Terms kTerms, int kRows, int kVectors>
 HWY_NOINLINE void multiply_word_tile(const IntegerProduct& product, const int32_t* offsets, const int32_t* upcoming,
                                      int32_t* to) {
   Words sums[kRows * kVectors];
@@ -77,7 +101,7 @@ HWY_NOINLINE void multiply_word_tile(const IntegerProduct& product, const int32_
       Words weights[kVectors];
       HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) weights[v] = hn::Load(kInts, panel + v * kLanes);
       if constexpr (kVectors == kWordVectors) hwy::Prefetch(std::exchange(upcoming, upcoming + kCacheLineFloats));
-      HWY_UNROLL(8) for (int r = 0; r < kRows; ++r) add_words<kDots>(sums + r * kVectors, rows[r] + at, weights);
+      HWY_UNROLL(8) for (int r = 0; r < kRows; ++r) add_words<kTerms>(sums + r * kVectors, rows[r] + at, weights);
       panel += kVectors * kLanes;
       at += kWordBytes;
     } while (at != end);
@@ -85,13 +109,13 @@ HWY_NOINLINE void multiply_word_tile(const IntegerProduct& product, const int32_
   HWY_UNROLL(24) for (int i = 0; i < kRows * kVectors; ++i) hn::Store(sums[i], kInts, to + i * kLanes);
 }
 
-template <bool kDots, int kVectors>
+template <Terms kTerms, int kVectors>
 HWY_INLINE void multiply_word_tiles(const IntegerProduct& product, int32_t* sums) {
   constexpr int kRows = kVectors == kWordVectors ? 6 : 8, kLastRows = 2, kWidth = kVectors * kLanes;
   const int32_t* upcoming = product.upcoming;
   for (int64_t first = 0; first < product.row_count; first += kRows) {
-    const auto tile = product.row_count - first > kLastRows ? multiply_word_tile<kDots, kRows, kVectors>
-                                                            : multiply_word_tile<kDots, kLastRows, kVectors>;
+    const auto tile = product.row_count - first > kLastRows ? multiply_word_tile<kTerms, kRows, kVectors>
+                                                            : multiply_word_tile<kTerms, kLastRows, kVectors>;
     tile(product, product.rows + first, upcoming, sums + first * kWidth);
     upcoming += product.segment_count * product.words * kCacheLineFloats;
   }
@@ -99,14 +123,14 @@ HWY_INLINE void multiply_word_tiles(const IntegerProduct& product, int32_t* sums
     std::copy_n(sums + (row - 1) * kWidth, kWidth, sums + row * kWidth);
 }
 
-template <bool kDots>
+template <Terms kTerms>
 void multiply_words(const IntegerProduct& product, int32_t* sums) {
   if constexpr (kWordVectors == 4) {
-    if (product.width == 4 * kLanes) return multiply_word_tiles<kDots, 4>(product, sums);
-    if (product.width == 3 * kLanes) return multiply_word_tiles<kDots, 3>(product, sums);
+    if (product.width == 4 * kLanes) return multiply_word_tiles<kTerms, 4>(product, sums);
+    if (product.width == 3 * kLanes) return multiply_word_tiles<kTerms, 3>(product, sums);
   }
-  if (product.width == 2 * kLanes) return multiply_word_tiles<kDots, 2>(product, sums);
-  multiply_word_tiles<kDots, 1>(product, sums);
+  if (product.width == 2 * kLanes) return multiply_word_tiles<kTerms, 2>(product, sums);
+  multiply_word_tiles<kTerms, 1>(product, sums);
 }
 
 /// Two taps are interleaved, so that one instruction multiplies both. That goes by blocks of 128 bits, which leaves

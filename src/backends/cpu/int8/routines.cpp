@@ -5,6 +5,7 @@
 #include <sys/auxv.h>
 
 #include <algorithm>
+#include <array>
 #include <numbers>
 #include <utility>
 
@@ -35,7 +36,7 @@ constexpr IntegerRoutines kIntegerRoutines{
     .panel_width = kWordVectors * kLanes,
     .word_elements = kDots ? 4 : 2,
     .has_signed_input = kDots && HWY_ARCH_ARM_A64,
-    .multiply = multiply_words<kDots>,
+    .multiply = multiply_words < kDots ? Terms::quads : Terms::pairs >,
     .multiply_depthwise = multiply_depthwise<kDots && HWY_ARCH_X86>,
     .multiply_columns = kDots ? multiply_columns : nullptr,
     .subtract_zero_points = subtract_zero_points,
@@ -46,6 +47,17 @@ constexpr IntegerRoutines kIntegerRoutines{
     .largest = largest,
 };
 
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+constexpr IntegerRoutines kSmallWeightRoutines = [] {
+  IntegerRoutines routines = kIntegerRoutines<false>;
+  routines.name = HWY_TARGET == HWY_AVX3 ? "AVX-512-7bit" : "AVX2-7bit";
+  routines.word_elements = 4;
+  routines.needs_small_weights = true;
+  routines.multiply = multiply_words<Terms::small_quads>;
+  return routines;
+}();
+#endif
+
 namespace {
 
 void add_integer_routines(std::vector<const IntegerRoutines*>& found) {
@@ -55,6 +67,9 @@ void add_integer_routines(std::vector<const IntegerRoutines*>& found) {
   if (__builtin_cpu_supports("avxvnni")) found.push_back(&kIntegerRoutines<true>);
 #elif HWY_TARGET == HWY_NEON_WITHOUT_AES && HWY_ARCH_ARM_A64
   if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) found.push_back(&kIntegerRoutines<true>);
+#endif
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  found.push_back(&kSmallWeightRoutines);
 #endif
   found.push_back(&kIntegerRoutines<false>);
 }

@@ -17,6 +17,9 @@ constexpr int kIntegerStrip = 24;
 /// AMX multiplies this many words at once, and so reads a panel's weights on to a multiple of it.
 constexpr int kTileWords = 16;
 
+/// In size. Quantisers reduce the range to this for processors without VNNI.
+constexpr int kLargestSmallWeight = 64;
+
 /// sums[r][c] = start[c] + the sum over s and k of the dot product of two words: word k from
 /// input + rows[r] + segments[s] on, and weights[s][k][c].
 ///
@@ -90,6 +93,8 @@ struct IntegerRoutines {
   /// With 4, a product takes unsigned bytes and signed weights. With 2, both are 16-bit, so that no sum saturates.
   int word_elements;
   bool has_signed_input = false;  ///< Whether the input's bytes are signed instead, as for Arm's sdot.
+  /// Whether `multiply` adds two products in 16 bits, which is exact only for weights up to kLargestSmallWeight.
+  bool needs_small_weights = false;
 
   /// Each gives sums[row][width], aligned, for the rows up to a multiple of 4, and perhaps for all of the strip.
   void (*multiply)(const IntegerProduct&, int32_t* sums);

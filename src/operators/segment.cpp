@@ -78,15 +78,16 @@ Segment::Segment(Subgraph body, InputTypes input_types) : network_(std::move(bod
 
 Segment::Segment(const Segment& previous, const TensorsByName& known)
     : network_(previous.network_), is_body_(previous.is_body_), channels_last_(previous.channels_last_) {
-  Scope scope(previous.remainder_, previous.carried_.size());
+  Scope scope(previous.remainder_, previous.carried_.size() + previous.carried_constants_.size());
+  for (const auto& [name, value] : previous.carried_constants_) {
+    if (!scope.find(*name)) scope.give(*name, value);
+  }
   const auto give_input = [&](const std::string& name, const TensorType& type) {
     scope.give(name, type.count() == 0 ? constant(Tensor(type)) : add_input(graph_, name, type));
   };
   for (const auto& [name, value] : previous.carried_) {
     if (previous.remainder_.deciding.contains(name)) {
       scope.give(name, constant(known.at(name)));
-    } else if (value.constant()) {
-      scope.give(name, value);
     } else if (channels_last_.contains(name)) {
       const Value image = transpose(add_input(graph_, name, transpose(value, {0, 2, 3, 1}).type()), {0, 3, 1, 2});
       name_new_nodes(image, name);
@@ -121,8 +122,12 @@ void Segment::hand_over(const Scope& scope) {
 
   std::set<std::string> on_device = fetched;
   const std::function<void(const std::string&)> carry = [&](const std::string& name) {
-    const Value value = scope.find(name);
-    if (value && carried_.try_emplace(name, value).second && !value.constant()) on_device.insert(name);
+    Value value = scope.find(name);
+    if (value && value.constant()) {
+      carried_constants_.emplace_back(&name, std::move(value));
+    } else if (value && carried_.try_emplace(name, value).second) {
+      on_device.insert(name);
+    }
   };
   for (const Layer* layer : remainder_.layers) for_each_read(*layer, carry);
   for (const Port& output : network_->outputs) carry(output.name);

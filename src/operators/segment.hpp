@@ -48,8 +48,11 @@ class Segment {
   Graph graph_;
   Remainder remainder_;
   std::vector<Port> fetched_;
-  std::map<std::string, Value> carried_;  ///< What later segments read, of all that is lowered so far.
-  /// Those of them that pass as [N, H, W, C]: images that convolutions write so, and that only the device reads.
+  /// What later segments read of all that is lowered so far, but for constants.
+  std::map<std::string, Value> carried_;
+  /// The constants, of which an export may have thousands. One is listed for each reader, and its name lies in that.
+  std::vector<std::pair<const std::string*, Value>> carried_constants_;
+  /// Those of the carried that pass as [N, H, W, C]: images that convolutions write so, and that only the device reads.
   std::set<std::string> channels_last_;
 };
 

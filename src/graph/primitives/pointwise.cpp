@@ -19,6 +19,37 @@ void check_domain(const Instruction& instruction) {
   }
 }
 
+/// Whether the instruction is this operation on T, which is float or int64_t. If so, it fills `result`. An operand has
+/// one element, or as many as that.
+template <class T, ScalarOp kOp>
+[[gnu::flatten]] bool try_loop(const Instruction& instruction, InputTensors operands, Tensor& result) {
+  constexpr DType kType = std::is_same_v<T, float> ? DType::f32 : DType::i64;
+  if (instruction.op != kOp || instruction.from != kType || result.dtype() != kType) return false;
+  const Tensor &left = operands[instruction.operands[0]], &right = operands[instruction.operands[arity(kOp) - 1]];
+  const T *a = left.values<T>().data(), *b = right.values<T>().data();
+  const int a_step = left.count() > 1, b_step = right.count() > 1;
+  for (T& element : result.values<T>()) {
+    if constexpr (kType == DType::f32) {
+      element = evaluate_float(kOp, *a, *b);
+    } else {
+      element = evaluate_int(kOp, *a, *b);
+    }
+    a += a_step;
+    b += b_step;
+  }
+  return true;
+}
+
+/// A detector's anchors and a transformer's relative positions are folded anew for each shape, mostly by these.
+bool try_plain_arithmetic(const Instruction& instruction, InputTensors operands, Tensor& result) {
+  using enum ScalarOp;
+  const auto any_of = [&]<class T, ScalarOp... kOps>() {
+    return (try_loop<T, kOps>(instruction, operands, result) || ...);
+  };
+  return any_of.operator()<float, add, sub, mul, div>() ||
+         any_of.operator()<int64_t, add, sub, mul, abs, min, max, less>();
+}
+
 }  // namespace
 
 TensorType Pointwise::infer(InputTypes inputs) const {
@@ -45,28 +76,20 @@ TensorType Pointwise::infer(InputTypes inputs) const {
 Tensor Pointwise::reference(InputTensors inputs, const TensorType& output) const {
   const auto in_flight = [](DType dtype) { return is_float(dtype) ? DType::f32 : DType::i64; };
   std::vector<Tensor> operands;
+  operands.reserve(inputs.size());
   for (const Tensor& input : inputs) {
-    operands.push_back(broadcast_tensor(input.converted(in_flight(input.dtype())), output.shape));
+    const Tensor widened = input.converted(in_flight(input.dtype()));
+    operands.push_back(input.count() == 1 ? widened : broadcast_tensor(widened, output.shape));
   }
   Tensor result({in_flight(output.dtype), output.shape});
-  // A detector's anchors are folded anew for each shape, and that is plain arithmetic on floats.
-  if (const Instruction& only = program[0]; program.size() == 1 && is_all_float() && arity(only.op) == 2) {
-    const auto apply = [&](const auto& operation) {
-      std::ranges::transform(operands[only.operands[0]].values<float>(), operands[only.operands[1]].values<float>(),
-                             result.values<float>().begin(), operation);
-      return result.converted(output.dtype);
-    };
-    if (only.op == ScalarOp::add) return apply(std::plus());
-    if (only.op == ScalarOp::sub) return apply(std::minus());
-    if (only.op == ScalarOp::mul) return apply(std::multiplies());
-    if (only.op == ScalarOp::div) return apply(std::divides());
-  }
+  if (program.size() == 1 && try_plain_arithmetic(program[0], operands, result)) return result.converted(output.dtype);
   std::array<Scalar, kMaxInputs + kMaxInstructions> slots{};
   for (int64_t i = 0; i < result.count(); ++i) {
     size_t used = 0;
     for (const Tensor& operand : operands) {
+      const int64_t at = operand.count() == 1 ? 0 : i;
       slots[used++] =
-          is_float(operand.dtype()) ? Scalar{.f = operand.values<float>()[i]} : Scalar{operand.values<int64_t>()[i]};
+          is_float(operand.dtype()) ? Scalar{.f = operand.values<float>()[at]} : Scalar{operand.values<int64_t>()[at]};
     }
     for (const Instruction& step : program) {
       slots[used++] = evaluate(step, slots[step.operands[0]], slots[step.operands[1]], slots[step.operands[2]]);

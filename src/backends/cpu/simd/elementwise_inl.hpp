@@ -100,7 +100,7 @@ inline void narrow_to_bytes(const float* floats, uint8_t* bytes, int64_t count) 
 
 inline void apply(const Instruction& instruction, const float* a, const float* b, float* result, int64_t count) {
   const auto each = [=](const auto& function) HWY_ATTR {
-    for (int64_t i = 0; i < count; i += kLanes) {
+    HWY_UNROLL(4) for (int64_t i = 0; i < count; i += kLanes) {
       hn::StoreU(function(hn::LoadU(kFloats, a + i), hn::LoadU(kFloats, b + i)), kFloats, result + i);
     }
   };

@@ -3,8 +3,8 @@
     pip install dist/anyfer-*.whl -r tests/python/clients/requirements.txt
 
 Each figure is from a process of its own: the seconds of all calls, those of importing and loading before them, and the
-peak memory. A workload may also be an ONNX file with open sizes: a text encoder, a Piper voice, or a model of
-sounds or of images.
+peak memory. A workload may also be an ONNX file with open sizes: a text encoder, a Piper voice, Kokoro, or a
+model of sounds or of images.
 """
 
 import argparse
@@ -91,7 +91,10 @@ def faster_rcnn() -> Callable[[], object]:
 
 
 def model_file(path: str) -> Callable[[], object]:
-    """40 texts of 8 to 125 tokens, 10 of 30 to 120 phonemes, 6 sounds of 1 to 3.5 s, or 20 images of 256 to 640."""
+    """40 texts of 8 to 125 tokens, 10 of 30 to 120 phonemes, 6 sounds of 1 to 3.5 s, or 20 images of 256 to 640.
+
+    Kokoro takes far longer than Piper, so it gets 6 texts of 10 to 35 phonemes.
+    """
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -111,10 +114,19 @@ def model_file(path: str) -> Callable[[], object]:
             "scales": without_noise,
         }
 
+    def styled_speech(length: int) -> dict[str, object]:
+        return {
+            "input_ids": random.integers(43, 69, (1, length)),
+            "style": np.zeros((1, 256), np.float32),
+            "speed": np.ones(1, np.float32),
+        }
+
     def image(height: int, width: int) -> dict[str, object]:
         return {names[0]: random.random((1, 3, height, width), np.float32)}
 
-    if "input_ids" in names:
+    if "style" in names:
+        feeds = [styled_speech(length) for length in random.permutation(range(10, 40, 5))]
+    elif "input_ids" in names:
         feeds = [text(length) for length in random.permutation(range(8, 128, 3))]
     elif "scales" in names:
         feeds = [speech(length) for length in random.permutation(range(30, 130, 10))]

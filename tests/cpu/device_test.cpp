@@ -48,6 +48,11 @@ Conv conv(int64_t inputs, int64_t outputs, Window window, int64_t groups = 1, Re
   return {weights, random_tensor({DType::f32, {outputs}}, 2), window, window, groups, {}, residual};
 }
 
+Conv row_conv(int64_t inputs, int64_t outputs, Window window) {
+  const Tensor weights = random_tensor({DType::f32, {outputs, inputs, 1, window.size}}, 1, 0.1F);
+  return {weights, random_tensor({DType::f32, {outputs}}, 2), {}, window};
+}
+
 /// A step for each family, whose last vector is ragged.
 std::vector<Step> ragged_steps() {
   const Operand picture = image({2, 21, 9, 14}), wider = image({2, 70, 9, 14}), planes = rows({2, 21, 9, 14});
@@ -56,6 +61,7 @@ std::vector<Step> ragged_steps() {
   const Pointwise copy{{{ScalarOp::cast}}}, sum{{{ScalarOp::add, DType::f32, DType::f32, {0, 1}}}};
   return {{conv(21, 70, kThree, 1, Residual::after_activation), {picture, wider}, wider},
           {conv(70, 21, kThree, 1, Residual::before_activation), {wider, interleaved}, picture},
+          {row_conv(21, 70, {5, 1, 2, 4, 4}), {picture}, wider},
           {conv(70, 21, {}), {wider}, interleaved},
           {conv(3, 21, kThree), {image({2, 3, 9, 1})}, image({2, 21, 9, 1})},
           {conv(21, 70, kThree), {image({3, 21, 1, 1})}, image({3, 70, 1, 1})},
@@ -232,6 +238,15 @@ TEST(CpuDevice, ChoosesWinogradWhereItPays) {
   EXPECT_EQ(cheapest(*device, {conv(64, 64, kThree), {tiny}, tiny}), "direct " + simd);
   const Operand deep = image({1, 256, 14, 14});
   EXPECT_EQ(cheapest(*device, {conv(256, 256, kThree), {deep}, deep}), "compact_winograd " + simd);
+}
+
+TEST(CpuDevice, ChoosesWinogradAlongRowsOnlyWhereTheyAreLong) {
+  const std::shared_ptr<Device> device = open_device(2);
+  const std::string simd = device->info().properties[1].second;
+  const Conv filter = row_conv(128, 128, {7, 1, 3, 9, 9});
+  const Operand sound = image({1, 128, 1, 8000}), words = image({1, 128, 1, 100});
+  EXPECT_EQ(cheapest(*device, {filter, {sound}, sound}), "row_winograd " + simd);
+  EXPECT_EQ(cheapest(*device, {filter, {words}, words}), "direct " + simd);
 }
 
 }  // namespace

@@ -75,6 +75,17 @@ TEST_F(ConvKernels, UnevenWindows) {
   check({1, 16, 1, 1}, random_conv(16, 16, padded(3), padded(3)));
 }
 
+TEST_F(ConvKernels, AlongRows) {
+  check({1, 32, 1, 413}, random_conv(32, 40, {}, padded(3)));
+  check({2, 19, 3, 45}, random_conv(19, 21, {}, padded(11, 1, 5)), 3);
+  check({1, 16, 1, 99}, random_conv(16, 16, {}, {4, 1, 2, 6, 0}));
+  check({1, 16, 1, 5}, random_conv(16, 8, {}, padded(5, 1, 12)));
+  Conv conv = random_conv(24, 72, {}, padded(7, 1, 3));
+  conv.activation = {Kind::leaky_relu, 0.1F};
+  conv.residual = Residual::after_activation;
+  check({1, 24, 1, 601}, conv, 8);
+}
+
 TEST_F(ConvKernels, Depthwise) {
   check({2, 32, 13, 17}, random_conv(32, 32, padded(3), padded(3), 32), 8);
   check({1, 19, 14, 9}, random_conv(19, 19, padded(5, 2), padded(5, 2), 19));

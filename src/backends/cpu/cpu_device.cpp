@@ -26,6 +26,7 @@ constexpr Family kFamilies[] = {
     {"direct", offer_direct_conv},
     {"winograd", offer_winograd_conv},
     {"compact_winograd", offer_compact_winograd_conv},
+    {"row_winograd", offer_row_winograd_conv},
     {"depthwise", offer_depthwise_conv},
     {"pool", offer_pool},
     {"matmul", offer_matmul},

@@ -41,6 +41,9 @@ struct ImageLayout {
 /// The outputs whose windows lie wholly inside an input of the given length.
 Span inner_outputs(const Window& window, int64_t input_length);
 
+/// An odd number of cache lines, so that Winograd's points of a tile or a filter fall into different sets of the cache.
+inline int64_t point_stride(int64_t floats) { return (ceil_div(floats, kCacheLineFloats) | 1) * kCacheLineFloats; }
+
 /// Where a convolution's sums go, and what happens to them on the way.
 class ConvOutput {
  public:

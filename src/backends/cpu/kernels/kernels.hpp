@@ -36,6 +36,7 @@ Offer offer_of(double cycles, const Step& step, const Target& target) {
 std::optional<Offer> offer_direct_conv(const Step& step, const Target& target);
 std::optional<Offer> offer_winograd_conv(const Step& step, const Target& target);
 std::optional<Offer> offer_compact_winograd_conv(const Step& step, const Target& target);
+std::optional<Offer> offer_row_winograd_conv(const Step& step, const Target& target);
 std::optional<Offer> offer_depthwise_conv(const Step& step, const Target& target);
 std::optional<Offer> offer_pool(const Step& step, const Target& target);
 std::optional<Offer> offer_matmul(const Step& step, const Target& target);

@@ -88,9 +88,6 @@ Tensor pack_points(const Conv& conv, const std::vector<Panel>& panels, const Rou
   return packed;
 }
 
-/// An odd number of cache lines, so that the points of a tile or a filter fall into different sets of the cache.
-int64_t point_stride(int64_t floats) { return (ceil_div(floats, kCacheLineFloats) | 1) * kCacheLineFloats; }
-
 template <bool kCompact>
 class WinogradConv final : public TaskKernel {
  public:

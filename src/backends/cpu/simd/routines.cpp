@@ -26,6 +26,7 @@ HWY_BEFORE_NAMESPACE();
 #include "backends/cpu/simd/epilogue_inl.hpp"
 #include "backends/cpu/simd/lanes_inl.hpp"
 #include "backends/cpu/simd/product_inl.hpp"
+#include "backends/cpu/simd/row_winograd_inl.hpp"
 #include "backends/cpu/simd/windows_inl.hpp"
 #include "backends/cpu/simd/winograd_inl.hpp"
 
@@ -44,6 +45,8 @@ constexpr Routines kRoutines{
     .winograd_filters = winograd_filters,
     .winograd_input = winograd_input,
     .winograd_output = winograd_output,
+    .row_winograd_input = row_winograd_input,
+    .row_winograd_output = row_winograd_output,
     .copy = copy,
     .widen = widen,
     .narrow = narrow,

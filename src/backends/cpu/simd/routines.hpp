@@ -105,6 +105,11 @@ struct WindowRun {
 constexpr int kWinogradInput = 6, kWinogradOutput = 4, kWinogradPoints = kWinogradInput * kWinogradInput;
 constexpr float kWinogradA = 0.625F, kWinogradB = 1.5F;
 
+/// F(4, 4) turns 7 pixels of a row into 4. Its points are 0, and plus and minus each of these, in that order. They give
+/// about twice the rounding error of a plain sum.
+constexpr int kRowInput = 7, kRowOutput = 4, kRowPairs = 3;
+constexpr float kRowPoints[kRowPairs] = {0.625F, 1.125F, 2.5F};
+
 /// As LaneKind.
 // clang-format off
 enum class LaneOp : uint8_t {
@@ -147,6 +152,10 @@ struct Routines {
                          int64_t point_stride);
   /// From points[point * point_stride + channel] to sums[4 * 4][width].
   void (*winograd_output)(const float* points, int64_t point_stride, int width, float* sums);
+  /// From 7 pixels to points[point * point_stride + channel], in whole vectors that end in zeros.
+  void (*row_winograd_input)(const float* const* pixels, int64_t channels, float* points, int64_t point_stride);
+  /// From points[point * point_stride + tile * width + channel] to sums[tile][4][width].
+  void (*row_winograd_output)(const float* points, int64_t point_stride, int64_t tiles, int width, float* sums);
 
   void (*copy)(Matrix<const float> from, Matrix<float> to, int64_t rows, int64_t columns);
   /// The arrays of these five are padded to whole vectors, and but for the last one's aligned.

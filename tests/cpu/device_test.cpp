@@ -11,6 +11,7 @@
 #include "backends/cpu/cpu_device.hpp"
 #include "backends/cpu/machine.hpp"
 #include "backends/cpu/memory.hpp"
+#include "backends/cpu/scratch_pool.hpp"
 #include "backends/weight_store.hpp"
 #include "support/allocations/counter.hpp"
 #include "support/tensors.hpp"
@@ -228,6 +229,18 @@ TEST(CpuDevice, RequestsOnSeveralThreadsShareAKernel) {
       }
     }
   }
+}
+
+TEST(ScratchPool, LendsOneBlockToRunsInTurnAndAnotherToARunMeanwhile) {
+  ScratchPool pool;
+  ScratchPool::Block first = pool.take(4096);
+  const std::shared_ptr<std::byte> memory = first.memory;
+  EXPECT_NE(pool.take(64).memory, memory);
+  pool.give_back(std::move(first));
+  ScratchPool::Block again = pool.take(64);
+  EXPECT_EQ(again.memory, memory);
+  pool.give_back(std::move(again));
+  EXPECT_GE(pool.take(8192).bytes, 8192);
 }
 
 TEST(CpuDevice, ChoosesWinogradWhereItPays) {

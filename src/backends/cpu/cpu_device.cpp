@@ -8,6 +8,7 @@
 #include "backends/cpu/kernels/kernels.hpp"
 #include "backends/cpu/machine.hpp"
 #include "backends/cpu/memory.hpp"
+#include "backends/cpu/scratch_pool.hpp"
 #include "backends/cpu/thread_pool.hpp"
 #include "core/error.hpp"
 
@@ -87,7 +88,7 @@ class CpuDevice final : public Device {
     return std::make_unique<HostBuffer>(memory, bytes);
   }
   std::unique_ptr<Stream> create_stream() override { return std::make_unique<HostStream>(); }
-  std::unique_ptr<Encoder> create_encoder() override { return create_task_encoder(pool_); }
+  std::unique_ptr<Encoder> create_encoder() override { return create_task_encoder(pool_, scratch_pool_); }
 
   std::vector<Candidate> candidates(const Step& step) override {
     std::vector<Candidate> found;
@@ -148,6 +149,7 @@ class CpuDevice final : public Device {
   }
 
   ThreadPool pool_;
+  ScratchPool scratch_pool_;
   std::vector<const Routines*> instruction_sets_;
   std::vector<const IntegerRoutines*> integer_sets_ = supported_integer_routines();
   DeviceInfo info_;

@@ -8,6 +8,7 @@
 
 namespace anyfer::cpu {
 
+class ScratchPool;
 class ThreadPool;
 
 /// The memory that a task works on.
@@ -30,6 +31,6 @@ class TaskKernel : public Kernel {
 };
 
 /// Its recordings run on `pool`, and are done when launch() returns.
-std::unique_ptr<Encoder> create_task_encoder(ThreadPool& pool);
+std::unique_ptr<Encoder> create_task_encoder(ThreadPool& pool, ScratchPool& scratch_pool);
 
 }  // namespace anyfer::cpu

@@ -10,6 +10,7 @@ namespace anyfer::cpu {
 namespace {
 
 constexpr int64_t kBlockSize = BlockGrid::kBlockSize;
+constexpr int kMostSlots = Pointwise::kMaxInputs + Pointwise::kMaxInstructions;
 
 /// View 0 of the grid is the output, and the inputs follow.
 BlockGrid grid_of(const Step& step, const Target& target, double cycles) {
@@ -88,6 +89,7 @@ class Interpreter final : public TaskKernel {
       variations_.push_back(most);
     }
     variations_.back() = Variation::any;  // It may be computed straight into the output.
+    choose_places();
   }
 
   int64_t task_count() const override { return grid_.task_count(); }
@@ -96,9 +98,9 @@ class Interpreter final : public TaskKernel {
   }
 
   void run(int64_t task, const TaskMemory& memory) const override {
-    const auto own = [&](size_t slot) { return reinterpret_cast<Value*>(memory.scratch) + slot * kBlockSize; };
+    const auto own = [&](size_t slot) { return reinterpret_cast<Value*>(memory.scratch) + places_[slot] * kBlockSize; };
     const size_t last = variations_.size() - 1;
-    const Value* slots[Pointwise::kMaxInputs + Pointwise::kMaxInstructions];
+    const Value* slots[kMostSlots];
     for (size_t slot = 0; slot <= last; ++slot) slots[slot] = own(slot);
     // Earlier blocks have left so many elements in each slot of one number, and that block in each slot of one row.
     int64_t filled = 0;
@@ -136,6 +138,34 @@ class Interpreter final : public TaskKernel {
   }
 
  private:
+  /// A result takes the place of one that is no longer needed, so that a long program stays in the first-level cache.
+  /// Slots that are kept from block to block neither give nor take a place.
+  void choose_places() {
+    const size_t inputs = input_types_.size();
+    SmallVector<uint8_t, kMostSlots> last_readers(variations_.size()), free;
+    for (size_t slot = 0; slot < variations_.size(); ++slot) {
+      places_.push_back(slot);
+      for (const uint8_t operand : operands_of(slot)) last_readers[operand] = slot;
+    }
+    for (size_t slot = inputs; slot < variations_.size(); ++slot) {
+      if (variations_[slot] != Variation::any) continue;
+      for (const uint8_t operand : operands_of(slot)) {
+        if (operand < inputs || variations_[operand] != Variation::any || last_readers[operand] != slot) continue;
+        last_readers[operand] = 0;  // It may be read twice.
+        free.push_back(places_[operand]);
+      }
+      if (free.empty()) continue;
+      places_[slot] = free.back();
+      free.pop_back();
+    }
+  }
+
+  std::span<const uint8_t> operands_of(size_t slot) const {
+    if (slot < input_types_.size()) return {};
+    const Instruction& instruction = program_[slot - input_types_.size()];
+    return {instruction.operands, static_cast<size_t>(arity(instruction.op))};
+  }
+
   /// The block's part of an operand, if it can serve as a slot where it lies: one run of whole vectors.
   template <class T>
   static const Value* as_slot(Matrix<const T> part, const Block& block) {
@@ -150,7 +180,8 @@ class Interpreter final : public TaskKernel {
   BlockGrid grid_;
   std::vector<Instruction> program_;
   SmallVector<DType, Pointwise::kMaxInputs> input_types_;
-  SmallVector<Variation, Pointwise::kMaxInputs + Pointwise::kMaxInstructions> variations_;  ///< For each slot.
+  SmallVector<Variation, kMostSlots> variations_;  ///< For each slot.
+  SmallVector<uint8_t, kMostSlots> places_;        ///< Likewise: its block of the scratch memory.
   DType output_type_;
 };
 

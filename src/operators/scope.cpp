@@ -56,9 +56,9 @@ Value Scope::find(const std::string& name) const {
 }
 
 void Scope::give_constants(const Network& network) {
-  for (const auto& [name, tensor] : network.constants) {
-    const auto location = [&] { return text("tensor {:?}", name); };
-    give(name, in_context(location, [&] { return checked_constant(tensor); }));
+  for (const auto& entry : network.constants) {
+    const auto location = [&] { return text("tensor {:?}", entry.first); };
+    give(entry.first, in_context(location, [&] { return checked_constant(entry.second); }));
   }
 }
 

@@ -50,6 +50,7 @@ struct Piece {
 ///   negative. The input of a Conv with has_thin_input() is exempt. Other primitives get any strides.
 /// - A Pointwise meets every element type. Other primitives' floats are f32, or f32 and f16 in any mix under
 ///   Precision::f16, except that a Gather's output has its data's type.
+/// - A depthwise Conv must add its residual before it rounds its result, as passes/centre_images relies on that.
 /// - Bytes also meet an integer Conv and a max Pool, and come from a Quantise.
 ///
 /// A step with parts is a region: convolutions and pools that one kernel runs, and that a back end meets only in

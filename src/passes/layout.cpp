@@ -176,8 +176,27 @@ class Layout {
     const DType dtype = narrows ? DType::f16 : source.operand.dtype;
     if (is_channels_last(source.operand.view) && dtype == source.operand.dtype) return source;
     const std::pair key{value.node(), dtype};
-    if (!images_.contains(key)) images_[key] = move_to(value, add_temporary(dtype, channels_last(value.shape())));
+    if (!images_.contains(key)) {
+      const Storage& storage = schedule_.storages[source.operand.storage];
+      const bool is_constant =
+          storage.kind == Storage::Kind::constant && !is_beyond_half(schedule_.constants[storage.index]);
+      images_[key] = is_constant ? constant_image(schedule_.constants[storage.index], source.operand.view, dtype)
+                                 : move_to(value, add_temporary(dtype, channels_last(value.shape())));
+    }
     return images_.at(key);
+  }
+
+  /// What `view` shows of a constant, channels-last and in that type. It holds once what the view repeats in space or
+  /// for each image.
+  Placed constant_image(const Tensor& whole, View view, DType dtype) {
+    const Shape shape = view.shape;
+    for (const int axis : {0, 2, 3}) {
+      if (view.strides[axis] == 0) view.shape[axis] = 1;
+    }
+    const Tensor pixels = read_view(whole, view.transposed({0, 2, 3, 1})).converted(dtype);
+    const Operand dense = add_dense(Storage::Kind::constant, schedule_.constants.size(), pixels.type());
+    schedule_.constants.push_back(pixels);
+    return {with_view(dense, channels_last(view.shape).broadcast_to(shape))};
   }
 
   Placed place_view(const Value& value) {

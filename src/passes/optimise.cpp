@@ -34,8 +34,8 @@ Graph fuse_products(Graph graph) {
 }  // namespace
 
 Graph optimise(Graph graph, Doubling doubling) {
-  graph = fuse_pointwise(pad_channels(merge_siblings(defer_enlarging(fuse_products(std::move(graph)), doubling))));
-  return stack_affine_parts(reuse_results(std::move(graph)));
+  graph = pad_channels(merge_siblings(defer_enlarging(fuse_products(std::move(graph)), doubling)));
+  return stack_affine_parts(reuse_results(fuse_pointwise(centre_images(std::move(graph)))));
 }
 
 }  // namespace anyfer

@@ -29,6 +29,9 @@ Graph merge_siblings(Graph graph);
 /// Gives images whose channels fill no vector some spare ones, which the convolutions after them ignore.
 Graph pad_channels(Graph graph);
 
+/// Takes a large mean out of an image before it is rounded, where the next layer would magnify that rounding.
+Graph centre_images(Graph graph);
+
 /// Joins neighbouring elementwise operations into programs.
 Graph fuse_pointwise(Graph graph);
 

@@ -103,6 +103,28 @@ TEST_F(ConvKernels, DepthwiseOfEachUsualWindow) {
   }
 }
 
+TEST_F(ConvKernels, SmallChangesAboutALargeMeanSurvive) {
+  constexpr float kMean = 40, kGain = 16;  // Near that mean, f16 has steps of half what the taps add.
+  for (const int64_t channels : {16, 19}) {
+    Conv narrowing = random_conv(channels, channels, padded(3, 2), padded(3, 2), channels);
+    narrowing.weights = *(constant(narrowing.weights) / scalar(kGain)).constant();
+    narrowing.bias = *(constant(narrowing.bias) + scalar(kMean)).constant();
+    narrowing.activation = {Kind::clamp, 0, INFINITY};
+    Conv widening = random_conv(channels, 32, {}, {});
+    widening.weights = *(constant(widening.weights) * scalar(kGain)).constant();
+    const Value products = reshape(constant(widening.weights), {32, channels}) * constant(narrowing.bias);
+    widening.bias = (reduce(Reduce::Kind::sum, products, 1) * scalar(-1)).constant()->reshaped({32});
+    expect_matches_reference({make_node(widening, {make_node(narrowing, {image({2, channels, 23, 18})})})});
+  }
+}
+
+TEST_F(ConvKernels, ResidualsThatAreConstant) {
+  for (const Shape& shape : {Shape{1, 64, 9, 11}, Shape{1, 64, 1, 11}}) {
+    const Value y = make_node(random_conv(32, 64, {}, {}), {image({3, 32, 9, 11})});
+    expect_matches_reference({pointwise(ScalarOp::neg, {y + broadcast(constant(random(shape)), y.shape())})});
+  }
+}
+
 TEST_F(ConvKernels, GroupsOfFewChannels) {
   check({2, 32, 7, 9}, random_conv(32, 32, padded(3), padded(3), 8));
   check({1, 72, 9, 9}, random_conv(72, 48, padded(3, 2), padded(3, 2), 3), 8);

@@ -31,6 +31,18 @@ TEST_F(Patterns, SpelledOutActivationsAreRecognised) {
   }
 }
 
+TEST_F(Epilogues, AMeanIsTakenOutOnlyIfTheNextBiasCancelsIt) {
+  const auto filled = [](const Shape& shape, float number) {
+    return Tensor::from_floats(shape, std::vector(TensorType{DType::f32, shape}.count(), number));
+  };
+  const Conv depthwise{.weights = filled({8, 1, 1, 1}, 1), .bias = filled({8}, 3), .groups = 8};
+  const Value x = conv(image(8), 8);
+  for (const auto& [bias, steps] : {std::pair{-24.F, "conv conv+act+residual conv"}, {24.F, "conv conv+act conv"}}) {
+    const Conv dense{.weights = filled({8, 8, 1, 1}, 1), .bias = filled({8}, bias)};
+    EXPECT_EQ(steps_of({pixels(make_node(dense, {relu(make_node(depthwise, {x}))}))}), steps);
+  }
+}
+
 TEST_F(Patterns, APassChangesNoNodeThatOthersHold) {
   const Value x = input({5});
   const Value held = sigmoid(sigmoid(x * sigmoid(x)));

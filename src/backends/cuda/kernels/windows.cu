@@ -128,10 +128,12 @@ ANYFER_INLINE void convolve_vector(const ChannelWindow& params) {
   const Vector residual = Vector::load_if(
       place.exists && epilogue.residual_kind != Residual::none,
       static_cast<const __half*>(epilogue.residual.data) + (epilogue.residual.offset(place.output) + place.channel));
-  Vector result;
-  with_quick_activation(epilogue.activation,
-                        [&](auto activate) { result = finish_vector(epilogue, sums, residual, activate); });
-  store_watched(epilogue, result, place.exists, output_at(params, place));
+  const bool adds_first = epilogue.residual_kind == Residual::before_activation;
+  with_quick_activation(epilogue.activation, [&](auto activate) {
+    for (int i = 0; i < kVectorHalves; ++i)
+      sums[i] = adds_first ? activate(sums[i] + residual[i]) : activate(sums[i]) + residual[i];
+  });
+  store_watched(epilogue, Vector::of(sums), place.exists, output_at(params, place));
 }
 
 ANYFER_INLINE __half2 larger_of(__half2 a, __half2 b) {

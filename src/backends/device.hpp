@@ -36,6 +36,7 @@ struct Bindings {
   /// If set, a 32-bit flag that the kernel raises when it turns a finite number into an infinite f16. Where telling
   /// the two apart would slow it, a product raises it for an infinite operand too.
   Address overflow;
+  Address side_output;
 };
 
 /// Runs work in the order in which it is given, and finishes it before closing. One thread uses it at a time.

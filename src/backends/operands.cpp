@@ -29,7 +29,8 @@ double distinct_bytes(const Operand& operand) {
 
 double operand_bytes(const Step& step) {
   const auto bytes = [](const Operand& operand) { return element_count(operand.shape()) * size_of(operand.dtype); };
-  double total = bytes(step.output);
+  double total = 0;
+  for (const Operand* output : step.outputs()) total += bytes(*output);
   for (const Operand& input : step.inputs) total += bytes(input);
   return total;
 }

@@ -57,8 +57,8 @@ struct Piece {
 /// Device::fuse. A Quantise may open it, and so may a copy that one convolution reads, whose input then keeps the
 /// axes that it had. A Quantise, a Pointwise of one image, or an Expectation over an image seen as
 /// [batch, sides, bins, height, width] may close it. Each part after the first reads an earlier one. The region's first
-/// input is the first part's, and its output covers what is read outside the region. The parts' other outputs have no
-/// memory.
+/// input is the first part's, and its output covers what is read outside the region. Of two parts whose results are both
+/// read and lie apart, the first's is the side output. The parts' other outputs have no memory.
 /// A pair's two parts have no pieces: the second reads all that the first writes, in any shape. See pair_from.
 struct Step {
   Primitive op;
@@ -70,6 +70,13 @@ struct Step {
   std::vector<Step> parts;
   std::vector<int> output_parts;           ///< Of a region: those whose channels its output has, in their order.
   std::vector<std::vector<Piece>> pieces;  ///< Of a part: the channels of each input, in their order.
+  bool has_side_output = false;
+
+  /// The output, and then any side output.
+  SmallVector<const Operand*, 2> outputs() const {
+    if (has_side_output) return {&output, &parts[0].output};
+    return {&output};
+  }
 
   /// Null for a region.
   template <class Op>

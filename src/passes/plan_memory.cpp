@@ -92,10 +92,11 @@ void plan_memory(Schedule& schedule, int concurrency) {
   std::vector<Clock> first_write(schedule.storages.size()), last_use(schedule.storages.size());
   std::vector<int> in_order_of_writing;
   for (size_t i = 0; i < schedule.steps.size(); ++i) {
-    const int output = schedule.steps[i].output.storage;
-    if (first_write[output].empty()) in_order_of_writing.push_back(output);
-    merge(first_write[output], clocks[i].start, std::ranges::min);
-    merge(last_use[output], clocks[i].end, std::ranges::max);
+    for (const Operand* output : schedule.steps[i].outputs()) {
+      if (first_write[output->storage].empty()) in_order_of_writing.push_back(output->storage);
+      merge(first_write[output->storage], clocks[i].start, std::ranges::min);
+      merge(last_use[output->storage], clocks[i].end, std::ranges::max);
+    }
     for (const Operand& input : schedule.steps[i].inputs)
       merge(last_use[input.storage], clocks[i].end, std::ranges::max);
   }

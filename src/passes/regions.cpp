@@ -85,7 +85,7 @@ class Growth {
     return earliest;
   }
 
-  /// Nothing if the results that others read are not one operand.
+  /// Nothing if the results that others read are not one operand, or one and a side output.
   std::optional<Region> region() const {
     std::vector<int> escaping;
     for (int part = 0; part < std::ssize(parts_); ++part) {
@@ -93,13 +93,12 @@ class Growth {
     }
     if (is_closed() && escaping.size() > 1) return {};
     std::ranges::sort(escaping, {}, [&](int part) { return parts_[part].output.view.offset; });
-    Operand output = parts_[escaping[0]].output;
-    for (const int part : std::span(escaping).subspan(1)) {
-      if (channel_distance(output, parts_[part].output) != output.shape()[1]) return {};
-      output.view.shape[1] += parts_[part].output.shape()[1];
-      output.view.strides[1] = 1;
-    }
-    Step whole{parts_.back().op, inputs_, output, parts_[0].precision, parts_[0].layer, {}, parts_, escaping};
+    std::optional<Operand> output = joined_outputs(escaping);
+    const bool has_side_output = !output && parts_.size() == 2;
+    if (has_side_output) output = parts_[1].output, escaping = {1};
+    if (!output) return {};
+    Step whole{parts_.back().op, inputs_, *output, parts_[0].precision, parts_[0].layer, {}, parts_, escaping};
+    whole.has_side_output = has_side_output;
     for (const Step& part : parts_)
       whole.fused_layers.insert(whole.fused_layers.end(), part.fused_layers.begin(), part.fused_layers.end());
     return Region{members_, std::move(whole)};
@@ -107,6 +106,16 @@ class Growth {
 
  private:
   bool is_closed() const { return parts_.size() > 1 && (!slides_a_window(parts_.back()) || copies_images(parts_[0])); }
+
+  std::optional<Operand> joined_outputs(std::span<const int> parts) const {
+    Operand output = parts_[parts[0]].output;
+    for (const int part : parts.subspan(1)) {
+      if (channel_distance(output, parts_[part].output) != output.shape()[1]) return {};
+      output.view.shape[1] += parts_[part].output.shape()[1];
+      output.view.strides[1] = 1;
+    }
+    return output;
+  }
 
   /// A copy may have more axes than an image, such as those along which it repeats pixels.
   bool see_copy_as_input_of(const Step& reader) {

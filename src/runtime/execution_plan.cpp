@@ -138,7 +138,9 @@ void ExecutionPlan::update(Recording& recording, const std::function<bool(const 
                            std::span<const Address> inputs, std::span<const Address> outputs, Buffer* overflows) const {
   const auto is_stale = [&](const Operand& operand) { return has_moved(schedule_.storages[operand.storage]); };
   for (size_t step = 0; step < choices_.size(); ++step) {
-    if (is_stale(schedule_.steps[step].output) || std::ranges::any_of(schedule_.steps[step].inputs, is_stale))
+    const Step& work = schedule_.steps[step];
+    if (std::ranges::any_of(work.inputs, is_stale) ||
+        std::ranges::any_of(work.outputs(), [&](const Operand* output) { return is_stale(*output); }))
       record_step(recording.reopen(step), step, bindings(step, arena, inputs, outputs), overflows);
   }
 }
@@ -160,6 +162,7 @@ Bindings ExecutionPlan::bindings(size_t step, Buffer& arena, std::span<const Add
     return address;
   };
   Bindings found{.output = address_of(schedule_.steps[step].output)};
+  if (schedule_.steps[step].has_side_output) found.side_output = address_of(*schedule_.steps[step].outputs()[1]);
   found.inputs.reserve(schedule_.steps[step].inputs.size());
   for (const Operand& input : schedule_.steps[step].inputs) found.inputs.push_back(address_of(input));
   return found;

@@ -30,7 +30,8 @@ std::vector<std::string> layers_around(const Schedule& schedule, std::span<const
     if (!is_listed && std::ranges::none_of(step.inputs, is_marked)) continue;
     layers.insert(step.fused_layers.begin(), step.fused_layers.end());
     // A copy that the layout needs has no layers, and passes the result on to its own readers.
-    if (is_listed || step.fused_layers.empty()) storages.insert(step.output.storage);
+    if (!is_listed && !step.fused_layers.empty()) continue;
+    for (const Operand* output : step.outputs()) storages.insert(output->storage);
   }
   return {layers.begin(), layers.end()};
 }

@@ -12,7 +12,7 @@ namespace {
 
 std::vector<Operand> operands_of(const Step& step) {
   std::vector<Operand> operands = step.inputs;
-  operands.push_back(step.output);
+  for (const Operand* output : step.outputs()) operands.push_back(*output);
   return operands;
 }
 

@@ -48,10 +48,11 @@ double StepRunner::time(size_t step, const Kernel& kernel) {
   return chain_us > single_us ? (chain_us - single_us) / (length - 1) : chain_us / length;
 }
 
-Tensor StepRunner::read_output(size_t step) {
-  const Operand& operand = plan_.schedule().steps[step].output;
+Tensor StepRunner::read_output(size_t step, size_t index) {
+  const Operand& operand = *plan_.schedule().steps[step].outputs()[index];
   const int element = size_of(operand.dtype);
-  Address start = plan_.bindings(step, *arena_, inputs_, outputs_).output;
+  const Bindings bindings = plan_.bindings(step, *arena_, inputs_, outputs_);
+  Address start = index == 0 ? bindings.output : bindings.side_output;
   start.offset -= operand.view.offset * element;
   Tensor storage({operand.dtype, {static_cast<int64_t>(plan_.schedule().storages[operand.storage].bytes / element)}});
   stream_->download(storage.bytes(), start);

@@ -18,8 +18,8 @@ class StepRunner {
   void run(size_t step);
   /// The microseconds that `kernel` takes for the step when it follows another kernel, without the cost of a launch.
   double time(size_t step, const Kernel& kernel);
-  /// A dense copy of what the step wrote.
-  Tensor read_output(size_t step);
+  /// A dense copy of one of the step's outputs.
+  Tensor read_output(size_t step, size_t index = 0);
 
  private:
   /// The kernel `length` times, each waiting for the one before.

@@ -54,9 +54,10 @@ Tensor reference_of_pair(const Step& first, const Step& second, const std::vecto
   return reference_of_part(second, std::move(own));
 }
 
-Tensor reference_of(const Step& step, std::vector<Tensor> inputs) {
-  if (step.parts.empty()) return reference_of_part(step, std::move(inputs));
-  if (step.parts[0].pieces.empty()) return reference_of_pair(step.parts[0], step.parts[1], inputs);
+/// One for each of the step's outputs.
+std::vector<Tensor> reference_of(const Step& step, std::vector<Tensor> inputs) {
+  if (step.parts.empty()) return {reference_of_part(step, std::move(inputs))};
+  if (step.parts[0].pieces.empty()) return {reference_of_pair(step.parts[0], step.parts[1], inputs)};
   std::vector<Tensor> results, outputs;
   for (const Step& part : step.parts) {
     std::vector<Tensor> own;
@@ -74,7 +75,9 @@ Tensor reference_of(const Step& step, std::vector<Tensor> inputs) {
   }
   outputs.reserve(step.output_parts.size());
   for (const int part : step.output_parts) outputs.push_back(results[part]);
-  return joined_channels(std::move(outputs));
+  outputs = {joined_channels(std::move(outputs))};
+  if (step.has_side_output) outputs.push_back(results[0]);
+  return outputs;
 }
 
 /// A schedule's storages on the host, with every float as f32.
@@ -88,8 +91,8 @@ class HostStorages {
 
   Tensor read(const Operand& operand) { return read_view(storage_of(operand), operand.view); }
 
-  /// The reference's result for the step. Steps come in their order, since what no later one reads is freed.
-  Tensor compute(size_t index) {
+  /// The reference's results for the step. Steps come in their order, since what no later one reads is freed.
+  std::vector<Tensor> compute(size_t index) {
     const Step& step = schedule_.steps[index];
     std::vector<Tensor> operands;
     operands.reserve(step.inputs.size());
@@ -199,13 +202,16 @@ struct Verifier {
     HostStorages host(plan.schedule(), inputs);
     for (size_t step = 0; step < steps.size() && !verdict.departure; ++step) {
       runner.run(step);
-      const Tensor actual = runner.read_output(step), expected = host.compute(step);
-      host.store(steps[step].output, accumulates ? expected : actual);
+      const std::vector<Tensor> expected = host.compute(step);
       // An integer convolution's last digit may take a result that lies between two bytes to the other one.
       const bool rounds = steps[step].as<Conv>() && steps[step].as<Conv>()->integer;
-      const Distance found = distance(actual, expected, accumulates, rounds);
-      if (!accumulates) verdict.worst_step_error = std::max(verdict.worst_step_error, found.error);
-      if (!found.is_within()) verdict.departure = {step, found, accumulates};
+      for (size_t index = 0; index < expected.size(); ++index) {
+        const Tensor actual = runner.read_output(step, index);
+        host.store(*steps[step].outputs()[index], accumulates ? expected[index] : actual);
+        const Distance found = distance(actual, expected[index], accumulates, rounds);
+        if (!accumulates) verdict.worst_step_error = std::max(verdict.worst_step_error, found.error);
+        if (!found.is_within()) verdict.departure = {step, found, accumulates};
+      }
     }
   }
 };

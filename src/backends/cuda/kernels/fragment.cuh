@@ -34,6 +34,7 @@ struct TileRow {
   uint32_t output, residual;
   int channels;  ///< To be stored: none where the pixel lies outside the image.
 
+  TileRow() = default;
   ANYFER_INLINE TileRow(const TiledConv& conv, const Columns& columns, int turn, int first_row) {
     const Spot tile = shared<TileEntry>(conv.tiles_at)[turn].spot;
     const Spot row = shared<Spot>(conv.rows_at)[first_row + threadIdx.x % kWarpThreads / 4];
@@ -105,25 +106,22 @@ class Fragment : public Sums<kColumns> {
   ANYFER_INLINE void begin(const TiledConv& conv, const Columns& columns, int turn, int first_row) {
     this->start_at(columns.bias);
     if (conv.epilogue.residual_kind == Residual::none || !conv.epilogue.is_vectorised) return;
-    const TileRow rows[] = {{conv, columns, turn, first_row}, {conv, columns, turn, first_row + 8}};
+    fetch_residual(conv.epilogue, {{conv, columns, turn, first_row}, {conv, columns, turn, first_row + 8}});
+  }
+
+  ANYFER_INLINE void fetch_residual(const Epilogue& epilogue, const TileRow (&rows)[2]) {
     Base::for_each_run([&]<int kPiece, int kRun>(int channel, int half) {
       if constexpr (kHoldsResidual) {
-        held_[kPiece][half].set_front(rows[half].template load_residual<kRun>(conv.epilogue, channel));
+        held_[kPiece][half].set_front(rows[half].template load_residual<kRun>(epilogue, channel));
       } else if (channel < rows[half].channels) {
-        prefetch(rows[half].residual_at(conv.epilogue, channel));
+        prefetch(rows[half].residual_at(epilogue, channel));
       }
     });
   }
 
-  /// For a vectorised epilogue. The arguments are those of begin(). It reads no sum until it has called `await_sums`.
-  template <class Output = __half, class Await>
-  ANYFER_INLINE void finish_vectors(const TiledConv& conv, const Columns& columns, int turn, int first_row,
-                                    const Await& await_sums) {
-    const Epilogue& epilogue = conv.epilogue;
-    const TileRow rows[] = {{conv, columns, turn, first_row}, {conv, columns, turn, first_row + 8}};
-    Output* const outputs[] = {static_cast<Output*>(epilogue.output.data) + rows[0].output,
-                               static_cast<Output*>(epilogue.output.data) + rows[1].output};
-    await_sums();
+  /// A vectorised epilogue but for its stores. Packing all the results first frees the registers to have all of a
+  /// residual's loads in flight before any store.
+  ANYFER_INLINE void round(Vector (&results)[Base::kPieces][2], const Epilogue& epilogue, const TileRow (&rows)[2]) {
     if (epilogue.residual_kind == Residual::before_activation) {
       Base::for_each_run([&]<int kPiece, int kRun>(int channel, int half) {
         const Halves<kRun> extra = residual<kPiece, kRun>(epilogue, rows[half], channel, half);
@@ -131,8 +129,6 @@ class Fragment : public Sums<kColumns> {
         for (int i = 0; i < kRun; ++i) this->sum(kPiece, half, i) += extra[i];
       });
     }
-    // Packing all the results first frees the registers to have all of a residual's loads in flight before any store.
-    Vector results[Base::kPieces][2];
     with_quick_activation(epilogue.activation, [&](auto activate) {
       Base::for_each_run([&]<int kPiece, int kRun>(int, int half) {
         results[kPiece][half].set_front(this->template activated<kPiece, kRun>(half, activate));
@@ -144,6 +140,19 @@ class Fragment : public Sums<kColumns> {
         result.set_front(result.template front<kRun>() + residual<kPiece, kRun>(epilogue, rows[half], channel, half));
       });
     }
+  }
+
+  /// For a vectorised epilogue. The arguments are those of begin(). It reads no sum until it has called `await_sums`.
+  template <class Output = __half, class Await>
+  ANYFER_INLINE void finish_vectors(const TiledConv& conv, const Columns& columns, int turn, int first_row,
+                                    const Await& await_sums) {
+    const Epilogue& epilogue = conv.epilogue;
+    const TileRow rows[] = {{conv, columns, turn, first_row}, {conv, columns, turn, first_row + 8}};
+    Output* const outputs[] = {static_cast<Output*>(epilogue.output.data) + rows[0].output,
+                               static_cast<Output*>(epilogue.output.data) + rows[1].output};
+    await_sums();
+    Vector results[Base::kPieces][2];
+    round(results, epilogue, rows);
     InfinityWatch watches[2];  // Spare rows may hold anything, and spare columns have weights of zero.
     Base::for_each_run([&]<int kPiece, int kRun>(int channel, int half) {
       const Halves<kRun> result = results[kPiece][half].template front<kRun>();

@@ -27,6 +27,14 @@ struct Sums {
     });
   }
 
+  ANYFER_INLINE void start_at_shared(const float* bias) {
+    for_each_piece([&]<int kPiece, int kRun>(int channel) {
+      const auto* run = static_cast<const float*>(__builtin_assume_aligned(bias + channel, kVectorBytes));
+#pragma unroll
+      for (int i = 0; i < kRun; ++i) sum(kPiece, 0, i) = copy_of(run[i]), sum(kPiece, 1, i) = copy_of(run[i]);
+    });
+  }
+
   /// Element `index` of a run.
   ANYFER_INLINE Sum& sum(int piece, int half, int index) {
     return sums[16 * piece + index / 2 * 4 + 2 * half + index % 2];

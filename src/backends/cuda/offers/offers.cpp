@@ -47,12 +47,15 @@ RegionOffers offers_for_region(const Step& region, const Limits& limits) {
   };
   if (region.parts[0].pieces.empty()) {
     add(offer_conv_with_neighbour(region, limits));
+  } else if (region.has_side_output) {
+    add(offer_back_to_back(region, limits));
   } else if (const std::optional<Step> opened = without_opening(region)) {
     opened->parts.empty() ? add({offer_stem_conv(*opened, limits)}) : add_chains(*opened, {});
   } else if (const Step& last = region.parts.back(); last.as<Conv>() || last.as<Pool>()) {
     add(offer_pool_chain(region, limits));
     add(offer_joined_conv(region, limits));
     add_chains(region, {});
+    add(offer_back_to_back(region, limits));
   } else if (const std::optional<EndedRegion> ended = split_ending(region)) {
     ended->body.parts.empty() ? add({offer_ended_convs(ended->body, ended->ending, limits)})
                               : add_chains(ended->body, ended->ending);

@@ -73,6 +73,7 @@ RegionOffers offers_for_region(const Step& region, const Limits& limits);
 RegionOffers offer_pool_chain(const Step& region, const Limits& limits);
 RegionOffers offer_conv_with_neighbour(const Step& pair, const Limits& limits);
 RegionOffers offer_joined_conv(const Step& region, const Limits& limits);
+RegionOffers offer_back_to_back(const Step& region, const Limits& limits);
 // These also take the two halves of an EndedRegion.
 RegionOffers offer_conv_chain(const Step& region, const Ending& ending, const Limits& limits);
 RegionOffers offer_pooled_stem(const Step& region, const Ending& ending, const Limits& limits);

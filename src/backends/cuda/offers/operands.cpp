@@ -90,4 +90,14 @@ void bind_images(Image& input, Epilogue& epilogue, const Bindings& bindings) {
   if (bindings.inputs.size() > 1) epilogue.residual.data = pointer_to(bindings.inputs[1]);
 }
 
+std::optional<Piece> outer_residual(const Step& part) {
+  if (part.pieces.size() < 2 || part.pieces[1].size() != 1 || !part.pieces[1][0].is_input) return {};
+  return part.pieces[1][0];
+}
+
+Address address_of(const Piece& piece, const Image& image, const Bindings& bindings) {
+  const Address whole = bindings.inputs[piece.index];
+  return {whole.buffer, whole.offset + piece.first_channel * size_of(image.dtype)};
+}
+
 }  // namespace anyfer::cuda

@@ -40,6 +40,11 @@ void bind_output(Output& output, const Bindings& bindings) {
 /// Sets the addresses of a Conv's or a Pool's operands.
 void bind_images(Image& input, Epilogue& epilogue, const Bindings& bindings);
 
+/// The residual of a region's part, if it has one that is a single piece of the region's inputs.
+std::optional<Piece> outer_residual(const Step& part);
+/// Of an image that is a piece of a region's inputs.
+Address address_of(const Piece& piece, const Image& image, const Bindings& bindings);
+
 /// The address of a buffer of weights, or null for none.
 template <class T>
 const T* weights_in(const std::shared_ptr<Buffer>& buffer) {

@@ -11,18 +11,14 @@ namespace {
 Binder chain_binder(const Conv& first, const Conv& second, std::optional<Piece> residual, const ConvChoice& choice,
                     WeightStore& store) {
   const int columns = choice.warp_columns;
-  const size_t element_bytes = size_of(choice.conv.epilogue.residual.dtype);
   const ConvWeights weights(store, first, packing_of(choice.conv.tiling, columns, columns), choice.conv.borders);
-  const bool is_paired = choice.packing().is_paired;
-  const auto tail = store.packed(second.weights, text("tail {} {} {}", columns, is_paired, second.integer.has_value()),
-                                 [&] { return pack_tail_weights(second, columns, is_paired); });
+  const Packing packing{Packing::Steps::by_tap, columns, columns, choice.packing().is_paired};
+  const auto tail = store.packed(second.weights, text("tail {} {} {}", columns, packing.is_paired, second.integer.has_value()),
+                                 [&] { return pack_tail_weights(second, columns, packing); });
   const auto bias = store.plain(pack_table(second, choice.packing()));
   const auto lookup = stored_lookup(store, second);
   return [=, activation = first.activation, form = quick_form_of(first, {.is_vectorised = true})](Bindings bindings) {
-    if (residual) {
-      const Address whole = bindings.inputs[residual->index];
-      bindings.inputs = {bindings.inputs[0], {whole.buffer, whole.offset + residual->first_channel * element_bytes}};
-    }
+    if (residual) bindings.inputs = {bindings.inputs[0], address_of(*residual, choice.conv.epilogue.residual, bindings)};
     WgmmaConv bound = wgmma_params(choice);
     weights.bind(bound.conv, bindings);
     bound.tail.first_bias = std::exchange(bound.conv.epilogue.bias, weights_in<float>(bias));
@@ -52,12 +48,8 @@ RegionOffers offer_conv_chain(const Step& region, const Ending& ending, const Li
   const QuickForm::Kind kind = quick_form_of(*first, {.is_vectorised = true}).kind;
   if (first->integer && kind != QuickForm::Kind::linear && kind != QuickForm::Kind::silu)
     return {{}, "the first rounds more than once, or has an activation other than ReLU and SiLU"};
-  std::optional<Piece> residual;
-  if (second->residual != Residual::none) {
-    residual = region.parts[1].pieces[1][0];
-    if (region.parts[1].pieces[1].size() != 1 || !residual->is_input)
-      return {{}, "the second adds its own input, or joined pieces"};
-  }
+  const std::optional<Piece> residual = outer_residual(region.parts[1]);
+  if (second->residual != Residual::none && !residual) return {{}, "the second adds its own input, or joined pieces"};
   std::vector<Operand> inputs = region.parts[1].inputs;
   inputs[0] = region.inputs[0];
 

@@ -79,7 +79,7 @@ Tensor pack_weights(const Conv& conv, const Packing& packing) {
   return pack_parts<uint16_t>(conv, packing, balanced_halves(conv.weights));
 }
 
-Tensor pack_tail_weights(const Conv& conv, int columns, bool is_paired) {
+Tensor pack_tail_weights(const Conv& conv, int columns, const Packing& packing) {
   const int64_t inputs = conv.input_channels(), depths = conv.integer ? round_up(columns, kColumnStepBytes) : columns;
   Conv permuted = conv;
   permuted.weights = Tensor({DType::f32, {conv.output_channels(), depths, 1, 1}});
@@ -91,7 +91,7 @@ Tensor pack_tail_weights(const Conv& conv, int columns, bool is_paired) {
             conv.weights.values<float>()[output * inputs + input];
     }
   }
-  return pack_weights(permuted, {Packing::Steps::by_tap, columns, columns, is_paired});
+  return pack_weights(permuted, packing);
 }
 
 Tensor pack_bias(const Conv& conv, int tile_columns) {

@@ -21,8 +21,8 @@ Packing packing_of(const ConvTiling& tiling, int tile_columns, int warp_columns)
 /// f16 [group][column tile][step][weight_place], or for conv_direct [step][column][depth]. Integer weights are
 /// i8 with two in the place of a half.
 Tensor pack_weights(const Conv& conv, const Packing& packing);
-/// For a WgmmaTail after a convolution of so many columns.
-Tensor pack_tail_weights(const Conv& conv, int columns, bool is_paired);
+/// For a 1x1 convolution whose left factors lie in registers as the sums of so many columns do, as in a WgmmaTail.
+Tensor pack_tail_weights(const Conv& conv, int columns, const Packing& packing);
 /// f32 [group][column tile][channel]
 Tensor pack_bias(const Conv& conv, int tile_columns);
 /// That, or for an integer convolution the table of Requantisation.

@@ -1,0 +1,203 @@
+// BackToBack says how. No warp is set aside to copy: the first thread refills the ring between its own products.
+
+#include "backends/cuda/kernels/fragment.cuh"
+#include "backends/cuda/kernels/hopper.cuh"
+#include "backends/cuda/params/back_to_back.hpp"
+
+namespace anyfer::cuda {
+namespace {
+
+ANYFER_DEFINE_REGISTER_PRODUCT(64)
+ANYFER_DEFINE_REGISTER_PRODUCT(96)
+ANYFER_DEFINE_REGISTER_PRODUCT(128)
+ANYFER_DEFINE_REGISTER_PRODUCT(192)
+ANYFER_DEFINE_REGISTER_PRODUCT(256)
+
+constexpr int kChunk = BackToBack::kChunk;
+
+/// A place in the ring. A stage is `full` when its copies have landed, and `empty` when every warp has multiplied it.
+template <int kInputs, int kOutputs>
+struct Stage {
+  static constexpr int kBytes = BackToBack::stage_bytes(kInputs, kOutputs);
+  static constexpr int kFirstBytes = BackToBack::weight_bytes(kInputs);
+  static constexpr int kSecondBytes = BackToBack::weight_bytes(kOutputs), kBiasAt = kFirstBytes + kSecondBytes;
+  uint32_t memory;
+  int number = 0, parity = 0;
+
+  ANYFER_INLINE Barrier full() const { return {memory + 2 * number * Barrier::kBytes}; }
+  ANYFER_INLINE Barrier empty() const { return {full().address + Barrier::kBytes}; }
+  ANYFER_INLINE int at() const { return BackToBack::kStagesAt + number * kBytes; }
+  ANYFER_INLINE Descriptor first_weights() const { return Descriptor::blocked(memory + at()); }
+  ANYFER_INLINE Descriptor second_weights() const { return first_weights().plus_bytes(kFirstBytes); }
+  ANYFER_INLINE const float* bias() const { return shared<float>(at() + kBiasAt); }
+
+  ANYFER_INLINE void fill(const BackToBack& params, int chunk) const {
+    const uint32_t to = memory + at();
+    full().arrive_expecting(kBytes);
+    copy_bytes(to, static_cast<const char*>(params.first_weights) + chunk * kFirstBytes, kFirstBytes, full());
+    copy_bytes(to + kFirstBytes, static_cast<const char*>(params.second_weights) + chunk * kSecondBytes, kSecondBytes,
+               full());
+    copy_bytes(to + kBiasAt, params.first.bias + chunk * kChunk, kBytes - kBiasAt, full());
+  }
+
+  /// A ring that is filled once stays in its first phase.
+  ANYFER_INLINE void advance(const BackToBack& params) {
+    if (++number == params.stages) number = 0, parity ^= int{params.streams()};
+  }
+};
+
+/// The thread's two pixels among a warp's 16, with their channels from `first` to `end`.
+struct Rows {
+  TileRow halves[2];
+
+  ANYFER_INLINE Rows(const Epilogue& epilogue, int warp_pixel, int first, int end) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const Pixel at{0, 0, warp_pixel + 8 * half + static_cast<int>(threadIdx.x % kWarpThreads / 4)};
+      halves[half].output = epilogue.output.offset(at) + first;
+      halves[half].residual = epilogue.residual.offset(at) + first;
+      halves[half].channels = at.x < epilogue.output.size.x ? end - first : 0;
+    }
+  }
+};
+
+/// Brings a chunk of a warp's pixels into the L2 cache.
+ANYFER_INLINE void prefetch_chunk(const Image& image, int warp_pixel, int chunk, int channels) {
+  const int lane = threadIdx.x % kWarpThreads, channel = chunk * kChunk + lane % 2 * (kChunk / 2);
+  const Pixel at{0, 0, warp_pixel + lane / 2};
+  if (at.x < image.size.x && channel < channels)
+    prefetch(static_cast<const __half*>(image.data) + image.offset(at) + channel);
+}
+
+template <int kInputs>
+ANYFER_INLINE void load_inputs(Vector (&runs)[kInputs / 32][2], const BackToBack& params, int warp_pixel) {
+  Sums<kInputs>::for_each_run([&]<int kPiece, int>(int channel, int half) {
+    const Pixel at{0, 0, warp_pixel + 8 * half + static_cast<int>(threadIdx.x % kWarpThreads / 4)};
+    runs[kPiece][half] = Vector::load_if(at.x < params.pixels() && channel < params.inputs,
+                                         static_cast<const __half*>(params.input.data) + params.input.offset(at) + channel);
+  });
+}
+
+/// A thread's runs of channels, as it loads or stores them, are its share of the left factors.
+template <int kPieces, int kSums>
+ANYFER_INLINE void start_products(float (&sums)[kSums], const Vector (&runs)[kPieces][2], Descriptor filters) {
+  pin(sums);
+  begin_products();
+#pragma unroll
+  for (int step = 0; step < 2 * kPieces; ++step, filters = filters.plus_bytes(2 * kSums * kColumnStepBytes)) {
+    const auto& [top, bottom] = runs[step / 2];
+    const int pair = step % 2 * 2;
+    const uint32_t factors[] = {top.pairs[pair], bottom.pairs[pair], top.pairs[pair + 1], bottom.pairs[pair + 1]};
+    start_product(sums, factors, filters);
+  }
+  commit_products();
+}
+
+template <int kInputs, int kOutputs>
+ANYFER_INLINE void multiply_twice(const BackToBack& params) {
+  using Place = Stage<kInputs, kOutputs>;
+  const int warp = warp_number();
+  Place stage{__shfl_sync(kWholeWarp, shared_address(), 0)};
+  if (warp == 0 && elect_one()) {
+#pragma unroll 1
+    for (int number = 0; number < params.stages; ++number) {
+      Place{stage.memory, number}.full().initialise(1);
+      Place{stage.memory, number}.empty().initialise(blockDim.x / kWarpThreads);
+    }
+    publish_shared_memory();
+#pragma unroll 1
+    for (int number = 0; number < params.stages; ++number) Place{stage.memory, number}.fill(params, number);
+  }
+  __syncthreads();
+
+  const Epilogue &first = params.first, &second = params.second;
+  const bool releases = params.streams() && threadIdx.x % kWarpThreads == 0;
+  const int all_chunks = ((params.tiles - 1 - blockIdx.x) / params.blocks + 1) * params.chunks;
+  Place refilled = stage;
+  int done = 0, refilled_chunk = params.stages;
+  int pixel = params.first_pixel(blockIdx.x) + 16 * warp;
+  Vector inputs[kInputs / 32][2];
+  Fragment<kChunk, true> hidden;
+  InfinityWatch watch;
+  wait_for_inputs();
+  load_inputs<kInputs>(inputs, params, pixel);
+  if (first.residual_kind != Residual::none) hidden.fetch_residual(first, Rows(first, pixel, 0, params.hidden).halves);
+
+#pragma unroll 1
+  for (int tile = blockIdx.x; tile < params.tiles; tile += params.blocks) {
+    const int next_pixel = params.first_pixel(tile + params.blocks) + 16 * warp;
+    Fragment<kOutputs, false> whole;
+    whole.start_at(second.bias);
+    Barrier previous{};
+#pragma unroll 1
+    for (int chunk = 0; chunk < params.chunks; ++chunk, ++done) {
+      // The chunk so many later, which may be in the next tile.
+      const auto later = [&](int distance) {
+        const bool is_here = chunk + distance < params.chunks;
+        return int2{is_here ? pixel : next_pixel, chunk + distance - (is_here ? 0 : params.chunks)};
+      };
+      stage.full().wait(stage.parity);
+      hidden.start_at_shared(stage.bias());
+      start_products(hidden.sums, inputs, stage.first_weights());
+      if (params.ahead > 0) {
+        const int left = params.chunks - 1 - chunk;
+        prefetch_chunk(params.input, next_pixel, left, params.inputs);
+        if (second.residual_kind != Residual::none) prefetch_chunk(second.residual, pixel, left, params.outputs);
+        if (params.ahead > 1 && first.residual_kind != Residual::none)
+          prefetch_chunk(first.residual, later(params.ahead).x, later(params.ahead).y, params.hidden);
+      }
+      wait_for_products<0>();
+      pin(hidden.sums);
+      if (chunk > 0 && releases) previous.arrive();
+
+      Vector results[kChunk / 32][2];
+      const Rows rows(first, pixel, chunk * kChunk, params.hidden);
+      hidden.round(results, first, rows.halves);
+      if (first.residual_kind != Residual::none)
+        hidden.fetch_residual(first, Rows(first, later(1).x, later(1).y * kChunk, params.hidden).halves);
+      hidden.for_each_run([&]<int kPiece, int>(int channel, int half) {
+        const TileRow& row = rows.halves[half];
+        results[kPiece][half].store_if(first.output.data && channel < row.channels,
+                                       static_cast<__half*>(first.output.data) + row.output + channel);
+        watch.see(results[kPiece][half]);
+      });
+      start_products(whole.sums, results, stage.second_weights());
+      previous = stage.empty();
+      stage.advance(params);
+
+      if (warp == 0 && params.streams() && done >= params.lag() && done - params.lag() + params.stages < all_chunks) {
+        refilled.empty().wait(refilled.parity);
+        if (elect_one()) refilled.fill(params, refilled_chunk);
+        refilled.advance(params);
+        if (++refilled_chunk == params.chunks) refilled_chunk = 0;
+      }
+    }
+    wait_for_products<0>();
+    pin(whole.sums);
+    if (releases) previous.arrive();
+
+    Vector results[kOutputs / 32][2];
+    const Rows rows(second, pixel, 0, params.outputs);
+    whole.round(results, second, rows.halves);
+    pixel = next_pixel;
+    load_inputs<kInputs>(inputs, params, pixel);
+    whole.for_each_run([&]<int kPiece, int>(int channel, int half) {
+      const TileRow& row = rows.halves[half];
+      results[kPiece][half].store_if(channel < row.channels,
+                                     static_cast<__half*>(second.output.data) + row.output + channel);
+      watch.see(results[kPiece][half]);
+    });
+  }
+  watch.report(second.output.overflow);  // Spare pixels have inputs of zero.
+}
+
+}  // namespace
+
+#define ANYFER_DEFINE(inputs, outputs, registers)                          \
+  extern "C" __global__ void __maxnreg__(registers)                        \
+      back_to_back_##inputs##_##outputs(ANYFER_PARAMS BackToBack params) { \
+    multiply_twice<inputs, outputs>(params);                               \
+  }
+ANYFER_BACK_TO_BACKS(ANYFER_DEFINE)
+
+}  // namespace anyfer::cuda

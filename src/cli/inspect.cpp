@@ -42,7 +42,7 @@ Json describe_step(const ExecutionPlan& plan, size_t index, int first) {
   for (const Operand& input : step.inputs) inputs.push_back(describe(input));
   std::vector<int> after = plan.schedule().after[index];
   for (int& earlier : after) earlier += first;
-  return {{"layers", step.fused_layers},
+  Json facts{{"layers", step.fused_layers},
           {"operation", describe_operation(step)},
           {"device", place_of(plan, index).device},
           {"kernel", plan.kernel_name(index)},
@@ -52,6 +52,8 @@ Json describe_step(const ExecutionPlan& plan, size_t index, int first) {
           {"after", after},
           {"flops", flops_of(step)},
           {"bytes", bytes_of(step)}};
+  if (step.has_side_output) facts["side_output"] = describe(*step.outputs()[1]);
+  return facts;
 }
 
 using Places = std::vector<Runner::Placement>;

@@ -49,8 +49,10 @@ TEST_F(OverflowingKernels, AResidual) {
 TEST_F(OverflowingKernels, TheMiddleOfAChain) {
   Conv hiding = filled_conv(16, 16, 1, 1);
   hiding.activation = {Activation::Kind::sigmoid};
-  expect_overflow(
-      {pointwise(ScalarOp::neg, {make_node(hiding, {make_node(filled_conv(16, 16, 3, 2), {spiked_image(16)})})})});
+  for (const int size : {3, 1}) {
+    expect_overflow(
+      {pointwise(ScalarOp::neg, {make_node(hiding, {make_node(filled_conv(16, 16, size, 2), {spiked_image(16)})})})});
+  }
 }
 
 TEST_F(OverflowingKernels, AStemWithItsPool) {

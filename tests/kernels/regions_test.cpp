@@ -8,6 +8,8 @@
 namespace anyfer::testing {
 namespace {
 
+constexpr Activation kRelu{Activation::Kind::clamp, 0, INFINITY};
+
 /// Rounds to bytes, and reads those so that the harness's tolerance in f16 is about one step.
 Value to_a_step(const Value& x, int zero_point) {
   return dequantise(transpose(quantise(x, {1.0F / 32, zero_point}), {0, 2, 3, 1}), {5e-3F});
@@ -47,6 +49,24 @@ class RegionKernels : public KernelTest {
       inputs.push_back(image({shape[0], outputs, inputs[0].shape()[2], inputs[0].shape()[3]}));
     return pointwise(ScalarOp::neg, {make_node(second, inputs)});
   }
+
+  /// A 1x1 layer whose weights do not magnify the rounding of its input. It adds any residual before its activation.
+  Value linear(const Value& x, int64_t outputs, Activation activation, const Value& residual = {}) {
+    Conv conv = random_conv(x.shape()[1], outputs, {}, {});
+    conv.weights = random(conv.weights.shape(), 1 / std::sqrt(static_cast<float>(x.shape()[1])));
+    conv.activation = activation;
+    conv.residual = residual ? Residual::before_activation : Residual::none;
+    return make_node(conv, residual ? std::vector{x, residual} : std::vector{x});
+  }
+
+  /// The last layer of one of ResNet's blocks and the first of the next, both of whose results are read.
+  void check_seam(Shape shape, int64_t hidden, int64_t outputs) {
+    const Value x = image(shape, 8);
+    shape[1] = hidden;
+    const Value block = linear(x, hidden, kRelu, image(shape, 16));
+    expect_regions_match_reference(
+        {pointwise(ScalarOp::neg, {linear(block, outputs, kRelu)}), pointwise(ScalarOp::abs, {block})});
+  }
 };
 
 TEST_F(RegionKernels, AConvolutionAndAPixelwiseOne) {
@@ -57,6 +77,23 @@ TEST_F(RegionKernels, AConvolutionAndAPixelwiseOne) {
 }
 
 TEST_F(RegionKernels, ManyMoreTilesThanCores) { expect_matches_reference({chain({5, 16, 90, 94}, padded(3), 24, 16)}); }
+
+TEST_F(RegionKernels, Perceptrons) {
+  for (const auto& [width, hidden] : {std::pair{40, 56}, {96, 384}, {128, 520}, {176, 704}}) {
+    const Value x = image({2, width, 15, 13});
+    const Value y = linear(linear(x, hidden, {Activation::Kind::gelu}), width, {}, x);
+    expect_regions_match_reference({pointwise(ScalarOp::neg, {y})});
+  }
+}
+
+TEST_F(RegionKernels, SeamsOfResidualBlocks) {
+  check_seam({3, 64, 9, 11}, 256, 64);
+  check_seam({1, 120, 7, 5}, 200, 56);
+  check_seam({2, 48, 14, 14}, 72, 128);
+  check_seam({1, 128, 19, 17}, 512, 248);
+}
+
+TEST_F(RegionKernels, ASeamWithManyMoreTilesThanCoresAndChunksThanStages) { check_seam({3, 8, 107, 109}, 904, 8); }
 
 TEST_F(RegionKernels, ScoresAndBoxesOfSeveralLevels) {
   for (const int64_t classes : {3, 80}) {

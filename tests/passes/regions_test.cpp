@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "passes/plan_memory.hpp"
 #include "schedules.hpp"
 
 namespace anyfer::testing {
@@ -31,7 +32,7 @@ class Regions : public PassTest {
   std::vector<Region> regions;
 };
 
-TEST_F(Regions, AreChainsWhoseInnerResultsNothingElseReads) {
+TEST_F(Regions, AreChainsThatKeepTheirInnerResultsOrOneSideOutput) {
   EXPECT_THAT(members_from(0, [&](const Value& x) { return std::vector{conv(conv(conv(x, 16, 3), 8) + x, 8)}; }),
               ElementsAre(Members{0, 1, 2}, Members{0, 1}));
   EXPECT_EQ(regions[1].step.inputs.size(), 1);
@@ -43,11 +44,27 @@ TEST_F(Regions, AreChainsWhoseInnerResultsNothingElseReads) {
     });
   };
   EXPECT_THAT(with_a_second_reader([](const Value& inner, const Value& last) { return std::vector{last, inner}; }),
-              ElementsAre());
+              ElementsAre(Members{0, 1}));
+  EXPECT_EQ(regions.at(0).step.outputs().size(), 2);
   EXPECT_THAT(with_a_second_reader([](const Value& inner, const Value& last) { return std::vector{last + inner}; }),
               ElementsAre(Members{0, 1}));
-  EXPECT_THAT(with_a_second_reader([](const Value& inner, const Value& last) { return std::vector{last * inner}; }),
-              ElementsAre());
+  EXPECT_EQ(regions.at(0).step.outputs().size(), 1);
+}
+
+TEST_F(Regions, HaveMemoryForASideOutput) {
+  const auto block = [&](const Value& x) {
+    const Value inner = conv(x, 16);
+    return std::vector{conv(conv(conv(activate(conv(inner, 8, 3), {Activation::Kind::silu}), 16, 3) * inner, 8), 8, 3)};
+  };
+  ASSERT_THAT(members_from(0, block), ElementsAre(Members{0, 1}));
+  merge_regions(schedule, regions);
+  plan_memory(schedule, 1);
+  const Storage& side = schedule.storages[schedule.steps[0].outputs()[1]->storage];
+  for (const Step& step : std::span(schedule.steps).first(3)) {
+    const Storage& other = schedule.storages[step.output.storage];
+    EXPECT_TRUE(other.arena_offset >= side.arena_offset + side.bytes ||
+                side.arena_offset >= other.arena_offset + other.bytes);
+  }
 }
 
 TEST_F(Regions, MayCloseWithOneStepOnTheirResult) {

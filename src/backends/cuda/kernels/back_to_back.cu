@@ -5,13 +5,14 @@
 #include "backends/cuda/params/back_to_back.hpp"
 
 namespace anyfer::cuda {
-namespace {
 
 ANYFER_DEFINE_REGISTER_PRODUCT(64)
 ANYFER_DEFINE_REGISTER_PRODUCT(96)
 ANYFER_DEFINE_REGISTER_PRODUCT(128)
 ANYFER_DEFINE_REGISTER_PRODUCT(192)
 ANYFER_DEFINE_REGISTER_PRODUCT(256)
+
+namespace {
 
 constexpr int kChunk = BackToBack::kChunk;
 
@@ -44,6 +45,58 @@ struct Stage {
   ANYFER_INLINE void advance(const BackToBack& params) {
     if (++number == params.stages) number = 0, parity ^= int{params.streams()};
   }
+};
+
+/// A warp's view of the ring. The first warp also fills it.
+template <int kInputs, int kOutputs>
+class WeightRing {
+ public:
+  using Place = Stage<kInputs, kOutputs>;
+
+  /// For all threads of the block.
+  ANYFER_INLINE WeightRing(const BackToBack& params, int warp)
+      : params_(params),
+        fills_(warp == 0),
+        next_{__shfl_sync(kWholeWarp, shared_address(), 0)},
+        refilled_(next_),
+        refilled_chunk_(params.stages),
+        refills_(params.tiles_from(blockIdx.x) * params.chunks - params.stages),
+        lag_(params.lag()) {
+    if (fills_ && elect_one()) {
+#pragma unroll 1
+      for (Place stage = next_; stage.number < params.stages; ++stage.number) {
+        stage.full().initialise(1);
+        stage.empty().initialise(blockDim.x / kWarpThreads);
+      }
+      publish_shared_memory();
+#pragma unroll 1
+      for (Place stage = next_; stage.number < params.stages; ++stage.number) stage.fill(params, stage.number);
+    }
+    __syncthreads();
+  }
+
+  ANYFER_INLINE Place take() {
+    const Place stage = next_;
+    stage.full().wait(stage.parity);
+    next_.advance(params_);
+    return stage;
+  }
+
+  ANYFER_INLINE void release(const Place& stage) {
+    if (!params_.streams()) return;
+    if (threadIdx.x % kWarpThreads == 0) stage.empty().arrive();
+    if (!fills_ || --lag_ >= 0 || --refills_ < 0) return;
+    refilled_.empty().wait(refilled_.parity);
+    if (elect_one()) refilled_.fill(params_, refilled_chunk_);
+    refilled_.advance(params_);
+    if (++refilled_chunk_ == params_.chunks) refilled_chunk_ = 0;
+  }
+
+ private:
+  const BackToBack& params_;
+  bool fills_;
+  Place next_, refilled_;
+  int refilled_chunk_, refills_, lag_;
 };
 
 /// The thread's two pixels among a warp's 16, with their channels from `first` to `end`.
@@ -93,28 +146,22 @@ ANYFER_INLINE void start_products(float (&sums)[kSums], const Vector (&runs)[kPi
   commit_products();
 }
 
+template <int kPieces>
+ANYFER_INLINE void store(const Vector (&results)[kPieces][2], const Image& output, const Rows& rows,
+                         InfinityWatch& watch) {
+  Sums<32 * kPieces>::for_each_run([&]<int kPiece, int>(int channel, int half) {
+    const TileRow& row = rows.halves[half];
+    results[kPiece][half].store_if(output.data && channel < row.channels,
+                                   static_cast<__half*>(output.data) + row.output + channel);
+    watch.see(results[kPiece][half]);
+  });
+}
+
 template <int kInputs, int kOutputs>
 ANYFER_INLINE void multiply_twice(const BackToBack& params) {
-  using Place = Stage<kInputs, kOutputs>;
   const int warp = warp_number();
-  Place stage{__shfl_sync(kWholeWarp, shared_address(), 0)};
-  if (warp == 0 && elect_one()) {
-#pragma unroll 1
-    for (int number = 0; number < params.stages; ++number) {
-      Place{stage.memory, number}.full().initialise(1);
-      Place{stage.memory, number}.empty().initialise(blockDim.x / kWarpThreads);
-    }
-    publish_shared_memory();
-#pragma unroll 1
-    for (int number = 0; number < params.stages; ++number) Place{stage.memory, number}.fill(params, number);
-  }
-  __syncthreads();
-
+  WeightRing<kInputs, kOutputs> ring(params, warp);
   const Epilogue &first = params.first, &second = params.second;
-  const bool releases = params.streams() && threadIdx.x % kWarpThreads == 0;
-  const int all_chunks = ((params.tiles - 1 - blockIdx.x) / params.blocks + 1) * params.chunks;
-  Place refilled = stage;
-  int done = 0, refilled_chunk = params.stages;
   int pixel = params.first_pixel(blockIdx.x) + 16 * warp;
   Vector inputs[kInputs / 32][2];
   Fragment<kChunk, true> hidden;
@@ -128,65 +175,57 @@ ANYFER_INLINE void multiply_twice(const BackToBack& params) {
     const int next_pixel = params.first_pixel(tile + params.blocks) + 16 * warp;
     Fragment<kOutputs, false> whole;
     whole.start_at(second.bias);
-    Barrier previous{};
+    auto stage = ring.take();
+    hidden.start_at_shared(stage.bias());
+    start_products(hidden.sums, inputs, stage.first_weights());
+    wait_for_products<0>();
+    Vector factors[kChunk / 32][2];
 #pragma unroll 1
-    for (int chunk = 0; chunk < params.chunks; ++chunk, ++done) {
+    for (int chunk = 0;; ++chunk) {
       // The chunk so many later, which may be in the next tile.
       const auto later = [&](int distance) {
         const bool is_here = chunk + distance < params.chunks;
         return int2{is_here ? pixel : next_pixel, chunk + distance - (is_here ? 0 : params.chunks)};
       };
-      stage.full().wait(stage.parity);
-      hidden.start_at_shared(stage.bias());
-      start_products(hidden.sums, inputs, stage.first_weights());
-      if (params.ahead > 0) {
-        const int left = params.chunks - 1 - chunk;
-        prefetch_chunk(params.input, next_pixel, left, params.inputs);
-        if (second.residual_kind != Residual::none) prefetch_chunk(second.residual, pixel, left, params.outputs);
-        if (params.ahead > 1 && first.residual_kind != Residual::none)
-          prefetch_chunk(first.residual, later(params.ahead).x, later(params.ahead).y, params.hidden);
-      }
-      wait_for_products<0>();
       pin(hidden.sums);
-      if (chunk > 0 && releases) previous.arrive();
-
-      Vector results[kChunk / 32][2];
       const Rows rows(first, pixel, chunk * kChunk, params.hidden);
-      hidden.round(results, first, rows.halves);
+      hidden.round(factors, first, rows.halves);
       if (first.residual_kind != Residual::none)
         hidden.fetch_residual(first, Rows(first, later(1).x, later(1).y * kChunk, params.hidden).halves);
-      hidden.for_each_run([&]<int kPiece, int>(int channel, int half) {
-        const TileRow& row = rows.halves[half];
-        results[kPiece][half].store_if(first.output.data && channel < row.channels,
-                                       static_cast<__half*>(first.output.data) + row.output + channel);
-        watch.see(results[kPiece][half]);
-      });
-      start_products(whole.sums, results, stage.second_weights());
-      previous = stage.empty();
-      stage.advance(params);
+      store(factors, first.output, rows, watch);
+      if (chunk + 1 == params.chunks) break;
 
-      if (warp == 0 && params.streams() && done >= params.lag() && done - params.lag() + params.stages < all_chunks) {
-        refilled.empty().wait(refilled.parity);
-        if (elect_one()) refilled.fill(params, refilled_chunk);
-        refilled.advance(params);
-        if (++refilled_chunk == params.chunks) refilled_chunk = 0;
+      const auto next = ring.take();
+      hidden.start_at_shared(next.bias());
+      pin(hidden.sums);
+      start_products(whole.sums, factors, stage.second_weights());
+      start_products(hidden.sums, inputs, next.first_weights());
+      if (params.ahead > 0) {
+        const int left = params.chunks - 2 - chunk;
+        prefetch_chunk(params.input, next_pixel, left, params.inputs);
+        if (second.residual_kind != Residual::none) prefetch_chunk(second.residual, pixel, left, params.outputs);
+        if (params.ahead > 1 && first.residual_kind != Residual::none) {
+          prefetch_chunk(first.residual, later(params.ahead).x, later(params.ahead).y, params.hidden);
+          if (left == 0) prefetch_chunk(first.residual, later(params.ahead + 1).x, later(params.ahead + 1).y, params.hidden);
+        }
       }
+      wait_for_products<0>();
+      pin(whole.sums);
+      ring.release(stage);
+      stage = next;
     }
+    start_products(whole.sums, factors, stage.second_weights());
     wait_for_products<0>();
     pin(whole.sums);
-    if (releases) previous.arrive();
+    ring.release(stage);
 
     Vector results[kOutputs / 32][2];
     const Rows rows(second, pixel, 0, params.outputs);
+    if constexpr (kOutputs <= 128) load_inputs<kInputs>(inputs, params, next_pixel);
     whole.round(results, second, rows.halves);
+    if constexpr (kOutputs > 128) load_inputs<kInputs>(inputs, params, next_pixel);
+    store(results, second.output, rows, watch);
     pixel = next_pixel;
-    load_inputs<kInputs>(inputs, params, pixel);
-    whole.for_each_run([&]<int kPiece, int>(int channel, int half) {
-      const TileRow& row = rows.halves[half];
-      results[kPiece][half].store_if(channel < row.channels,
-                                     static_cast<__half*>(second.output.data) + row.output + channel);
-      watch.see(results[kPiece][half]);
-    });
   }
   watch.report(second.output.overflow);  // Spare pixels have inputs of zero.
 }

@@ -6,7 +6,7 @@ namespace anyfer::cuda {
 
 // The instantiations: X(inputs, outputs, registers)
 #define ANYFER_BACK_TO_BACKS(X) \
-  X(64, 64, 128) X(96, 96, 168) X(128, 64, 168) X(64, 128, 168) X(128, 128, 168) X(192, 192, 255) X(128, 256, 255)
+  X(64, 64, 128) X(96, 96, 168) X(128, 64, 168) X(64, 128, 168) X(128, 128, 255) X(192, 192, 255) X(128, 256, 255)
 
 /// Two 1x1 convolutions with any number of hidden channels between them, as in a transformer's MLP or from one of
 /// ResNet's blocks to the next. A warpgroup keeps 64 pixels' inputs and the second's sums in registers. It computes the
@@ -37,8 +37,10 @@ struct BackToBack {
 
   ANYFER_HOST_DEVICE int pixels() const { return input.size.x; }
   ANYFER_HOST_DEVICE bool streams() const { return stages < chunks; }
-  /// How many chunks after its use a stage is filled again. Warpgroups may be that far apart without waiting.
-  ANYFER_HOST_DEVICE int lag() const { return stages / 2; }
+  /// How many chunks after its use a stage is filled again. Warpgroups may be that far apart without waiting. A warp
+  /// holds two stages at once, and one more is on its way.
+  ANYFER_HOST_DEVICE int lag() const { return (stages - 2) / 2; }
+  ANYFER_HOST_DEVICE int tiles_from(int first) const { return (tiles - 1 - first) / blocks + 1; }
 
   /// Beyond the image for a tile that does not exist.
   ANYFER_HOST_DEVICE int first_pixel(int tile) const {

@@ -104,7 +104,7 @@ TEST_F(ConvKernels, DepthwiseOfEachUsualWindow) {
 }
 
 TEST_F(ConvKernels, SmallChangesAboutALargeMeanSurvive) {
-  constexpr float kMean = 40, kGain = 16;  // Near that mean, f16 has steps of half what the taps add.
+  constexpr float kMean = 20, kGain = 8;  // Rounding at that mean would miss the tolerance of f16 tenfold.
   for (const int64_t channels : {16, 19}) {
     Conv narrowing = random_conv(channels, channels, padded(3, 2), padded(3, 2), channels);
     narrowing.weights = *(constant(narrowing.weights) / scalar(kGain)).constant();

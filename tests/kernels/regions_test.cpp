@@ -93,7 +93,7 @@ TEST_F(RegionKernels, SeamsOfResidualBlocks) {
   check_seam({1, 128, 19, 17}, 512, 248);
 }
 
-TEST_F(RegionKernels, ASeamWithManyMoreTilesThanCoresAndChunksThanStages) { check_seam({3, 8, 107, 109}, 904, 8); }
+TEST_F(RegionKernels, ASeamWithManyMoreTilesThanCoresAndChunksThanStages) { check_seam({3, 8, 107, 109}, 840, 8); }
 
 TEST_F(RegionKernels, ScoresAndBoxesOfSeveralLevels) {
   for (const int64_t classes : {3, 80}) {

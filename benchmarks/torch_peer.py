@@ -20,6 +20,8 @@ from common import median_ms, note
 # Ultralytics reads these as it is imported. They keep it off the network and out of the table.
 os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false")
 os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1")
+# The checks in transformers read tensors on the host, which would cut the compiled graph into pieces.
+os.environ.update(TRANSFORMERS_DISABLE_TORCH_CHECK="1")
 
 import torch
 

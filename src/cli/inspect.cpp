@@ -43,15 +43,15 @@ Json describe_step(const ExecutionPlan& plan, size_t index, int first) {
   std::vector<int> after = plan.schedule().after[index];
   for (int& earlier : after) earlier += first;
   Json facts{{"layers", step.fused_layers},
-          {"operation", describe_operation(step)},
-          {"device", place_of(plan, index).device},
-          {"kernel", plan.kernel_name(index)},
-          {"precision", precision_of(plan, index)},
-          {"inputs", inputs},
-          {"output", describe(step.output)},
-          {"after", after},
-          {"flops", flops_of(step)},
-          {"bytes", bytes_of(step)}};
+             {"operation", describe_operation(step)},
+             {"device", place_of(plan, index).device},
+             {"kernel", plan.kernel_name(index)},
+             {"precision", precision_of(plan, index)},
+             {"inputs", inputs},
+             {"output", describe(step.output)},
+             {"after", after},
+             {"flops", flops_of(step)},
+             {"bytes", bytes_of(step)}};
   if (step.has_side_output) facts["side_output"] = describe(*step.outputs()[1]);
   return facts;
 }

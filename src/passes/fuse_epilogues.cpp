@@ -189,14 +189,13 @@ std::optional<Conv> as_convolution(const Value& branch, const Value& x, const Co
   const auto has_numbers = [&](const Value& value, ScalarOp op) {
     return is_op(value, op) && value->inputs[1].constant() && value->inputs[1].shape() == Shape{1, channels, 1, 1};
   };
-  if (!has_numbers(branch, ScalarOp::add) || !has_numbers(branch->inputs[0], ScalarOp::mul) ||
-      branch->inputs[0]->inputs[0] != x || x.shape() != branch.shape()) {
-    return std::nullopt;
-  }
+  const bool shifts = has_numbers(branch, ScalarOp::add);
+  const Value& scaled = shifts ? branch->inputs[0] : branch;
+  if (!has_numbers(scaled, ScalarOp::mul) || scaled->inputs[0] != x || x.shape() != branch.shape()) return std::nullopt;
   Conv diagonal{.weights = Tensor({DType::f32, {channels, group_inputs, 1, 1}}),
-                .bias = branch->inputs[1].constant()->reshaped({channels}),
+                .bias = shifts ? branch->inputs[1].constant()->reshaped({channels}) : Tensor({DType::f32, {channels}}),
                 .groups = like.groups};
-  const std::span<const float> scales = branch->inputs[0]->inputs[1].constant()->values<float>();
+  const std::span<const float> scales = scaled->inputs[1].constant()->values<float>();
   for (int64_t channel = 0; channel < channels; ++channel)
     diagonal.weights.values<float>()[channel * group_inputs + channel % group_inputs] = scales[channel];
   return diagonal;
@@ -292,6 +291,7 @@ Value fuse_residual(const Value& value, const Uses& uses) {
   for (int side : {later, 1 - later}) {
     auto found = Fusable::find(value->inputs[side], uses);
     if (!found || found->conv.residual != Residual::none) continue;
+    if (found->conv.has_thin_input() && !found->conv.integer) continue;  // The fast kernels for those add none.
     // The residual would need a copy, and would keep the channels from being padded to whole vectors.
     if (found->is_seen_transposed() && found->conv.output_channels() % 8 != 0) continue;
     found->conv.residual = found->lacks_activation() ? Residual::before_activation : Residual::after_activation;

@@ -134,23 +134,25 @@ Value inline_scalars(const Value& value, const Uses&) {
   return writer.finish(value.shape());
 }
 
-// sum(f(x)) over a few large slices, as in split attention -> f(x[0]) + f(x[1]) + ...
-Value add_slices(const Value& value, const Uses& uses) {
+// sum(f(x)) over a few large slices, as in split attention -> f(x[0]) + f(x[1]) + ..., and likewise a maximum
+Value combine_slices(const Value& value, const Uses& uses) {
   constexpr int64_t kMostSlices = 4, kFewestElements = 1 << 14;
   const auto* op = value.as<Reduce>();
-  if (!op || op->kind != Reduce::Kind::sum || value.type().count() < kFewestElements) return {};
+  if (!op || (op->kind != Reduce::Kind::sum && op->kind != Reduce::Kind::max) || value.type().count() < kFewestElements)
+    return {};
+  const ScalarOp join = op->kind == Reduce::Kind::sum ? ScalarOp::add : ScalarOp::max;
   const Value& terms = value->inputs[0];
   const int64_t count = terms.shape()[op->axis];
   if (count > kMostSlices || op->axis == value.rank() - 1) return {};
   const bool is_program = terms.as<Pointwise>() && uses.is_sole(terms);
-  Value sum;
+  Value whole;
   for (int64_t i = 0; i < count; ++i) {
     std::vector<Value> operands = is_program ? terms->inputs : std::vector{terms};
     for (Value& operand : operands) operand = slice_operand(operand, value.rank(), op->axis, i, 1);
     const Value term = is_program ? make_node(terms->op, operands) : operands[0];
-    sum = sum ? sum + term : term;
+    whole = whole ? pointwise(join, {whole, term}) : term;
   }
-  return sum;
+  return whole;
 }
 
 // g(concat(f1(x), f2(y)), c) -> concat(g(f1(x), c1), g(f2(y), c2)), which is one step shorter once the parts fuse
@@ -184,7 +186,7 @@ Value push_into_concat(const Value& value, const Uses& uses) {
 
 Graph fuse_pointwise(Graph graph) {
   return rewrite(std::move(graph),
-                 {inline_producer, inline_through_reshape, inline_scalars, add_slices, push_into_concat});
+                 {inline_producer, inline_through_reshape, inline_scalars, combine_slices, push_into_concat});
 }
 
 }  // namespace anyfer

@@ -152,12 +152,16 @@ class Layout {
     return {output, {static_cast<int>(schedule_.steps.size()) - 1}};
   }
 
+  Placed add_copy(const Placed& source, const Operand& target, const Value& origin) {
+    return add_step(Pointwise{{{ScalarOp::cast, source.operand.dtype, target.dtype}}}, {source}, target, origin);
+  }
+
   /// Copies the value to `target`, unless it is there already.
   Placed move_to(const Value& value, const Operand& target) {
     Placed source = located(value);
     const bool is_there = source.operand.storage == target.storage && source.operand.view == target.view;
     if (is_there || value.type().count() == 0) return source;
-    return add_step(Pointwise{{{ScalarOp::cast, source.operand.dtype, target.dtype}}}, {source}, target, value);
+    return add_copy(source, target, value);
   }
 
   /// Constants get a storage only when something reads them.
@@ -199,6 +203,24 @@ class Layout {
     return {with_view(dense, channels_last(view.shape).broadcast_to(shape))};
   }
 
+  /// An input of an elementwise step. One that the step repeats many times, as a gate for each channel, is first made
+  /// dense if it would keep the step from reading vectors.
+  Placed as_elementwise_input(const Value& input, const Value& reader) {
+    constexpr int64_t kFewestRepeats = 16, kFewestElements = 1 << 16;
+    const int64_t count = reader.type().count();
+    if (count < kFewestElements || input.constant()) return located(input);
+    Placed once = located(input);
+    View& view = once.operand.view = once.operand.view.broadcast_to(reader.shape());
+    const View output = destination(reader).view;
+    bool is_sparse = false;
+    for (int axis = 0; axis < reader.rank(); ++axis) {
+      if (view.strides[axis] == 0) view.shape[axis] = 1;
+      is_sparse |= view.shape[axis] > 1 && output.strides[axis] == 1 && view.strides[axis] > 1;
+    }
+    if (!is_sparse || count < kFewestRepeats * element_count(view.shape)) return located(input);
+    return add_copy(once, add_temporary(once.operand.dtype, View::dense(view.shape, output.axis_order())), input);
+  }
+
   Placed place_view(const Value& value) {
     const Value& input = value->inputs[0];
     const Placed& source = located(input);
@@ -234,7 +256,9 @@ class Layout {
     inputs.reserve(value->inputs.size());
     for (size_t i = 0; i < value->inputs.size(); ++i) {
       const Value& input = value->inputs[i];
-      inputs.push_back(needs_channels_last(value, i) ? as_image(input, value) : located(input));
+      inputs.push_back(needs_channels_last(value, i) ? as_image(input, value)
+                       : value.as<Pointwise>()       ? as_elementwise_input(input, value)
+                                                     : located(input));
       View& view = inputs.back().operand.view;
       view = view.broadcast_to(broadcast_input_shape(value, i));
     }

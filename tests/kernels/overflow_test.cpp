@@ -51,7 +51,7 @@ TEST_F(OverflowingKernels, TheMiddleOfAChain) {
   hiding.activation = {Activation::Kind::sigmoid};
   for (const int size : {3, 1}) {
     expect_overflow(
-      {pointwise(ScalarOp::neg, {make_node(hiding, {make_node(filled_conv(16, 16, size, 2), {spiked_image(16)})})})});
+        {pointwise(ScalarOp::neg, {make_node(hiding, {make_node(filled_conv(16, 16, size, 2), {spiked_image(16)})})})});
   }
 }
 

@@ -141,7 +141,19 @@ using WholeLayers = PassTest;
 TEST_F(WholeLayers, ParallelBranchesBecomeOneConvolution) {
   const Value x = image(8), normalised = x * numbers({1, 8, 1, 1}) + numbers({1, 8, 1, 1});
   EXPECT_EQ(steps_of({pixels(gate_of(normalised + conv(x, 8) + conv(x, 8, 5) + conv(x, 8, 3)))}), "conv+act");
+  EXPECT_EQ(steps_of({pixels(x * numbers({1, 8, 1, 1}) + conv(x, 8, 3))}), "conv");
   EXPECT_EQ(steps_of({pixels(conv(x, 8, 3) + gate_of(conv(x, 8)))}), "conv+act conv+residual");
+}
+
+TEST_F(WholeLayers, AFirstLayerTakesNoResidual) {
+  EXPECT_EQ(steps_of({pixels(conv(image(3), 8, 3) + numbers({1, 8, 6, 5}))}), "conv pointwise");
+}
+
+TEST_F(WholeLayers, AGateThatAConvolutionOverTheChannelsGivesIsDense) {
+  const Value x = transpose(input({1, 32, 32, 64}), {0, 3, 1, 2});
+  const Value gate = reshape(gate_of(conv(input({1, 1, 1, 64}), 1, 3)), {1, 64, 1, 1});
+  ASSERT_EQ(steps_of({pixels(x * broadcast(gate, x.shape()))}), "conv+act copy pointwise");
+  EXPECT_TRUE(schedule.steps[2].inputs[1].view.is_contiguous_along(1));
 }
 
 TEST_F(WholeLayers, ANormalisationOfAWholeImageNeedsNoCopy) {

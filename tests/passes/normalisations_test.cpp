@@ -62,8 +62,9 @@ TEST_F(Normalisations, AScaleAfterAnActivationMovesIntoTheNextConvolution) {
   EXPECT_EQ(steps_of({pixels(conv(activated * scalar(1.7F), 8, 3))}), "conv+act conv");
 }
 
-TEST_F(Normalisations, ASumOfTwoWeightedSlicesIsOneProgram) {
-  EXPECT_EQ(steps_of({reduce(Reduce::Kind::sum, input({1, 2, 16, 1024}) * input({1, 2, 16, 1}), 1)}), "pointwise");
+TEST_F(Normalisations, ASumOrMaximumOfTwoWeightedSlicesIsOneProgram) {
+  for (const Reduce::Kind kind : {Reduce::Kind::sum, Reduce::Kind::max})
+    EXPECT_EQ(steps_of({reduce(kind, input({1, 2, 16, 1024}) * input({1, 2, 16, 1}), 1)}), "pointwise");
 }
 
 }  // namespace

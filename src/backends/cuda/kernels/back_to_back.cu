@@ -114,10 +114,13 @@ struct Rows {
   }
 };
 
-/// Brings a chunk of a warp's pixels into the L2 cache.
-ANYFER_INLINE void prefetch_chunk(const Image& image, int warp_pixel, int chunk, int channels) {
-  const int lane = threadIdx.x % kWarpThreads, channel = chunk * kChunk + lane % 2 * (kChunk / 2);
-  const Pixel at{0, 0, warp_pixel + lane / 2};
+struct Chunk {
+  int warp_pixel, number;
+};
+
+ANYFER_INLINE void prefetch_chunk(const Image& image, Chunk chunk, int channels) {
+  const int lane = threadIdx.x % kWarpThreads, channel = chunk.number * kChunk + lane % 2 * (kChunk / 2);
+  const Pixel at{0, 0, chunk.warp_pixel + lane / 2};
   if (at.x < image.size.x && channel < channels)
     prefetch(static_cast<const __half*>(image.data) + image.offset(at) + channel);
 }
@@ -126,8 +129,9 @@ template <int kInputs>
 ANYFER_INLINE void load_inputs(Vector (&runs)[kInputs / 32][2], const BackToBack& params, int warp_pixel) {
   Sums<kInputs>::for_each_run([&]<int kPiece, int>(int channel, int half) {
     const Pixel at{0, 0, warp_pixel + 8 * half + static_cast<int>(threadIdx.x % kWarpThreads / 4)};
-    runs[kPiece][half] = Vector::load_if(at.x < params.pixels() && channel < params.inputs,
-                                         static_cast<const __half*>(params.input.data) + params.input.offset(at) + channel);
+    runs[kPiece][half] =
+        Vector::load_if(at.x < params.pixels() && channel < params.inputs,
+                        static_cast<const __half*>(params.input.data) + params.input.offset(at) + channel);
   });
 }
 
@@ -185,13 +189,13 @@ ANYFER_INLINE void multiply_twice(const BackToBack& params) {
       // The chunk so many later, which may be in the next tile.
       const auto later = [&](int distance) {
         const bool is_here = chunk + distance < params.chunks;
-        return int2{is_here ? pixel : next_pixel, chunk + distance - (is_here ? 0 : params.chunks)};
+        return Chunk{is_here ? pixel : next_pixel, chunk + distance - (is_here ? 0 : params.chunks)};
       };
       pin(hidden.sums);
       const Rows rows(first, pixel, chunk * kChunk, params.hidden);
       hidden.round(factors, first, rows.halves);
       if (first.residual_kind != Residual::none)
-        hidden.fetch_residual(first, Rows(first, later(1).x, later(1).y * kChunk, params.hidden).halves);
+        hidden.fetch_residual(first, Rows(first, later(1).warp_pixel, later(1).number * kChunk, params.hidden).halves);
       store(factors, first.output, rows, watch);
       if (chunk + 1 == params.chunks) break;
 
@@ -200,14 +204,13 @@ ANYFER_INLINE void multiply_twice(const BackToBack& params) {
       pin(hidden.sums);
       start_products(whole.sums, factors, stage.second_weights());
       start_products(hidden.sums, inputs, next.first_weights());
-      if (params.ahead > 0) {
-        const int left = params.chunks - 2 - chunk;
-        prefetch_chunk(params.input, next_pixel, left, params.inputs);
-        if (second.residual_kind != Residual::none) prefetch_chunk(second.residual, pixel, left, params.outputs);
-        if (params.ahead > 1 && first.residual_kind != Residual::none) {
-          prefetch_chunk(first.residual, later(params.ahead).x, later(params.ahead).y, params.hidden);
-          if (left == 0) prefetch_chunk(first.residual, later(params.ahead + 1).x, later(params.ahead + 1).y, params.hidden);
-        }
+      // Too few warps wait for memory at a time to keep it busy, so the L2 cache is filled ahead of them.
+      const int left = params.chunks - 2 - chunk;
+      prefetch_chunk(params.input, {next_pixel, left}, params.inputs);
+      if (second.residual_kind != Residual::none) prefetch_chunk(second.residual, {pixel, left}, params.outputs);
+      if (first.residual_kind != Residual::none) {
+        prefetch_chunk(first.residual, later(2), params.hidden);
+        if (left == 0) prefetch_chunk(first.residual, later(3), params.hidden);
       }
       wait_for_products<0>();
       pin(whole.sums);

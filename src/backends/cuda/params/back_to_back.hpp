@@ -6,7 +6,7 @@ namespace anyfer::cuda {
 
 // The instantiations: X(inputs, outputs, registers)
 #define ANYFER_BACK_TO_BACKS(X) \
-  X(64, 64, 128) X(96, 96, 168) X(128, 64, 168) X(64, 128, 168) X(128, 128, 255) X(192, 192, 255) X(128, 256, 255)
+  X(64, 64, 128) X(96, 96, 168) X(128, 64, 168) X(64, 128, 168) X(128, 128, 168) X(192, 192, 255) X(128, 256, 255)
 
 /// Two 1x1 convolutions with any number of hidden channels between them, as in a transformer's MLP or from one of
 /// ResNet's blocks to the next. A warpgroup keeps 64 pixels' inputs and the second's sums in registers. It computes the
@@ -27,7 +27,6 @@ struct BackToBack {
   int stages = 0;  ///< Of the ring. If there are as many as chunks, it is filled only once.
   int tiles = 0, tile_pixels = 0, blocks = 0;
   bool is_backwards = false;  ///< See Launch.
-  int ahead = 0;
 
   /// A stage has a chunk's share of the first's weights, of the second's, and of the first's bias.
   ANYFER_HOST_DEVICE static constexpr int weight_bytes(int channels) { return channels * kChunk * 2; }

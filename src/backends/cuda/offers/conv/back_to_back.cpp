@@ -3,7 +3,6 @@
 #include "backends/cuda/params/back_to_back.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "backends/cuda/offers/conv/weights.hpp"
 #include "core/error.hpp"
@@ -77,8 +76,8 @@ Binder binder_of(const Step& region, const BackToBack& params, Widths widths, We
   };
   return [params, first = packed(region.parts[0], widths.inputs, kChunk),
           second = packed(region.parts[1], params.chunks * kChunk, widths.outputs),
-          residuals = std::pair(outer_residual(region.parts[0]), outer_residual(region.parts[1]))](
-             const Bindings& bindings) {
+          residuals =
+              std::pair(outer_residual(region.parts[0]), outer_residual(region.parts[1]))](const Bindings& bindings) {
     BackToBack bound = params;
     const auto bind = [&](Epilogue& epilogue, const auto& weights, const std::optional<Piece>& residual) {
       epilogue.bias = weights_in<float>(weights.second);
@@ -129,18 +128,18 @@ RegionOffers offer_back_to_back(const Step& region, const Limits& limits) {
       std::min({params.chunks, BackToBack::kMaxStages, (limits.shared_bytes - BackToBack::kStagesAt) / stage_bytes});
   if (params.streams() && params.stages < kFewestStreamedStages) return {};
   RegionOffers found;
-  for (const int ahead : {2, 0, 1, 4})
-  for (int warpgroups = 1; warpgroups * kWarpgroupThreads * widths->registers <= kMultiprocessorRegisters; ++warpgroups) {
-    params.ahead = ahead;
+  for (int warpgroups = 1; warpgroups * kWarpgroupThreads * widths->registers <= kMultiprocessorRegisters;
+       ++warpgroups) {
     params.tile_pixels = warpgroups * kWarpgroupRows;
     params.tiles = ceil_div(params.pixels(), params.tile_pixels);
     params.blocks = ceil_div(params.tiles, ceil_div(params.tiles, limits.multiprocessors));
-    found.offers.push_back(fitted_offer(
-        {"back_to_back", text("back_to_back_{}_{}", widths->inputs, widths->outputs), params.blocks,
-         warpgroups * kWarpgroupThreads, BackToBack::kStagesAt + params.stages * stage_bytes,
-         offsetof(BackToBack, is_backwards)},
-        text(" tile={} blocks={} ahead={}", params.tile_pixels, params.blocks, ahead), cost_of(params, *widths, operand_bytes(region), limits),
-        [=](WeightStore& store) { return binder_of(*rows, params, *widths, store); }));
+    found.offers.push_back(
+        fitted_offer({"back_to_back", text("back_to_back_{}_{}", widths->inputs, widths->outputs), params.blocks,
+                      warpgroups * kWarpgroupThreads, BackToBack::kStagesAt + params.stages * stage_bytes,
+                      offsetof(BackToBack, is_backwards)},
+                     text(" tile={} blocks={}", params.tile_pixels, params.blocks),
+                     cost_of(params, *widths, operand_bytes(region), limits),
+                     [=](WeightStore& store) { return binder_of(*rows, params, *widths, store); }));
   }
   return found;
 }

@@ -13,12 +13,14 @@ Binder chain_binder(const Conv& first, const Conv& second, std::optional<Piece> 
   const int columns = choice.warp_columns;
   const ConvWeights weights(store, first, packing_of(choice.conv.tiling, columns, columns), choice.conv.borders);
   const Packing packing{Packing::Steps::by_tap, columns, columns, choice.packing().is_paired};
-  const auto tail = store.packed(second.weights, text("tail {} {} {}", columns, packing.is_paired, second.integer.has_value()),
-                                 [&] { return pack_tail_weights(second, columns, packing); });
+  const auto tail =
+      store.packed(second.weights, text("tail {} {} {}", columns, packing.is_paired, second.integer.has_value()),
+                   [&] { return pack_tail_weights(second, columns, packing); });
   const auto bias = store.plain(pack_table(second, choice.packing()));
   const auto lookup = stored_lookup(store, second);
   return [=, activation = first.activation, form = quick_form_of(first, {.is_vectorised = true})](Bindings bindings) {
-    if (residual) bindings.inputs = {bindings.inputs[0], address_of(*residual, choice.conv.epilogue.residual, bindings)};
+    if (residual)
+      bindings.inputs = {bindings.inputs[0], address_of(*residual, choice.conv.epilogue.residual, bindings)};
     WgmmaConv bound = wgmma_params(choice);
     weights.bind(bound.conv, bindings);
     bound.tail.first_bias = std::exchange(bound.conv.epilogue.bias, weights_in<float>(bias));

@@ -40,6 +40,16 @@ Shape broadcast_input_shape(const Value& value, size_t index) {
   return value.as<Pointwise>() ? value.shape() : shape;
 }
 
+constexpr int64_t kManyElements = 1 << 16;  ///< Enough to repay a step that makes another faster.
+
+/// Whether elements that lie side by side in `to` are apart in `from`.
+bool is_turned(const View& from, const View& to) {
+  for (size_t axis = 0; axis < to.shape.size(); ++axis) {
+    if (from.shape[axis] > 1 && to.strides[axis] == 1 && from.strides[axis] > 1) return true;
+  }
+  return false;
+}
+
 class Layout {
  public:
   Layout(const Graph& graph, Precision precision)
@@ -85,6 +95,12 @@ class Layout {
     return pointwise && pointwise->is_copy() && types_.at(value.node()) == types_.at(value->inputs[0].node());
   }
 
+  /// An inner elementwise step for which no kernel transposes quickly, so that copies around it cost less.
+  bool is_long_program(const Value& value) const {
+    return value.as<Pointwise>() && value->inputs.size() > 2 && types_.at(value.node()) == DType::f16 &&
+           value.type().count() >= kManyElements;
+  }
+
   /// Asks for a value to be at `target`, and passes that on through the views before it. The first wish stands.
   void wish(Value value, Operand target) {
     if (types_.at(value.node()) != target.dtype) return;
@@ -94,6 +110,7 @@ class Layout {
       if (const auto* op = value.as<Normalise>();
           op && !target.view.is_contiguous_along(op->axis) && natural_.at(value.node()).is_contiguous_along(op->axis))
         return;
+      if (is_long_program(value) && is_turned(natural_.at(value.node()), target.view)) return;
       if (wishes_.contains(value.node())) return;
       wishes_[value.node()] = target;
       std::optional<View> before;
@@ -203,22 +220,23 @@ class Layout {
     return {with_view(dense, channels_last(view.shape).broadcast_to(shape))};
   }
 
-  /// An input of an elementwise step. One that the step repeats many times, as a gate for each channel, is first made
-  /// dense if it would keep the step from reading vectors.
+  /// An input of a large elementwise step, in the order of the output if it is cheap to copy, as a gate for each
+  /// channel is, or if the program is long.
   Placed as_elementwise_input(const Value& input, const Value& reader) {
-    constexpr int64_t kFewestRepeats = 16, kFewestElements = 1 << 16;
-    const int64_t count = reader.type().count();
-    if (count < kFewestElements || input.constant()) return located(input);
+    constexpr int64_t kFewestRepeats = 16;
+    if (reader.type().count() < kManyElements || input.constant()) return located(input);
     Placed once = located(input);
     View& view = once.operand.view = once.operand.view.broadcast_to(reader.shape());
-    const View output = destination(reader).view;
-    bool is_sparse = false;
     for (int axis = 0; axis < reader.rank(); ++axis) {
       if (view.strides[axis] == 0) view.shape[axis] = 1;
-      is_sparse |= view.shape[axis] > 1 && output.strides[axis] == 1 && view.strides[axis] > 1;
     }
-    if (!is_sparse || count < kFewestRepeats * element_count(view.shape)) return located(input);
-    return add_copy(once, add_temporary(once.operand.dtype, View::dense(view.shape, output.axis_order())), input);
+    const View output = destination(reader).view;
+    const bool is_repeated = reader.type().count() >= kFewestRepeats * element_count(view.shape);
+    if (!is_turned(view, output) || !(is_repeated || is_long_program(reader))) return located(input);
+    const View dense = View::dense(view.shape, output.axis_order());
+    const std::pair key{input.node(), dense.strides};
+    if (!turned_.contains(key)) turned_[key] = add_copy(once, add_temporary(once.operand.dtype, dense), input);
+    return turned_.at(key);
   }
 
   Placed place_view(const Value& value) {
@@ -285,6 +303,7 @@ class Layout {
   NodeMap<Placed> placed_;
   NodeMap<Placed> copies_{16};  // Of the inputs of reshapes that strides cannot express.
   std::map<std::pair<const Node*, DType>, Placed> images_;
+  std::map<std::pair<const Node*, Strides>, Placed> turned_;
   Schedule schedule_;
 };
 

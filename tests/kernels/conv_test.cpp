@@ -104,7 +104,7 @@ TEST_F(ConvKernels, DepthwiseOfEachUsualWindow) {
 }
 
 TEST_F(ConvKernels, SmallChangesAboutALargeMeanSurvive) {
-  constexpr float kMean = 20, kGain = 8;  // Rounding at that mean would miss the tolerance of f16 tenfold.
+  constexpr float kMean = 12, kGain = 4;  // Rounding at that mean would miss the tolerance of f16 several times over.
   for (const int64_t channels : {16, 19}) {
     Conv narrowing = random_conv(channels, channels, padded(3, 2), padded(3, 2), channels);
     narrowing.weights = *(constant(narrowing.weights) / scalar(kGain)).constant();

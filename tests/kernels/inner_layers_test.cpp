@@ -65,13 +65,9 @@ TEST_F(InnerLayers, DifferencesWithATransposedOperand) {
   }
 }
 
-TEST_F(InnerLayers, ManyOperandsOfWhichSomeAreTransposed) {
-  for (const auto& [rows, columns] : {std::pair{20, 24}, {19, 13}}) {
-    const Value x = input({2, rows, columns}, DType::f16), y = transpose(input({2, columns, rows}), {0, 2, 1});
-    const Value z = transpose(input({2, columns, rows}, DType::f16), {0, 2, 1});
-    const Value sparse = slice(input({2, rows, 2 * columns}), 2, 1, columns, 2);
-    expect_matches_reference({(x - y * constant(random({columns}))) * constant(random({rows, 1})) + z - sparse});
-  }
+TEST_F(InnerLayers, ALinearLayerOverAFewHeads) {
+  const Value scores = transpose(pointwise(ScalarOp::neg, {input({2, 4, 20, 28})}), {0, 2, 3, 1});
+  expect_matches_reference({pointwise(ScalarOp::neg, {matmul(scores, constant(random({4, 4})))})});
 }
 
 TEST_F(InnerLayers, RolledWindows) {

@@ -149,6 +149,15 @@ TEST_F(WholeLayers, AFirstLayerTakesNoResidual) {
   EXPECT_EQ(steps_of({pixels(conv(image(3), 8, 3) + numbers({1, 8, 6, 5}))}), "conv pointwise");
 }
 
+TEST_F(WholeLayers, OnlyCopiesTransposeAroundALayerThatMixesTokens) {
+  const auto affine = [&](const Value& x) { return x * numbers({256}) + numbers({256}); };
+  const auto linear = [&](const Value& x) { return matmul(x, numbers({256, 256}) * scalar(0.05F)); };
+  const Value tokens = linear(input({1, 256, 256}));
+  const Value mixed = transpose(linear(transpose(affine(tokens), {0, 2, 1})), {0, 2, 1});
+  EXPECT_EQ(steps_of({linear(tokens * numbers({256}) + mixed * numbers({256}))}, Precision::f16),
+            "copy conv pointwise copy conv copy pointwise conv");
+}
+
 TEST_F(WholeLayers, AGateThatAConvolutionOverTheChannelsGivesIsDense) {
   const Value x = transpose(input({1, 32, 32, 64}), {0, 3, 1, 2});
   const Value gate = reshape(gate_of(conv(input({1, 1, 1, 64}), 1, 3)), {1, 64, 1, 1});

@@ -6,11 +6,13 @@
 
 namespace anyfer::cuda {
 
+// NOLINTBEGIN(misc-use-internal-linkage): nvcc would then warn of the overloads for bytes, which go unused.
 ANYFER_DEFINE_REGISTER_PRODUCT(64)
 ANYFER_DEFINE_REGISTER_PRODUCT(96)
 ANYFER_DEFINE_REGISTER_PRODUCT(128)
 ANYFER_DEFINE_REGISTER_PRODUCT(192)
 ANYFER_DEFINE_REGISTER_PRODUCT(256)
+// NOLINTEND(misc-use-internal-linkage)
 
 namespace {
 
@@ -84,6 +86,7 @@ class WeightRing {
 
   ANYFER_INLINE void release(const Place& stage) {
     if (!params_.streams()) return;
+    __syncwarp();  // All its threads have read the bias.
     if (threadIdx.x % kWarpThreads == 0) stage.empty().arrive();
     if (!fills_ || --lag_ >= 0 || --refills_ < 0) return;
     refilled_.empty().wait(refilled_.parity);

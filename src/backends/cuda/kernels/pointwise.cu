@@ -117,47 +117,37 @@ ANYFER_INLINE Run interpret(const Program& program) {
   return result;
 }
 
-/// For up to so many inputs. A thread reads a turned one's block in columns, and another's in rows.
-template <int kInputs>
+/// With kHasOther there are two inputs, of which one is transposed and the other lies as the output does.
+template <bool kHasOther>
 ANYFER_INLINE void transpose(const Elementwise& params) {
   Index index = params.loop.index(thread_number() / 4);
   index.at[0] *= kFloatRun;
   index.at[1] = (index.at[1] * 4 + threadIdx.x % 4) * kFloatRun;
   const int width = params.extents[0] - index.at[0], height = params.extents[1] - index.at[1];
-  const auto for_each_input = [&](const auto& visit) {
-#pragma unroll
-    for (int i = 0; i < kInputs; ++i) {
-      if (i == 0 || i < params.program.inputs)
-        visit(i, params.inputs[i], kInputs == 1 || (params.turned_mask >> i & 1), params.vector_mask >> (1 + i) & 1);
-    }
-  };
-  int from[kInputs];
-  for_each_input([&](int i, const Strided& input, bool, bool) { from[i] = input.offset(index); });
-  const int to = params.output.offset(index);
+  const int turned = kHasOther ? params.turned : 0;
+  const Strided &input = params.inputs[turned], &other = params.inputs[1 - turned];
+  const bool is_vector = params.vector_mask >> (1 + turned) & 1,
+             is_other_vector = params.vector_mask >> (2 - turned) & 1;
+  const int from = input.offset(index), to = params.output.offset(index);
   wait_for_inputs();
   if (thread_number() / 4 >= params.loop.count || height <= 0) return;
-  RawRun raw[kInputs][kFloatRun];
-  for_each_input([&](int i, const Strided& input, bool is_turned, bool is_vector) {
-    const int along = is_turned ? 1 : input.strides[0], across = is_turned ? input.strides[0] : input.strides[1];
+  RawRun raw[kFloatRun], rows[kFloatRun];
 #pragma unroll
-    for (int k = 0; k < kFloatRun; ++k) {
-      if (k < (is_turned ? width : height))
-        raw[i][k].load(input, from[i] + k * across, along, is_turned ? height : width, is_vector);
-    }
-  });
-  Run runs[kInputs][kFloatRun];
-  for_each_input([&](int i, const Strided& input, bool, bool is_vector) {
-#pragma unroll
-    for (int k = 0; k < kFloatRun; ++k) runs[i][k] = raw[i][k].floats(input.dtype, is_vector);
-  });
+  for (int x = 0; x < kFloatRun; ++x) {
+    if (x < width) raw[x].load(input, from + x * input.strides[0], 1, height, is_vector);
+  }
 #pragma unroll
   for (int y = 0; y < kFloatRun; ++y) {
-    for_each_input([&](int i, const Strided&, bool is_turned, bool) {
-      Run row;
+    if (kHasOther && y < height)
+      rows[y].load(other, other.offset(index) + y * other.strides[1], other.strides[0], width, is_other_vector);
+  }
+  Run columns[kFloatRun];
 #pragma unroll
-      for (int x = 0; x < kFloatRun; ++x) row.values[x] = is_turned ? runs[i][x].values[y] : runs[i][y].values[x];
-      slot(i) = row;
-    });
+  for (int x = 0; x < kFloatRun; ++x) columns[x] = raw[x].floats(input.dtype, is_vector);
+#pragma unroll
+  for (int y = 0; y < kFloatRun; ++y) {
+    if (kHasOther) slot(1 - turned) = rows[y].floats(other.dtype, is_other_vector);
+    slot(turned) = {columns[0].values[y], columns[1].values[y], columns[2].values[y], columns[3].values[y]};
     if (y < height) store_run(params, to + y * params.output.strides[1], width, interpret(params.program));
   }
 }
@@ -227,11 +217,10 @@ ANYFER_KERNEL(kElementwiseThreads) pointwise_two_products(ANYFER_PARAMS Elementw
                         : finish(static_cast<const __half*>(x.data), static_cast<const __half*>(y.data));
 }
 
-/// For inputs that are contiguous along another axis than the output: a thread turns a 4x4 block over.
-ANYFER_KERNEL(kElementwiseThreads) pointwise_transposing(ANYFER_PARAMS Elementwise params) { transpose<1>(params); }
-ANYFER_KERNEL(kElementwiseThreads) pointwise_transposing_two(ANYFER_PARAMS Elementwise params) { transpose<2>(params); }
-ANYFER_KERNEL(kElementwiseThreads) pointwise_transposing_many(ANYFER_PARAMS Elementwise params) {
-  transpose<kProgramInputs>(params);
+/// For one input that is contiguous along another axis than the output: a thread turns a 4x4 block over.
+ANYFER_KERNEL(kElementwiseThreads) pointwise_transposing(ANYFER_PARAMS Elementwise params) { transpose<false>(params); }
+ANYFER_KERNEL(kElementwiseThreads) pointwise_transposing_one(ANYFER_PARAMS Elementwise params) {
+  transpose<true>(params);
 }
 
 /// For any program and element types, one element a thread.

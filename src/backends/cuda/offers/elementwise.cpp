@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <ranges>
 
 #include "backends/cuda/offers/conv/integers.hpp"
 #include "backends/cuda/offers/machine.hpp"
@@ -82,14 +81,11 @@ std::optional<Offer> two_products_offer(const Step& step, const Views& views) {
 std::optional<Offer> transposing_offer(const Step& step, Views views) {
   constexpr double kInTurnUs = 0.2;  // A thread interprets its four runs one after another.
   const int last = innermost(views);
-  const int inputs = static_cast<int>(step.inputs.size());
-  const auto strided_bytes = [&](int i) {
-    return std::abs(views[1 + i].strides[last]) > 1 ? distinct_bytes(step.inputs[i]) : 0;
-  };
-  const int leader = std::ranges::max(std::views::iota(0, inputs), {}, strided_bytes);
-  if (strided_bytes(leader) == 0) return std::nullopt;
-  const Strides& strides = views[1 + leader].strides;
-  const int turned = static_cast<int>(std::ranges::find(strides, 1) - strides.begin());
+  const bool has_other = views.size() == 3;
+  const int input = has_other && views[1].strides[last] == 1 ? 2 : 1;
+  if (views.size() > 3 || (has_other && (views[3 - input].strides[last] != 1 || views[input].strides[last] == 0)))
+    return std::nullopt;
+  const int turned = static_cast<int>(std::ranges::find(views[input].strides, 1) - views[input].strides.begin());
   if (turned >= last || views[0].shape[turned] < 2 * kFloatRun) return std::nullopt;
   const double efficiency = views[0].shape[last] < kFloatRun ? 0.3 : 0.8;  // Or its runs are partly empty.
   std::vector<int> order(last + 1);
@@ -104,18 +100,13 @@ std::optional<Offer> transposing_offer(const Step& step, Views views) {
   Elementwise params = params_of(step, views, loop);
   params.extents[0] = shape[last];
   params.extents[1] = shape[last - 1];
-  params.vector_mask = has_runs(views[0], last, kFloatRun);
-  for (int i = 0; i < inputs; ++i) {
-    const bool is_turned = views[1 + i].strides[last - 1] == 1;
-    params.turned_mask |= int{is_turned} << i;
-    params.vector_mask |= has_runs(views[1 + i], last - int{is_turned}, kFloatRun) << (1 + i);
-  }
-  constexpr const char* kFunctions[] = {"pointwise_transposing", "pointwise_transposing_two",
-                                        "pointwise_transposing_many"};
-  return program_offer(
-      params,
-      launch_of(kFunctions[std::min(inputs, 3) - 1], int64_t{4} * params.loop.count, slot_bytes(params.program)),
-      streaming_us(step, efficiency) + (step.as<Pointwise>()->is_copy() ? 0 : kInTurnUs));
+  params.vector_mask = int{has_runs(views[0], last, kFloatRun)} | has_runs(views[input], last - 1, kFloatRun) << input;
+  if (has_other) params.vector_mask |= has_runs(views[3 - input], last, kFloatRun) << (3 - input);
+  params.turned = input - 1;
+  return program_offer(params,
+                       launch_of(has_other ? "pointwise_transposing_one" : "pointwise_transposing",
+                                 int64_t{4} * params.loop.count, slot_bytes(params.program)),
+                       streaming_us(step, efficiency) + (step.as<Pointwise>()->is_copy() ? 0 : kInTurnUs));
 }
 
 std::optional<RunOperand> in_runs(DType dtype, const View& view) {

@@ -6,7 +6,7 @@ namespace anyfer::cuda {
 
 // The instantiations: X(inputs, outputs, registers)
 #define ANYFER_BACK_TO_BACKS(X) \
-  X(64, 64, 128) X(96, 96, 168) X(128, 64, 168) X(64, 128, 168) X(128, 128, 168) X(192, 192, 255) X(128, 256, 255)
+  X(64, 64, 128) X(96, 96, 168) X(128, 64, 168) X(64, 128, 168) X(128, 128, 255) X(192, 192, 255) X(128, 256, 255)
 
 /// Two 1x1 convolutions with any number of hidden channels between them, as in a transformer's MLP or from one of
 /// ResNet's blocks to the next. A warpgroup keeps 64 pixels' inputs and the second's sums in registers. It computes the

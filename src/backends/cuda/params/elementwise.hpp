@@ -14,15 +14,15 @@ struct Program {
   Instruction instructions[kProgramInstructions];
 };
 
-/// In the float kernels the loop's axis 0 counts runs. In the transposing one, axis 1, along which the turned inputs
-/// are contiguous, counts four runs too, one for each thread of a quad.
+/// In the float kernels the loop's axis 0 counts runs. In the transposing one, axis 1, along which the input is
+/// contiguous, counts four runs too, one for each thread of a quad.
 struct Elementwise {
   Loop loop;
   int extents[2] = {};       ///< Of axes 0 and 1, in elements.
   uint32_t vector_mask = 0;  ///< Bit 0 for the output and bit 1 + i for input i: whether its runs are aligned vectors.
   Strided output, inputs[kProgramInputs];
   Program program;
-  uint32_t turned_mask = 0;  ///< Bit i for input i: whether it is transposed.
+  int turned = 0;  ///< The input that is transposed.
 };
 
 constexpr int kMachineRegisters = 4, kMachineRank = 4;

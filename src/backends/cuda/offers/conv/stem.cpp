@@ -1,6 +1,7 @@
 #include "backends/cuda/offers/conv/stem.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "backends/cuda/offers/conv/integers.hpp"
 #include "backends/cuda/offers/conv/weights.hpp"
@@ -9,6 +10,20 @@
 #include "core/error.hpp"
 
 namespace anyfer::cuda {
+
+namespace {
+
+/// A linear layer has one long row of pixels, which would fill only one row of each tile.
+Step with_row_folded(Step step) {
+  const int64_t width = step.output.shape()[3];
+  if (!step.as<Conv>()->is_pixelwise() || step.output.shape()[2] > 1 || width % kStemRun != 0) return step;
+  const int64_t rows = std::gcd(width / kStemRun, 8);
+  for (View* view : {&step.inputs[0].view, &step.output.view})
+    *view = view->reshaped({view->shape[0], view->shape[1], rows, width / rows}).value();
+  return step;
+}
+
+}  // namespace
 
 StemChoice stem_choice(const Step& step, int tile_height) {
   const Conv& conv = *step.as<Conv>();
@@ -57,9 +72,11 @@ Offers offer_stem_conv(const Step& step, const Limits& limits) {
   }
   if (!conv->integer && step.precision != Precision::f16) return {};
   Offers offers;
+  const Step folded = with_row_folded(step);
   for (int height : {4, 8, 16}) {
-    const StemChoice choice = stem_choice(step, height);
-    if (choice.shared_bytes > limits.shared_bytes) continue;
+    const StemChoice choice = stem_choice(folded, height);
+    if (choice.shared_bytes > limits.shared_bytes || (!offers.empty() && height >= 2 * folded.output.shape()[2]))
+      continue;
     const int64_t blocks = int64_t{choice.params.column_tiles.value} * choice.params.tiles.count();
     // Taller tiles load less twice, as long as there are enough of them. But the tallest takes several trips to memory,
     // which a small window has too little work to hide.

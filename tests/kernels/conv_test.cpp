@@ -154,7 +154,7 @@ TEST_F(ConvKernels, EveryEpilogue) {
 
 TEST_F(ConvKernels, ResidualsOnRaggedChannels) {
   for (Residual residual : {Residual::before_activation, Residual::after_activation}) {
-    for (int64_t outputs : {21, 72}) {
+    for (int64_t outputs : {21, 72, 248}) {
       Conv conv = random_conv(32, outputs, {}, {});
       conv.activation = {Kind::silu};
       conv.residual = residual;

@@ -195,7 +195,7 @@ struct NoNeighbour {
   ANYFER_INLINE void finish(auto& /*fragment*/, const Columns&) {}
 };
 
-template <class Element, int kColumns, int kTaps, bool kHasTail, bool kEnds, class Neighbour>
+template <class Element, int kColumns, int kTaps, bool kHasTail, bool kEnds, bool kHolds, class Neighbour>
 ANYFER_INLINE void consume(const WgmmaConv& params, Stage stage, int column_tile, int tiles, int warp,
                            Neighbour neighbour) {
   const TiledConv& conv = params.conv;
@@ -214,7 +214,7 @@ ANYFER_INLINE void consume(const WgmmaConv& params, Stage stage, int column_tile
   for (int turn = 0; turn < tiles; ++turn) {
     // Narrow chains wait for memory. Wider layers are bound by the L2 cache, which a prefetch only loads further.
     if (kHasTail && kColumns <= 64) prefetch_residual(conv, columns, conv.outputs, turn, warp * 16);
-    FragmentOf<Element, kColumns, wgmma_holds_residual(kColumns, sizeof(Element))> fragment;
+    FragmentOf<Element, kColumns, kHolds> fragment;
     if constexpr (!kHasTail) {
       fragment.begin(conv, columns, turn, warp * 16);
     } else if constexpr (kIsByte<Element>) {
@@ -270,8 +270,8 @@ ANYFER_INLINE void consume(const WgmmaConv& params, Stage stage, int column_tile
   }
 }
 
-template <class Element, int kColumns, int kTaps, bool kHasTail, bool kEnds, class Params,
-          class Neighbour = NoNeighbour>
+template <class Element, int kColumns, int kTaps, bool kHasTail, bool kEnds,
+          bool kHolds = wgmma_holds_residual(kColumns, sizeof(Element)), class Params, class Neighbour = NoNeighbour>
 ANYFER_INLINE void convolve(const Params& params, const Neighbour& neighbour = {}) {
   const int warp = warp_number();
   const uint32_t memory = __shfl_sync(kWholeWarp, shared_address(), 0);  // Or it is worked out anew at every use.
@@ -303,7 +303,7 @@ ANYFER_INLINE void convolve(const Params& params, const Neighbour& neighbour = {
   neighbour.set_up(column_tile);
   __syncthreads();
   if (warp < consumer_warps) {
-    consume<Element, kColumns, kTaps, kHasTail, kEnds>(params, first, column_tile, tiles, warp, neighbour);
+    consume<Element, kColumns, kTaps, kHasTail, kEnds, kHolds>(params, first, column_tile, tiles, warp, neighbour);
   } else if (elect_one()) {
     producer.run(first, tiles);
   }
@@ -319,6 +319,8 @@ ANYFER_INLINE void convolve(const Params& params, const Neighbour& neighbour = {
   ANYFER_DEFINE(conv_wgmma_halo_##columns, wgmma_registers(columns), columns, kWgmmaHaloTaps, false, false)
 #define ANYFER_DEFINE_ENDED(columns) \
   ANYFER_DEFINE(conv_wgmma_##columns##_ended, wgmma_registers(columns), columns, 1, false, true)
+#define ANYFER_DEFINE_HOLDING(columns, registers) \
+  ANYFER_DEFINE(conv_wgmma_##columns##_holding, registers, columns, 1, false, false, true)
 #define ANYFER_DEFINE_JOINED(columns)                                                    \
   extern "C" __global__ void __maxnreg__(wgmma_registers(columns))                       \
       ANYFER_NAME(conv_wgmma_##columns##_joined)(ANYFER_PARAMS JoinedWgmmaConv params) { \

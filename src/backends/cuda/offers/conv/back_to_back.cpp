@@ -24,8 +24,8 @@ constexpr int kChunk = BackToBack::kChunk, kFewestStreamedStages = 3;
 ANYFER_COSTS(BackToBackCosts, launch, step, activation, curve, chunk_wait, residual_wait, tile_wait, output_wait, weight_byte, byte);
 
 constexpr BackToBackCosts kBackToBackCosts{
-    .launch = 1.2, .step = 0.02, .activation = 0.1, .curve = 0.15, .chunk_wait = 0.3, .residual_wait = 0.2, .tile_wait = 0.8,
-    .output_wait = 0.003, .weight_byte = 1.5e-05, .byte = 2.5e-07};
+    .launch = 0.977, .step = 0.0297, .activation = 0.113, .curve = 0.145, .chunk_wait = 0.283, .residual_wait = 0.207,
+    .tile_wait = 0.717, .output_wait = 0.00306, .weight_byte = 1.49e-05, .byte = 2.6e-07};
 // clang-format on
 
 /// The image as one row of pixels, if it has whole vectors of f16 and its pixels are evenly spaced.

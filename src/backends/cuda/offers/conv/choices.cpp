@@ -13,8 +13,9 @@ namespace {
 constexpr int kMaxTurns = 64;  // Keeps the table of tiles small.
 
 std::string function_of(const ConvChoice& choice) {
-  const std::string suffix = text("{}{}{}", choice.conv.ending.exists() ? "_ended" : "",
-                                  choice.joined.exists() ? "_joined" : "", choice.conv.integer.exists() ? "_i8" : "");
+  const std::string suffix =
+      text("{}{}{}{}", choice.is_holding ? "_holding" : "", choice.conv.ending.exists() ? "_ended" : "",
+           choice.joined.exists() ? "_joined" : "", choice.conv.integer.exists() ? "_i8" : "");
   if (!choice.is_wgmma) return text("conv_mma_{}x{}{}", choice.warp_rows, choice.warp_columns, suffix);
   return text("{}_wgmma_{}{}{}", choice.tail_columns > 0 ? "chain" : "conv", choice.conv.tiling.taps > 1 ? "halo_" : "",
               choice.warp_columns, suffix);
@@ -136,10 +137,11 @@ ConvChoices shortlist_of(const ConvChoices& choices) {
   std::ranges::stable_sort(ranked, {}, &ConvChoice::estimated_us);
 
   ConvChoices listed;
-  std::map<std::tuple<bool, int, int, bool>, int> counts;
+  std::map<std::tuple<bool, int, int, bool, bool>, int> counts;
   for (const ConvChoice* choice : ranked) {
     const bool has_halo = choice->is_wgmma && choice->conv.tiling.taps > 1;
-    const int count = ++counts[{choice->is_wgmma, choice->warp_rows, choice->warp_columns, has_halo}];
+    const int count =
+        ++counts[{choice->is_wgmma, choice->warp_rows, choice->warp_columns, has_halo, choice->is_holding}];
     const int most = choice->tail_columns > 0 ? kCheapest / 2 : kMostOfAFunction;  // A chain has at most two functions.
     if (count == 1 || (count <= most && listed.size() < kCheapest)) listed.push_back(*choice);
   }

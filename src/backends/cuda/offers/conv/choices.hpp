@@ -10,6 +10,7 @@ namespace anyfer::cuda {
 /// One way to run a convolution on conv_mma or conv_wgmma.
 struct ConvChoice {
   bool is_wgmma = false;
+  bool is_holding = false;  ///< Whether it is one of ANYFER_HOLDING_WGMMA_CONVS.
   int warp_rows = 16, warp_columns = 0;
   int row_warps = 1, column_warps = 1, depth_warps = 1;
   TiledConv conv;
@@ -30,7 +31,7 @@ struct ConvChoice {
     return packing;
   }
   bool holds_residual() const {
-    return is_wgmma ? wgmma_holds_residual(warp_columns, conv.element_bytes())
+    return is_wgmma ? is_holding || wgmma_holds_residual(warp_columns, conv.element_bytes())
                     : mma_may_share_steps(warp_rows, warp_columns);
   }
   /// For a kernel of floats that wants memory at TiledConv::scales_at.

@@ -23,6 +23,7 @@ ANYFER_COSTS(TiledCosts,
   // How long a block waits, for each step, output of a thread, tile, iteration, load, and part of a split sum:
   step_wait, output_wait, tile_wait, iteration_wait, load_wait, part_wait,
   residual_wait,  // And for a residual that a warp has no registers to load early, for each 16 of its columns.
+  far_load_wait, far_residual_wait,  // How much longer those two take where the images do not fit in the L2 cache.
   // What other work does not hide:
   lone_share, finishing_share, load_share, product_share, first_load_share, refill_share, crowd_share, conflict,
   // For each kernel, block and warp, and each byte of the first weights, through memory and through the L2 cache:
@@ -32,7 +33,7 @@ constexpr TiledCosts kWgmmaCosts{
     .product = 0.000242, .operand = 0.000122, .pixel = 0.000384, .patch = 7.45e-07, .weight = 1.24e-06,
     .output = 5.86e-05, .activation = 2.03e-05, .residual = 4.82e-05, .decoding = 5e-05, .warp_tile = 0.0101,
     .warp_iteration = 0.00333, .step_wait = 0.00678, .output_wait = 0.00372, .tile_wait = 0.414,
-    .iteration_wait = 0.0816, .load_wait = 0.632, .part_wait = 0.02, .residual_wait = 0.0104, .lone_share = 0.0518,
+    .iteration_wait = 0.0816, .load_wait = 0.632, .part_wait = 0.02, .residual_wait = 0.0104, .far_load_wait = 0.3, .far_residual_wait = 0.3, .lone_share = 0.0518,
     .finishing_share = 1.03, .load_share = 0.000707, .product_share = 0.42, .first_load_share = 0.303,
     .refill_share = 1.51, .crowd_share = 0.574, .conflict = 0.1, .launch = 0.576, .block = 0.123, .warp = 0.0155,
     .early_weight = 1.37e-08, .exposed_weight = 2.56e-07, .memory_byte = 2.26e-07, .cache_byte = 9.38e-08};
@@ -91,6 +92,19 @@ std::pair<std::string_view, const TiledCosts*> model_of(const ConvChoice& choice
 
 double count_of(Pixel size) { return 1.0 * size.image * size.y * size.x; }
 
+double output_bytes_of(const TiledConv& conv) {
+  const bool has_residual = conv.epilogue.residual_kind != Residual::none;
+  return count_of(conv.epilogue.output.size) * conv.outputs *
+         (ended_bytes(conv.ending, conv.element_bytes()) + conv.element_bytes() * has_residual);
+}
+
+double memory_bytes_of(const TiledConv& conv) {
+  return count_of(conv.input.size) * conv.inputs * conv.element_bytes() + output_bytes_of(conv);
+}
+
+/// The share of loads that miss the L2 cache, roughly.
+double far_share_of(const TiledConv& conv) { return std::clamp((memory_bytes_of(conv) - 20e6) / 40e6, 0.0, 1.0); }
+
 /// What one tile takes. All but the bytes grow with the iterations, and are least with resident weights.
 struct TileTimes {
   double busy, alone, loads, patch_bytes, weight_bytes, streamed_bytes;
@@ -130,7 +144,8 @@ TileTimes tile_times(const TiledCosts& cost, const ConvChoice& choice) {
   const double alone = overlapped(products * cost.product_share, steps / choice.depth_warps * cost.step_wait) +
                        thread_outputs * per_output / cost.output * cost.output_wait +
                        cost.tile_wait * (1 + tail_tiles / 2) + iterations * cost.iteration_wait +
-                       (has_residual && !choice.holds_residual()) * thread_outputs / 16 * cost.residual_wait +
+                       (has_residual && !choice.holds_residual()) * thread_outputs / 16 *
+                           (cost.residual_wait + far_share_of(conv) * cost.far_residual_wait) +
                        (choice.depth_warps > 1) * choice.depth_warps * cost.part_wait * thread_outputs / 32;
   return {busy, alone, loads, patch_bytes, weight_bytes, streamed_bytes};
 }
@@ -141,10 +156,11 @@ double tiled_us(const TiledCosts& cost, const ConvChoice& choice, const Limits& 
   const Ring& ring = choice.ring;
   const double warps = choice.row_warps * choice.column_warps * choice.depth_warps, turns = conv.tiles_from(0);
   const double neighbours = ceil_div(choice.blocks(), limits.multiprocessors), iterations = tiling.iterations;
-  const bool has_residual = conv.epilogue.residual_kind != Residual::none;
   const auto [busy, alone, loads, patch_bytes, weight_bytes, streamed_bytes] = tile_times(cost, choice);
   // The pace at which the ring is refilled.
-  const double refills = (iterations * cost.load_wait + loads * cost.refill_share) / std::max(ring.stages - 1.0, 0.7);
+  const double refills =
+      (iterations * (cost.load_wait + far_share_of(conv) * cost.far_load_wait) + loads * cost.refill_share) /
+      std::max(ring.stages - 1.0, 0.7);
 
   const double ring_share = std::min(ring.stages / iterations, 1.0);
   const double first = overlapped(alone + loads * cost.first_load_share / iterations,
@@ -159,14 +175,11 @@ double tiled_us(const TiledCosts& cost, const ConvChoice& choice, const Limits& 
                        neighbours * (cost.early_weight + cost.exposed_weight * is_exposed);
   const double work = first + (turns - 1) * later + early + neighbours * (cost.block + warps * cost.warp);
 
-  const double output_bytes = count_of(conv.epilogue.output.size) * conv.outputs *
-                              (ended_bytes(conv.ending, conv.element_bytes()) + conv.element_bytes() * has_residual);
-  const double memory_bytes = count_of(conv.input.size) * conv.inputs * conv.element_bytes() + output_bytes;
   const double cache_bytes = 1.0 * tiling.tiles.count() * conv.column_tiles.value * (patch_bytes + streamed_bytes) +
-                             choice.blocks() * (weight_bytes - streamed_bytes) + output_bytes;
+                             choice.blocks() * (weight_bytes - streamed_bytes) + output_bytes_of(conv);
   constexpr double kExposedSetUp = 0.8;  // The tables, where they cannot be filled during the kernel before.
   return cost.launch + kExposedSetUp * !limits.has_programmatic_launch +
-         overlapped(work, memory_bytes * cost.memory_byte, cache_bytes * cost.cache_byte);
+         overlapped(work, memory_bytes_of(conv) * cost.memory_byte, cache_bytes * cost.cache_byte);
 }
 
 }  // namespace

@@ -42,8 +42,10 @@ bool repeats_pixels(const Image& image) {
   return repeats(&Pixel::image) || repeats(&Pixel::y) || repeats(&Pixel::x);
 }
 
-#define ANYFER_LIST_CHAIN(columns, registers) {columns, registers},
-constexpr std::pair<int, int> kChainKernels[] = {ANYFER_WGMMA_CHAINS(ANYFER_LIST_CHAIN)};
+#define ANYFER_LIST(columns, registers) {columns, registers},
+constexpr WgmmaKernel kChainKernels[] = {ANYFER_WGMMA_CHAINS(ANYFER_LIST)};
+constexpr WgmmaKernel kHoldingKernels[] = {ANYFER_HOLDING_WGMMA_CONVS(ANYFER_LIST)};
+#undef ANYFER_LIST
 
 bool wastes_columns(int outputs, int columns) { return round_up(outputs, columns) > round_up(outputs, 16) * 4 / 3; }
 
@@ -132,6 +134,14 @@ void add_wgmma_choices(ConvChoices& choices, const Step& step, const Ending& end
       choice.joined = joined;
       add_wgmma_chunks(choices, choice, wgmma_registers(columns), limits);
     }
+    if (ending.exists() || conv.integer.exists() || conv.tiling.taps > 1 ||
+        conv.epilogue.residual_kind == Residual::none)
+      continue;
+    for (const auto& [columns, registers] : kHoldingKernels) {
+      ConvChoice choice = choice_with(step, conv, columns);
+      choice.is_holding = true;
+      if (!wastes_columns(conv.outputs, columns)) add_wgmma_chunks(choices, choice, registers, limits);
+    }
   }
 }
 
@@ -152,7 +162,7 @@ ConvChoices hosted_wgmma_choices(const Step& step, std::span<const WgmmaKernel> 
 void add_chain_choices(ConvChoices& choices, const Step& step, int outputs, const Ending& ending,
                        const Limits& limits) {
   const auto* kernel = std::ranges::find_if(
-      kChainKernels, [&](const auto& entry) { return entry.first >= step.as<Conv>()->output_channels(); });
+      kChainKernels, [&](const auto& entry) { return entry.columns >= step.as<Conv>()->output_channels(); });
   if (kernel == std::end(kChainKernels)) return;
   const auto [columns, registers] = *kernel;
   for (TiledConv conv : tilings_for_wgmma(step, ending)) {

@@ -50,6 +50,13 @@ bool is_turned(const View& from, const View& to) {
   return false;
 }
 
+View without_repeats(View view) {
+  for (size_t axis = 0; axis < view.shape.size(); ++axis) {
+    if (view.strides[axis] == 0) view.shape[axis] = 1;
+  }
+  return view;
+}
+
 class Layout {
  public:
   Layout(const Graph& graph, Precision precision)
@@ -95,8 +102,8 @@ class Layout {
     return pointwise && pointwise->is_copy() && types_.at(value.node()) == types_.at(value->inputs[0].node());
   }
 
-  /// An inner elementwise step for which no kernel transposes quickly, so that copies around it cost less.
-  bool is_long_program(const Value& value) const {
+  /// A large elementwise step in f16 with more inputs than any kernel transposes quickly. Copies around it cost less.
+  bool combines_many(const Value& value) const {
     return value.as<Pointwise>() && value->inputs.size() > 2 && types_.at(value.node()) == DType::f16 &&
            value.type().count() >= kManyElements;
   }
@@ -110,7 +117,7 @@ class Layout {
       if (const auto* op = value.as<Normalise>();
           op && !target.view.is_contiguous_along(op->axis) && natural_.at(value.node()).is_contiguous_along(op->axis))
         return;
-      if (is_long_program(value) && is_turned(natural_.at(value.node()), target.view)) return;
+      if (combines_many(value) && is_turned(natural_.at(value.node()), target.view)) return;
       if (wishes_.contains(value.node())) return;
       wishes_[value.node()] = target;
       std::optional<View> before;
@@ -209,30 +216,25 @@ class Layout {
 
   /// What `view` shows of a constant, channels-last and in that type. It holds once what the view repeats in space or
   /// for each image.
-  Placed constant_image(const Tensor& whole, View view, DType dtype) {
-    const Shape shape = view.shape;
-    for (const int axis : {0, 2, 3}) {
-      if (view.strides[axis] == 0) view.shape[axis] = 1;
-    }
+  Placed constant_image(const Tensor& whole, const View& shown, DType dtype) {
+    View view = without_repeats(shown);
+    view.shape[1] = shown.shape[1];
     const Tensor pixels = read_view(whole, view.transposed({0, 2, 3, 1})).converted(dtype);
     const Operand dense = add_dense(Storage::Kind::constant, schedule_.constants.size(), pixels.type());
     schedule_.constants.push_back(pixels);
-    return {with_view(dense, channels_last(view.shape).broadcast_to(shape))};
+    return {with_view(dense, channels_last(view.shape).broadcast_to(shown.shape))};
   }
 
   /// An input of a large elementwise step, in the order of the output if it is cheap to copy, as a gate for each
-  /// channel is, or if the program is long.
+  /// channel is, or if there are many.
   Placed as_elementwise_input(const Value& input, const Value& reader) {
     constexpr int64_t kFewestRepeats = 16;
     if (reader.type().count() < kManyElements || input.constant()) return located(input);
     Placed once = located(input);
-    View& view = once.operand.view = once.operand.view.broadcast_to(reader.shape());
-    for (int axis = 0; axis < reader.rank(); ++axis) {
-      if (view.strides[axis] == 0) view.shape[axis] = 1;
-    }
+    const View& view = once.operand.view = without_repeats(once.operand.view.broadcast_to(reader.shape()));
     const View output = destination(reader).view;
     const bool is_repeated = reader.type().count() >= kFewestRepeats * element_count(view.shape);
-    if (!is_turned(view, output) || !(is_repeated || is_long_program(reader))) return located(input);
+    if (!is_turned(view, output) || !(is_repeated || combines_many(reader))) return located(input);
     const View dense = View::dense(view.shape, output.axis_order());
     const std::pair key{input.node(), dense.strides};
     if (!turned_.contains(key)) turned_[key] = add_copy(once, add_temporary(once.operand.dtype, dense), input);

@@ -62,9 +62,14 @@ ExecutionPlan::ExecutionPlan(Graph graph, std::shared_ptr<WeightStore> weights, 
   for (size_t step = 0; step < choices_.size(); ++step) {
     if (choices_[step].has_wide_weights) steps_with_wide_weights_.push_back(step);
   }
-  for (const Tensor& constant : schedule_.constants) {
-    buffers_.insert(constants_.emplace_back(weights_->plain(constant)));
-    constant.forget_elements();
+  constants_.resize(schedule_.constants.size());
+  for (const Step& step : schedule_.steps) {
+    for (const Operand& input : step.inputs) {
+      const Storage& storage = schedule_.storages[input.storage];
+      if (storage.kind != Storage::Kind::constant || constants_[storage.index]) continue;
+      buffers_.insert(constants_[storage.index] = weights_->plain(schedule_.constants[storage.index]));
+      schedule_.constants[storage.index].forget_elements();
+    }
   }
   std::ranges::transform(buffers_, std::back_inserter(buffer_list_), [](const auto& buffer) { return buffer.get(); });
 }

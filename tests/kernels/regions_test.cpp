@@ -93,6 +93,13 @@ TEST_F(RegionKernels, SeamsOfResidualBlocks) {
   check_seam({1, 128, 19, 17}, 512, 248);
 }
 
+TEST_F(RegionKernels, TwoLayersOfOnePixelOrWithARepeatedResidual) {
+  check_seam({1, 64, 1, 1}, 136, 64);
+  const Value shift = broadcast(image({1, 200, 1, 1}), {2, 200, 9, 7});
+  const Value hidden = linear(image({2, 32, 9, 7}), 200, kRelu) + shift;
+  expect_regions_match_reference({pointwise(ScalarOp::neg, {linear(hidden, 40, {})})});
+}
+
 TEST_F(RegionKernels, ASeamWithManyMoreTilesThanCoresAndChunksThanStages) { check_seam({3, 8, 107, 109}, 840, 8); }
 
 TEST_F(RegionKernels, ScoresAndBoxesOfSeveralLevels) {

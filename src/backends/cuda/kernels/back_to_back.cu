@@ -102,14 +102,19 @@ class WeightRing {
   int refilled_chunk_, refills_, lag_;
 };
 
-/// The thread's two pixels among a warp's 16, with their channels from `first` to `end`.
+/// One of the thread's two pixels among a warp's 16.
+ANYFER_INLINE Pixel own_pixel(int warp_pixel, int half) {
+  return {0, 0, warp_pixel + 8 * half + static_cast<int>(threadIdx.x % kWarpThreads / 4)};
+}
+
+/// Both, with their channels from `first` to `end`.
 struct Rows {
   TileRow halves[2];
 
   ANYFER_INLINE Rows(const Epilogue& epilogue, int warp_pixel, int first, int end) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const Pixel at{0, 0, warp_pixel + 8 * half + static_cast<int>(threadIdx.x % kWarpThreads / 4)};
+      const Pixel at = own_pixel(warp_pixel, half);
       halves[half].output = epilogue.output.offset(at) + first;
       halves[half].residual = epilogue.residual.offset(at) + first;
       halves[half].channels = at.x < epilogue.output.size.x ? end - first : 0;
@@ -131,7 +136,7 @@ ANYFER_INLINE void prefetch_chunk(const Image& image, Chunk chunk, int channels)
 template <int kInputs>
 ANYFER_INLINE void load_inputs(Vector (&runs)[kInputs / 32][2], const BackToBack& params, int warp_pixel) {
   Sums<kInputs>::for_each_run([&]<int kPiece, int>(int channel, int half) {
-    const Pixel at{0, 0, warp_pixel + 8 * half + static_cast<int>(threadIdx.x % kWarpThreads / 4)};
+    const Pixel at = own_pixel(warp_pixel, half);
     runs[kPiece][half] =
         Vector::load_if(at.x < params.pixels() && channel < params.inputs,
                         static_cast<const __half*>(params.input.data) + params.input.offset(at) + channel);
@@ -160,7 +165,7 @@ ANYFER_INLINE void store(const Vector (&results)[kPieces][2], const Image& outpu
     const TileRow& row = rows.halves[half];
     results[kPiece][half].store_if(output.data && channel < row.channels,
                                    static_cast<__half*>(output.data) + row.output + channel);
-    watch.see(results[kPiece][half]);
+    if (row.channels > 0) watch.see(results[kPiece][half]);
   });
 }
 
@@ -207,7 +212,8 @@ ANYFER_INLINE void multiply_twice(const BackToBack& params) {
       pin(hidden.sums);
       start_products(whole.sums, factors, stage.second_weights());
       start_products(hidden.sums, inputs, next.first_weights());
-      // Too few warps wait for memory at a time to keep it busy, so the L2 cache is filled ahead of them.
+      // Too few warps wait for memory at a time to keep it busy, so the L2 cache is filled ahead of them. The
+      // narrow images take their turns among the last chunks, so that each is fetched just before it is needed.
       const int left = params.chunks - 2 - chunk;
       prefetch_chunk(params.input, {next_pixel, left}, params.inputs);
       if (second.residual_kind != Residual::none) prefetch_chunk(second.residual, {pixel, left}, params.outputs);
@@ -227,13 +233,14 @@ ANYFER_INLINE void multiply_twice(const BackToBack& params) {
 
     Vector results[kOutputs / 32][2];
     const Rows rows(second, pixel, 0, params.outputs);
+    // The widest sums leave no registers for the next inputs until they are rounded.
     if constexpr (kOutputs <= 128) load_inputs<kInputs>(inputs, params, next_pixel);
     whole.round(results, second, rows.halves);
     if constexpr (kOutputs > 128) load_inputs<kInputs>(inputs, params, next_pixel);
     store(results, second.output, rows, watch);
     pixel = next_pixel;
   }
-  watch.report(second.output.overflow);  // Spare pixels have inputs of zero.
+  watch.report(second.output.overflow);
 }
 
 }  // namespace

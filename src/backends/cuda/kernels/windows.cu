@@ -128,6 +128,7 @@ ANYFER_INLINE void convolve_vector(const ChannelWindow& params) {
   const Vector residual = Vector::load_if(
       place.exists && epilogue.residual_kind != Residual::none,
       static_cast<const __half*>(epilogue.residual.data) + (epilogue.residual.offset(place.output) + place.channel));
+  // Unlike finish_vector, this adds before it rounds, as Step asks of a depthwise layer.
   const bool adds_first = epilogue.residual_kind == Residual::before_activation;
   with_quick_activation(epilogue.activation, [&](auto activate) {
     for (int i = 0; i < kVectorHalves; ++i)

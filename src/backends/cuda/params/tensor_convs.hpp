@@ -18,9 +18,9 @@ namespace anyfer::cuda {
 // And those with a twin for a WgmmaJoin.
 #define ANYFER_JOINED_WGMMA_CONVS(X) X(32) X(64) X(128) X(256)
 // X(a block's columns, registers)
-// Twins for 1x1 layers, with the registers to load a residual before the products.
-#define ANYFER_HOLDING_WGMMA_CONVS(X) X(128, 128)
 #define ANYFER_WGMMA_CHAINS(X) X(32, 72) X(64, 96) X(80, 120) X(128, 152)
+// Twins that go tap by tap, and have the registers to load a residual before the products.
+#define ANYFER_HOLDING_WGMMA_CONVS(X) X(128, 128)
 
 /// Half of the address of an output pixel: that of a tile, or that of a row within any tile.
 struct alignas(16) Spot {

@@ -65,7 +65,7 @@ CostFormula cost_of(const BackToBack& params, Widths widths, double bytes, const
   });
 }
 
-/// `region` has two parts of rows.
+/// The images of the region's parts are single rows already.
 Binder binder_of(const Step& region, const BackToBack& params, Widths widths, WeightStore& store) {
   const auto packed = [&](const Step& part, int depths, int columns) {
     const Conv& conv = *part.as<Conv>();

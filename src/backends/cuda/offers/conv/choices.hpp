@@ -10,13 +10,13 @@ namespace anyfer::cuda {
 /// One way to run a convolution on conv_mma or conv_wgmma.
 struct ConvChoice {
   bool is_wgmma = false;
-  bool is_holding = false;  ///< Whether it is one of ANYFER_HOLDING_WGMMA_CONVS.
   int warp_rows = 16, warp_columns = 0;
   int row_warps = 1, column_warps = 1, depth_warps = 1;
   TiledConv conv;
   Ring ring;
   int tail_columns = 0;  ///< Of a second convolution, in whole column tiles: see WgmmaTail.
   JoinedInput joined;
+  bool is_holding = false;  ///< Whether it is one of ANYFER_HOLDING_WGMMA_CONVS.
   int shared_bytes = 0;
   double estimated_us = 0;
 

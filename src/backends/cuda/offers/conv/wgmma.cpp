@@ -134,7 +134,7 @@ void add_wgmma_choices(ConvChoices& choices, const Step& step, const Ending& end
       choice.joined = joined;
       add_wgmma_chunks(choices, choice, wgmma_registers(columns), limits);
     }
-    if (ending.exists() || conv.integer.exists() || conv.tiling.taps > 1 ||
+    if (ending.exists() || joined.exists() || conv.integer.exists() || conv.tiling.taps > 1 ||
         conv.epilogue.residual_kind == Residual::none)
       continue;
     for (const auto& [columns, registers] : kHoldingKernels) {

@@ -23,7 +23,7 @@ template <int kInputs, int kOutputs>
 struct Stage {
   static constexpr int kBytes = BackToBack::stage_bytes(kInputs, kOutputs);
   static constexpr int kFirstBytes = BackToBack::weight_bytes(kInputs);
-  static constexpr int kSecondBytes = BackToBack::weight_bytes(kOutputs), kBiasAt = kFirstBytes + kSecondBytes;
+  static constexpr int kSecondBytes = BackToBack::weight_bytes(kOutputs);
   uint32_t memory;
   int number = 0, parity = 0;
 
@@ -32,7 +32,6 @@ struct Stage {
   ANYFER_INLINE int at() const { return BackToBack::kStagesAt + number * kBytes; }
   ANYFER_INLINE Descriptor first_weights() const { return Descriptor::blocked(memory + at()); }
   ANYFER_INLINE Descriptor second_weights() const { return first_weights().plus_bytes(kFirstBytes); }
-  ANYFER_INLINE const float* bias() const { return shared<float>(at() + kBiasAt); }
 
   ANYFER_INLINE void fill(const BackToBack& params, int chunk) const {
     const uint32_t to = memory + at();
@@ -40,7 +39,6 @@ struct Stage {
     copy_bytes(to, static_cast<const char*>(params.first_weights) + chunk * kFirstBytes, kFirstBytes, full());
     copy_bytes(to + kFirstBytes, static_cast<const char*>(params.second_weights) + chunk * kSecondBytes, kSecondBytes,
                full());
-    copy_bytes(to + kBiasAt, params.first.bias + chunk * kChunk, kBytes - kBiasAt, full());
   }
 
   /// A ring that is filled once stays in its first phase.
@@ -55,7 +53,7 @@ class WeightRing {
  public:
   using Place = Stage<kInputs, kOutputs>;
 
-  /// For all threads of the block.
+  /// For all threads of the block, which then meet at a barrier.
   ANYFER_INLINE WeightRing(const BackToBack& params, int warp)
       : params_(params),
         fills_(warp == 0),
@@ -86,7 +84,6 @@ class WeightRing {
 
   ANYFER_INLINE void release(const Place& stage) {
     if (!params_.streams()) return;
-    __syncwarp();  // All its threads have read the bias.
     if (threadIdx.x % kWarpThreads == 0) stage.empty().arrive();
     if (!fills_ || --lag_ >= 0 || --refills_ < 0) return;
     refilled_.empty().wait(refilled_.parity);
@@ -172,6 +169,9 @@ ANYFER_INLINE void store(const Vector (&results)[kPieces][2], const Image& outpu
 template <int kInputs, int kOutputs>
 ANYFER_INLINE void multiply_twice(const BackToBack& params) {
   const int warp = warp_number();
+  float* bias = shared<float>(params.bias_at);
+#pragma unroll 1
+  for (int i = threadIdx.x; i < params.chunks * kChunk; i += blockDim.x) bias[i] = __ldg(params.first.bias + i);
   WeightRing<kInputs, kOutputs> ring(params, warp);
   const Epilogue &first = params.first, &second = params.second;
   int pixel = params.first_pixel(blockIdx.x) + 16 * warp;
@@ -188,7 +188,7 @@ ANYFER_INLINE void multiply_twice(const BackToBack& params) {
     Fragment<kOutputs, false> whole;
     whole.start_at(second.bias);
     auto stage = ring.take();
-    hidden.start_at_shared(stage.bias());
+    hidden.start_at_shared(bias);
     start_products(hidden.sums, inputs, stage.first_weights());
     wait_for_products<0>();
     Vector factors[kChunk / 32][2];
@@ -208,7 +208,7 @@ ANYFER_INLINE void multiply_twice(const BackToBack& params) {
       if (chunk + 1 == params.chunks) break;
 
       const auto next = ring.take();
-      hidden.start_at_shared(next.bias());
+      hidden.start_at_shared(bias + (chunk + 1) * kChunk);
       pin(hidden.sums);
       start_products(whole.sums, factors, stage.second_weights());
       start_products(hidden.sums, inputs, next.first_weights());

@@ -24,14 +24,15 @@ struct BackToBack {
   const void *first_weights = nullptr, *second_weights = nullptr;
   int inputs = 0, hidden = 0, outputs = 0;  ///< Channels.
   int chunks = 0;
-  int stages = 0;  ///< Of the ring. If there are as many as chunks, it is filled only once.
+  int stages = 0;   ///< Of the ring. If there are as many as chunks, it is filled only once.
+  int bias_at = 0;  ///< The first's follows the ring in shared memory.
   int tiles = 0, tile_pixels = 0, blocks = 0;
   bool is_backwards = false;  ///< See Launch.
 
-  /// A stage has a chunk's share of the first's weights, of the second's, and of the first's bias.
+  /// A stage has a chunk's share of the first's weights, and then of the second's.
   ANYFER_HOST_DEVICE static constexpr int weight_bytes(int channels) { return channels * kChunk * 2; }
   ANYFER_HOST_DEVICE static constexpr int stage_bytes(int inputs, int outputs) {
-    return weight_bytes(inputs + outputs) + kChunk * 4;
+    return weight_bytes(inputs + outputs);
   }
 
   ANYFER_HOST_DEVICE int pixels() const { return input.size.x; }

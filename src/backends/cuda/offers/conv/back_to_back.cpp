@@ -124,9 +124,11 @@ RegionOffers offer_back_to_back(const Step& region, const Limits& limits) {
 
   const int stage_bytes = BackToBack::stage_bytes(widths->inputs, widths->outputs);
   params.chunks = ceil_div(params.hidden, kChunk);
-  params.stages =
-      std::min({params.chunks, BackToBack::kMaxStages, (limits.shared_bytes - BackToBack::kStagesAt) / stage_bytes});
+  const int bias_bytes = params.chunks * kChunk * static_cast<int>(sizeof(float));
+  params.stages = std::min({params.chunks, BackToBack::kMaxStages,
+                            (limits.shared_bytes - BackToBack::kStagesAt - bias_bytes) / stage_bytes});
   if (params.streams() && params.stages < kFewestStreamedStages) return {};
+  params.bias_at = BackToBack::kStagesAt + params.stages * stage_bytes;
   RegionOffers found;
   for (int warpgroups = 1; warpgroups * kWarpgroupThreads * widths->registers <= kMultiprocessorRegisters;
        ++warpgroups) {
@@ -135,8 +137,7 @@ RegionOffers offer_back_to_back(const Step& region, const Limits& limits) {
     params.blocks = ceil_div(params.tiles, ceil_div(params.tiles, limits.multiprocessors));
     found.offers.push_back(
         fitted_offer({"back_to_back", text("back_to_back_{}_{}", widths->inputs, widths->outputs), params.blocks,
-                      warpgroups * kWarpgroupThreads, BackToBack::kStagesAt + params.stages * stage_bytes,
-                      offsetof(BackToBack, is_backwards)},
+                      warpgroups * kWarpgroupThreads, params.bias_at + bias_bytes, offsetof(BackToBack, is_backwards)},
                      text(" tile={} blocks={}", params.tile_pixels, params.blocks),
                      cost_of(params, *widths, operand_bytes(region), limits),
                      [=](WeightStore& store) { return binder_of(*rows, params, *widths, store); }));

@@ -30,14 +30,14 @@ ANYFER_COSTS(TiledCosts,
   launch, block, warp, early_weight, exposed_weight, memory_byte, cache_byte);
 
 constexpr TiledCosts kWgmmaCosts{
-    .product = 0.000249, .operand = 0.000125, .pixel = 0.000646, .patch = 7.49e-07, .weight = 5.78e-07,
-    .output = 5.27e-05, .activation = 1.46e-05, .residual = 2.82e-05, .decoding = 3.78e-05, .warp_tile = 0.00728,
-    .warp_iteration = 0.00495, .step_wait = 0.00441, .output_wait = 0.00484, .tile_wait = 0.173,
-    .iteration_wait = 0.0905, .load_wait = 0.602, .part_wait = 0.02, .residual_wait = 0.0218, .far_load_wait = 0.287,
-    .far_residual_wait = 0.455, .lone_share = 0.136, .finishing_share = 1.09, .load_share = 0.000708,
-    .product_share = 0.461, .first_load_share = 0.324, .refill_share = 1.49, .crowd_share = 0.421, .conflict = 0.1,
-    .launch = 0.764, .block = 0.101, .warp = 0.0116, .early_weight = 1.37e-08, .exposed_weight = 2.8e-07,
-    .memory_byte = 2.48e-07, .cache_byte = 9.53e-08};
+    .product = 0.000242, .operand = 0.000122, .pixel = 0.000384, .patch = 7.45e-07, .weight = 1.24e-06,
+    .output = 5.86e-05, .activation = 2.03e-05, .residual = 4.82e-05, .decoding = 5e-05, .warp_tile = 0.0101,
+    .warp_iteration = 0.00333, .step_wait = 0.00678, .output_wait = 0.00372, .tile_wait = 0.414,
+    .iteration_wait = 0.0816, .load_wait = 0.632, .part_wait = 0.02, .residual_wait = 0.0104, .far_load_wait = 0.3,
+    .far_residual_wait = 0.3, .lone_share = 0.0518, .finishing_share = 1.03, .load_share = 0.000707,
+    .product_share = 0.42, .first_load_share = 0.303, .refill_share = 1.51, .crowd_share = 0.574, .conflict = 0.1,
+    .launch = 0.576, .block = 0.123, .warp = 0.0155, .early_weight = 1.37e-08, .exposed_weight = 2.56e-07,
+    .memory_byte = 2.26e-07, .cache_byte = 9.38e-08};
 constexpr TiledCosts kChainCosts{
     .product = 0.000379, .operand = 0.000162, .pixel = 0.000652, .patch = 1.31e-05, .weight = 4.07e-06,
     .output = 5.77e-05, .activation = 3.44e-05, .residual = 8.98e-05, .decoding = 5e-05, .warp_tile = 0.00453,

@@ -29,7 +29,7 @@ Network read_network(std::span<const std::byte> bytes, const onnx::DataFolder& f
                                                                  : onnx::read_model(content, folder);
   if (network) {
     cut.require_none();
-    network->metadata.merge(read_mmdeploy_metadata(companions));
+    network->metadata.merge(read_mmdeploy_metadata(*network, companions));
   } else {
     network = tensorflow::read_model(content, companions, cut);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "core/error.hpp"
@@ -13,13 +14,25 @@ namespace {
 using Json = nlohmann::json;
 
 /// Other tools also write files called deploy.json, so one of another form is no error.
-bool names_detector(const std::string& description, const std::string& stem) {
+bool describes_detector(const std::string& description, const Network& network, const Companions& companions) {
   const Json deployment = Json::parse(description, nullptr, false);
-  const auto has = [&](const char* path, const std::string& word) {
+  const auto word_at = [&](const char* path) {
     const Json::json_pointer pointer(path);
-    return deployment.contains(pointer) && deployment[pointer] == word;
+    return deployment.contains(pointer) && deployment[pointer].is_string() ? deployment[pointer].get<std::string>()
+                                                                           : "";
   };
-  return has("/task", "Detector") && has("/models/0/net", stem + ".onnx");
+  const std::filesystem::path named = word_at("/models/0/net");
+  if (word_at("/task") != "Detector" || named.empty()) return false;
+  if (named.stem() == companions.stem) return true;  // For OpenVINO, it names the file that the ONNX model became.
+  // MMDeploy calls every model end2end, so users rename it.
+  return std::ranges::count(network.outputs, "dets", &Port::name) > 0 && !companions.read(named.filename());
+}
+
+/// A model of grey images has one number.
+std::array<double, 3> per_channel(const Json& numbers) {
+  if (numbers.size() != 1) return numbers.get<std::array<double, 3>>();
+  const double only = numbers.front().get<double>();
+  return {only, only, only};
 }
 
 /// It is a number or one for each channel, alone or under "img".
@@ -37,10 +50,11 @@ std::map<std::string, std::string> settings_of(const Json& transforms) {
   std::optional<double> pad_level;
   bool is_rgb = false, is_normalised = false;
   for (const Json& transform : transforms) {
-    const auto& type = transform.at("type").get_ref<const std::string&>();
+    const auto& scoped = transform.at("type").get_ref<const std::string&>();
+    const std::string type = scoped.substr(scoped.rfind('.') + 1);  // MMYOLO writes "mmdet.Resize".
     if (type == "Normalize") {
-      transform.at("mean").get_to(mean);
-      transform.at("std").get_to(deviation);
+      mean = per_channel(transform.at("mean"));
+      deviation = per_channel(transform.at("std"));
       is_rgb = transform.value("to_rgb", true);
       is_normalised = true;
     }
@@ -64,10 +78,10 @@ std::map<std::string, std::string> settings_of(const Json& transforms) {
 
 }  // namespace
 
-std::map<std::string, std::string> read_mmdeploy_metadata(const Companions& companions) {
+std::map<std::string, std::string> read_mmdeploy_metadata(const Network& network, const Companions& companions) {
   if (companions.stem.empty()) return {};
   const std::optional<std::string> deployment = companions.read("deploy.json");
-  if (!deployment || !names_detector(*deployment, companions.stem)) return {};
+  if (!deployment || !describes_detector(*deployment, network, companions)) return {};
   const std::optional<std::string> pipeline = companions.read("pipeline.json");
   if (!pipeline) return {};
   try {

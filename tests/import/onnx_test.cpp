@@ -231,6 +231,28 @@ TEST_F(MmDeploy, PipelineTellsHowADetectorIsFed) {
               IsSupersetOf({Pair("anyfer.channels", "rgb"), Pair("anyfer.pad-value", "20")}));
 }
 
+TEST_F(MmDeploy, PipelineMayScopeItsTransformsAndHaveOneChannel) {
+  using ::testing::Pair;
+  EXPECT_THAT(settings_for(R"({"type": "mmdet.Resize", "keep_ratio": false, "size": [640, 480]},
+                              {"type": "Normalize", "to_rgb": false, "mean": [128], "std": [64]})"),
+              ElementsAre(Pair("anyfer.channels", "bgr"), Pair("anyfer.mean", "128,128,128"),
+                          Pair("anyfer.pad", "stretch"), Pair("anyfer.std", "64,64,64")));
+}
+
+TEST_F(MmDeploy, PipelineFollowsADetectorThatWasRenamedOrConverted) {
+  const auto is_read = [&] { return settings_for(R"({"type": "Resize"})").contains("anyfer.pad"); };
+  scratch_.write("deploy.json", R"({"task": "Detector", "models": [{"net": "model.xml"}]})");
+  EXPECT_TRUE(is_read());
+  scratch_.write("deploy.json", R"({"task": "Detector", "models": [{"net": "end2end.onnx"}]})");
+  EXPECT_FALSE(is_read());
+  network_.layers.push_back({"last", "Identity", network_.layers[0].version, {network_.outputs[0].name}, {"dets"}});
+  network_.outputs[0].name = "dets";
+  encode(network_, model_ = {});
+  EXPECT_TRUE(is_read());
+  scratch_.write("end2end.onnx", "the model that the pipeline is for");
+  EXPECT_FALSE(is_read());
+}
+
 TEST_F(MmDeploy, PipelineIsReadOnlyForTheDetectorThatItDescribes) {
   const std::string broken = R"({"type": "Normalize", "mean": [1]})";
   EXPECT_THAT(error_of([&] { settings_for(broken); }), HasSubstr("pipeline.json is not as MMDeploy writes it"));

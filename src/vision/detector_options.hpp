@@ -33,6 +33,7 @@ struct DetectorOptions {
   std::optional<Task> task;
   std::optional<std::array<int, 2>> keypoint_shape;  ///< How many there are, and the numbers for each: 2 or 3.
   std::optional<ScoreFunction> score_function;
+  std::optional<bool> is_cubic;
   std::optional<bool> is_bgr;
   std::optional<std::array<float, 3>> mean, deviation;  ///< As in InputConvention.
   std::optional<Labels> labels;                         ///< The file at `labels_path` replaces them.

@@ -119,6 +119,16 @@ OwnPreprocessing find_own_preprocessing(const Network& network, std::string imag
   return found;
 }
 
+bool decodes_as_yolo_v7(const Network& network) {
+  const auto source_of = [&](const Layer* layer, const char* type) {
+    return layer && layer->type == type && !layer->inputs.empty() ? producer_of(network, layer->inputs[0]) : nullptr;
+  };
+  return std::ranges::any_of(network.layers, [&](const Layer& layer) {
+    const Layer* first = source_of(source_of(&layer, "Pow"), "Split");
+    return first && first->type == "Sigmoid";
+  });
+}
+
 bool holds_probabilities(const Network& network, std::string tensor) {
   for (const Layer& layer : std::views::reverse(network.layers)) {
     if (std::ranges::count(layer.outputs, tensor) == 0) continue;

@@ -13,6 +13,10 @@ struct OwnPreprocessing {
 };
 OwnPreprocessing find_own_preprocessing(const Network& network, std::string image);
 
+/// Whether it squares a part of a sigmoid's result as it is, as YOLOv7's exports do for the sizes of boxes. YOLOv5 and
+/// its other kin double that first.
+bool decodes_as_yolo_v7(const Network& network);
+
 /// Whether a softmax or a sigmoid is the last arithmetic on the way to the tensor.
 bool holds_probabilities(const Network& network, std::string tensor);
 

@@ -51,7 +51,8 @@ ImagePlacement place(Size image, Size input, const InputConvention& convention) 
     return {image, {side(image.width), side(image.height)}, 0, 0, scale_x, scale_y};
   }
 
-  const double scale = std::min(scale_x, scale_y);
+  const double borders = convention.fit == Fit::center ? 2 * convention.border : 0;
+  const double scale = std::min((input.width - borders) / image.width, (input.height - borders) / image.height);
   const Size scaled{scaled_side(image.width, scale, convention.rounding),
                     scaled_side(image.height, scale, convention.rounding)};
   if (convention.fit == Fit::corner) return {image, scaled, 0, 0, scale, scale};

@@ -22,6 +22,9 @@ enum class SideRounding : uint8_t { half_to_even, half_up, down };
 struct InputConvention {
   Fit fit = Fit::center;
   SideRounding rounding = SideRounding::half_to_even;
+  int border = 0;  ///< With Fit::center: the least padding on each side.
+  /// The image is resized bicubically, which the host does, and not bilinearly. Fit::crop has a filter of its own.
+  bool is_cubic = false;
   /// With Fit::corner: the model is told where the padding is, which is zero once normalised. It gives boxes as if the
   /// image filled the input. As in DETR's package, the image's shorter side becomes 800 if the input has room.
   bool is_masked = false;

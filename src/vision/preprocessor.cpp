@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "graph/builder.hpp"
+#include "media/bicubic.hpp"
 #include "media/crop.hpp"
 
 namespace anyfer {
@@ -33,6 +34,14 @@ bool copy_sampled_rows(const Image& image, const Framing& framing, uint8_t* to) 
   return true;
 }
 
+bool is_resized_on_host(const InputConvention& convention) {
+  return convention.fit == Fit::crop || convention.is_cubic;
+}
+
+Image as_rgb_on_host(const Image& image) {
+  return image.format() == PixelFormat::rgb && !image.device() ? image.crop({.size = image.size()}) : image.copy();
+}
+
 }  // namespace
 
 Preprocessor::Preprocessor(std::shared_ptr<Device> device, Runner& runner, const InputConvention& convention)
@@ -43,7 +52,7 @@ Preprocessor::Preprocessor(std::shared_ptr<Device> device, Runner& runner, const
       frames_(input_.batch),
       framings_(device_->allocate_pinned(input_.batch * sizeof(Framing))),
       placements_(input_.batch),
-      jpeg_decoder_(convention.fit == Fit::crop ? nullptr : device_->create_jpeg_decoder()) {
+      jpeg_decoder_(is_resized_on_host(convention) ? nullptr : device_->create_jpeg_decoder()) {
   clear();  // Items that are never used must hold a frame too.
 }
 
@@ -79,10 +88,14 @@ std::span<const ImagePlacement> Preprocessor::start(std::span<const Image* const
     const ImagePlacement& placement = placements_[item] = place(image.size(), input_.size, convention_);
     const PixelLender pinned = [this, item](size_t bytes) { return lend(item, bytes); };
     if (convention_.fit == Fit::crop) {
-      const bool is_readable = image.format() == PixelFormat::rgb && !image.device();
-      scale_and_crop(is_readable ? image.crop({.size = image.size()}) : image.copy(), placement.scaled, placement.left,
-                     placement.top, input_.size, pinned);
+      scale_and_crop(as_rgb_on_host(image), placement.scaled, placement.left, placement.top, input_.size, pinned);
       upload(item, {width, height, width, height, 0, 0}, size_t{Image::kChannels} * width * height);
+      continue;
+    }
+    if (convention_.is_cubic) {
+      const Size size = placement.scaled;
+      const size_t bytes = resize_bicubically(as_rgb_on_host(image), size).copy(pinned).byte_count();
+      upload(item, {size.width, size.height, size.width, size.height, placement.left, placement.top}, bytes);
       continue;
     }
     Framing framing{image.width(), image.height(), placement.scaled.width, placement.scaled.height, placement.left,

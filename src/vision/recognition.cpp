@@ -70,6 +70,7 @@ Signature signature_of(const Model& model, Runner& runner, Trial& trial, const D
       .has_pixel_mask = image.mask.has_value(),
       .has_scale_factor = std::ranges::any_of(runner.plan().inputs(), is_scale_factor),
       .is_segmented = runner.is_segmented(),
+      .decodes_as_yolo_v7 = decodes_as_yolo_v7(model.network()),
       .batch = image.batch,
       .sample = [&trial](size_t output) { return trial.output(output); },
       .count_classes = [&] { return count_classes_chosen_among(model.network(), runner.plan().inputs()); }};
@@ -92,8 +93,8 @@ void leave_to_model(InputConvention& convention, const Network& network, const P
   if (is_float(image.type.dtype) && !own.divides_by_255) return;
   convention.mean.fill(image.type.dtype == DType::i8 ? 128 : 0);
   convention.deviation = {1, 1, 1};
-  // Exporters add the reversal for OpenCV's images, whichever order the layers after it take.
-  convention.is_bgr |= own.reverses_channels;
+  // The YOLOs that divide by 255 learn from RGB, so their reversal is for OpenCV's images. Others may reverse RGB.
+  convention.is_bgr |= own.divides_by_255 && own.reverses_channels;
 }
 
 /// Gives the head its count of classes if the model does not tell it, and the settings their labels.
@@ -144,6 +145,11 @@ void reconcile(Head& head, DetectorOptions& options) {
     settle(convention.pad_value, options.pad_value);
   } else if (options.pad_value) {
     fail("the image is not padded for the {} head, so --pad-value needs --pad", head.name);
+  }
+  if (convention.fit != Fit::crop) {
+    settle(convention.is_cubic, options.is_cubic);
+  } else if (options.is_cubic) {
+    fail("a cropped image is resized by a filter of its own, so --resize needs another --pad");
   }
   settle(head.name, options.head);
   settle(head.task, options.task);

@@ -14,6 +14,7 @@ namespace {
 Value table_of(const std::vector<float>& values) { return constant(Tensor::from_floats({std::ssize(values)}, values)); }
 
 Value probabilities(const Value& outputs, const Head& head) {
+  if (head.scores_by_objectness) return broadcast(scalar(1), outputs.shape());
   Value scores = outputs;
   if (head.score_function == ScoreFunction::softmax) scores = softmax(outputs, 1);
   if (head.score_function == ScoreFunction::sigmoid) scores = pointwise(ScalarOp::sigmoid, {outputs});

@@ -133,6 +133,7 @@ std::span<const Setting> all_settings() {
              &Options::score_function),
       choice("pad", {"center", "corner", "stretch", "crop"}, "How the image is fitted to the input", &Options::fit),
       number("pad-value", 0, 255, "The padding's grey level", &Options::pad_value),
+      choice("resize", {"linear", "cubic"}, "How the image is resampled; the CPU does cubic", &Options::is_cubic),
       choice("channels", {"rgb", "bgr"}, "The order of the input's channels", &Options::is_bgr),
       per_channel("mean", false, "A byte of each channel becomes (byte - mean) / std", &Options::mean),
       per_channel("std", true, "See --mean", &Options::deviation),
@@ -146,7 +147,10 @@ DetectorOptions with_stored_settings(DetectorOptions options, const std::map<std
     const std::string lines = read_text(*options.anchors_path);
     options.anchors = in_context(*options.anchors_path, [&] { return parse_anchors(lines); });
   }
+  // What is stored for one way to fit an image must not stand in the way of another that the user chooses.
+  const bool is_cropped = options.fit == Fit::crop, is_unpadded = is_cropped || options.fit == Fit::stretch;
   for (const Setting& setting : all_settings()) {
+    if ((is_unpadded && setting.name == "pad-value") || (is_cropped && setting.name == "resize")) continue;
     const auto stored = metadata.find(key_of(setting));
     if (stored == metadata.end() || setting.print(options)) continue;
     in_context("the model's metadata " + stored->first, [&] { setting.parse(options, stored->second); });

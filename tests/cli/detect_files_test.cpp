@@ -238,8 +238,8 @@ TEST_F(DetectSettings, ChooseAmongTheObjects) {
 TEST_F(DetectSettings, AreStoredInTheEngineAndShownByInspect) {
   const std::string image = save("a.png", kThreeSquares), engine = scratch.path("set.afe");
   const Json settings = R"({"conf": "0.3", "iou": "0.9", "max-results": "7", "classes": "b,c", "exclude-classes": "c",
-      "head": "end-to-end", "task": "detect", "scores": "none", "pad": "corner", "pad-value": "0", "channels": "bgr",
-      "mean": "0,0,0", "std": "255,510,255"})"_json;
+      "head": "end-to-end", "task": "detect", "scores": "none", "pad": "corner", "pad-value": "0", "resize": "linear",
+      "channels": "bgr", "mean": "0,0,0", "std": "255,510,255"})"_json;
   Words compile{"compile", finder, "-o", engine, "--labels", save("l.txt", "a\nb\nc"), "--agnostic-nms"};
   for (const auto& [name, value] : settings.items())
     compile.insert(compile.end(), {"--" + name, value.get<std::string>()});

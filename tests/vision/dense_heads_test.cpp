@@ -88,8 +88,8 @@ TEST(DenseHeads, ADecodedYoloV5FaceKeepsItsPixels) {
 }
 
 /// The raw maps of a YOLO with three anchors and one class, in whose rows `rest` follows the class.
-Network raw_yolo_ending_in(const std::vector<float>& rest) {
-  std::vector<float> row{0, 0, 0, 0, -20, 20};
+Network raw_yolo_ending_in(const std::vector<float>& rest, float class_logit = 20) {
+  std::vector<float> row{0, 0, 0, 0, -20, class_logit};
   row.insert(row.end(), rest.begin(), rest.end());
   std::vector<Tensor> maps;
   for (const int64_t stride : {8, 16, 32}) {
@@ -114,6 +114,21 @@ TEST(DenseHeads, YoloV7FaceHasScoredPointsInStrides) {
   const Network network = raw_yolo_ending_in({0, 0, 3, 1, 0, 3, 0.5, 0.5, 3, 0, 1, 3, 1, 1, 0});
   expect_one_box(network, {18, 9.5, 22, 14.5, 1, 0});
   expect_last_point(network, {}, {28, 20, 0.5});
+}
+
+TEST(DenseHeads, ARawYoloV7ScoresItsOnlyClassByTheObjectness) {
+  const auto expect_score = [](const Network& network, const DetectorOptions& options, float expected) {
+    for_each_detector(network, options, [&](Detector& detector) {
+      EXPECT_NEAR(detector.detect(Image(64, 32)).at(0).score, expected, 1e-5);
+    });
+  };
+  constexpr float kSigmoidOfOne = 0.731059F;
+  expect_score(raw_yolo_ending_in({}, -1), {.confidence = 0.1, .head = "yolov5-undecoded"}, 1 - kSigmoidOfOne);
+  expect_score(raw_yolo_ending_in({}, -1), {.head = "yolov7-undecoded"}, 1);
+  expect_score(raw_yolo_ending_in({}, -0.1), {.head = "yolov5-undecoded"}, 1);
+  expect_score(raw_yolo_ending_in({-5}, 1), {.head = "yolov7-undecoded"}, kSigmoidOfOne);
+  expect_score(raw_yolo_ending_in({0, 0, 3}, -1),
+               {.confidence = 0.1, .head = "yolov7-undecoded", .keypoint_shape = std::array{1, 3}}, 1 - kSigmoidOfOne);
 }
 
 TEST(DenseHeads, SixteenClassesAreNotTakenForScoredFacePoints) {

@@ -67,6 +67,44 @@ TEST(Heads, ReadYoloV5) {
                  {16, 8, 24, 12, 0.4, 0});
 }
 
+/// A decoded YOLO with three anchors, in whose every row the scores of the classes are these. One has an object.
+Network anchored_yolo_scoring(const std::vector<float>& classes) {
+  std::vector<float> rows;
+  for (const int stride : {8, 16, 32}) {
+    const int columns = 64 / stride, cells = columns * (32 / stride);
+    for (int box = 0; box < 3 * cells; ++box) {
+      const int line = box % cells / columns;
+      rows.insert(rows.end(), {(box % columns + 0.5F) * stride, (line + 0.5F) * stride, 6, 8, rows.empty() ? 0.8F : 0});
+      rows.insert(rows.end(), classes.begin(), classes.end());
+    }
+  }
+  return giving({Tensor::from_floats({1, 126, 5 + std::ssize(classes)}, rows)});
+}
+
+TEST(Heads, YoloV7ScoresItsOnlyClassByTheObjectness) {
+  expect_one_box(anchored_yolo_scoring({0.9}), {1, 0, 7, 8, 0.72, 0});
+  expect_one_box(anchored_yolo_scoring({0.9}), {1, 0, 7, 8, 0.8, 0}, {.head = "yolov7"});
+  expect_one_box(anchored_yolo_scoring({0.1, 0.9}), {1, 0, 7, 8, 0.72, 1}, {.head = "yolov7"});
+}
+
+TEST(Heads, TheLayersThatDecodeABoxTellYoloV7FromYoloV5) {
+  for (const auto& [squared, score] : {std::pair{"sizes", 0.8F}, std::pair{"doubled", 0.72F}}) {
+    Network network = anchored_yolo_scoring({0.9});
+    network.constants.insert({{"logits", zeros({4})}, {"2", Tensor::from_floats({}, {2})}});
+    network.layers.insert(network.layers.end(), {{"", "Sigmoid", 17, {"logits"}, {"all"}},
+                                                 {"", "Split", 17, {"all"}, {"centres", "sizes"}},
+                                                 {"", "Mul", 17, {"sizes", "2"}, {"doubled"}},
+                                                 {"", "Pow", 17, {squared, "2"}, {"squares"}}});
+    expect_one_box(network, {1, 0, 7, 8, score, 0});
+  }
+}
+
+TEST(Heads, AnOnlyClassThatAlwaysScoresOneHalfShowsYoloV7) {
+  expect_one_box(anchored_yolo_scoring({0.52}), {1, 0, 7, 8, 0.8, 0});
+  expect_one_box(anchored_yolo_scoring({0.5}), {1, 0, 7, 8, 0.4, 0}, {.head = "yolov5"});
+  expect_one_box(anchored_yolo_scoring({0.5, 0.45}), {1, 0, 7, 8, 0.4, 0});
+}
+
 TEST(Heads, ReadYolox) {
   const int row = 32 + 6;  // Column 2 of row 1 at stride 16.
   expect_one_box(giving({with_row(zeros({1, 42, 7}), row * 7, 1, {0.5, 0.25, 0, 0, 0.5, 0.1, 0.8})}),
@@ -191,6 +229,26 @@ TEST(Heads, ReadOnlyAsManyBoxesAsAModelCounts) {
   expect_one_box(with_names(network, {"num_dets", "boxes", "scores", "labels"}), {1, 2, 30, 20, 0.5, 3});
 }
 
+TEST(Heads, YoloNasGetsAPhotoOf636PixelsWithinIts640) {
+  const auto expect_placement = [](Network network, const DetectorOptions& options, Size scaled, int left, int top) {
+    network.inputs[0].type.shape = {1, 3, 640, 640};
+    for_each_detector(network, options, [&](Detector& detector) {
+      const ImagePlacement placement = place({1272, 600}, {640, 640}, detector.recognition().head.convention);
+      EXPECT_EQ(std::tuple(placement.scaled, placement.left, placement.top), std::tuple(scaled, left, top));
+    });
+  };
+  const Network counted = giving({Tensor::from_ints({1, 1}, {0}), zeros({1, 2, 4}), zeros({1, 2}), zeros({1, 2})});
+  const Network own =
+      with_names(counted, {"graph2_num_predictions", "graph2_pred_boxes", "graph2_pred_scores", "graph2_pred_classes"});
+  const Network other = with_names(counted, {"num_dets", "boxes", "scores", "labels"});
+  expect_placement(own, {}, {636, 300}, 2, 170);
+  expect_placement(with_names(giving({zeros({2, 7})}), {"graph2_flat_predictions"}), {}, {636, 300}, 2, 170);
+  expect_placement(other, {.head = "yolo-nas"}, {636, 300}, 2, 170);
+  expect_placement(other, {}, {640, 302}, 0, 169);
+  expect_placement(own, {.head = "counted-boxes"}, {640, 302}, 0, 169);
+  expect_placement(own, {.fit = Fit::corner}, {640, 302}, 0, 0);
+}
+
 TEST(Heads, ReadPaddlesRowsOnceTheirInputIsNamed) {
   Network network = giving({Tensor::from_floats({1, 6}, {3, 0.5, 1, 2, 30, 20}), Tensor::from_ints({1}, {1})});
   // It divides by its scale factor, and here the last corner also comes from the image's shape.
@@ -202,6 +260,8 @@ TEST(Heads, ReadPaddlesRowsOnceTheirInputIsNamed) {
   network.layers.push_back({"b", "Mul", 17, {"corner", "shrinking"}, {"end"}});
   network.layers.push_back({"c", "Concat", 17, {"start", "end"}, {"output0"}, {{"axis", int64_t{1}}}});
   expect_one_box(network, {1, 2, 32, 16, 0.5, 3}, {.head = "pp-yoloe"});
+  for_each_detector(network, {.head = "pp-yoloe-plus"},
+                    [](Detector& detector) { EXPECT_TRUE(detector.recognition().head.convention.is_cubic); });
   EXPECT_THAT(error_of([&] { for_each_detector(network, {}, [](Detector&) {}); }),
               ::testing::EndsWith("give --head pp-yoloe or pp-yoloe-plus"));
 }
@@ -362,6 +422,45 @@ TEST(Heads, AModelThatDividesBy255ItselfGetsTheBytes) {
   expect_input({{"", "Div", 17, {"image", "2"}, {"scaled"}}}, 255, false);
   expect_input({{"", "Mul", 17, {"image", "255"}, {"scaled"}}}, 255, false);
   expect_input({reversal}, 255, false);
+}
+
+TEST(Heads, AModelOfBytesThatOnlyReversesItsChannelsGetsRgb) {
+  Network network = giving({zeros({1, 3, 6})}, kEndToEnd);
+  network.inputs[0].type.dtype = DType::u8;
+  network.constants["reversal"] = Tensor::from_ints({3}, {2, 1, 0});
+  network.layers.push_back({"", "Gather", 17, {"image", "reversal"}, {"bgr"}, {{"axis", int64_t{1}}}});
+  for_each_detector(network, {},
+                    [](Detector& detector) { EXPECT_FALSE(detector.recognition().head.convention.is_bgr); });
+}
+
+TEST(Heads, AStoredPaddingDoesNotKeepTheUserFromStretching) {
+  const Network network =
+      giving({zeros({1, 3, 6})}, {{"end2end", "True"}, {"anyfer.pad-value", "7"}, {"anyfer.resize", "cubic"}});
+  for (const Fit fit : {Fit::stretch, Fit::crop, Fit::corner}) {
+    for_each_detector(network, {.fit = fit}, [&](Detector& detector) {
+      EXPECT_EQ(detector.recognition().head.convention.fit, fit);
+      EXPECT_EQ(detector.recognition().settings.pad_value.has_value(), fit == Fit::corner);
+    });
+  }
+  EXPECT_THAT(error_of([&] { for_each_detector(network, {.fit = Fit::crop, .is_cubic = true}, [](Detector&) {}); }),
+              ::testing::HasSubstr("--resize needs another --pad"));
+}
+
+TEST(Heads, ACubicResizeReachesTheModelWithItsPadding) {
+  // The score is the input's brightest value, and only a cubic filter overshoots at an edge.
+  Network network = giving({Tensor::from_floats({1, 1, 6}, {20, 2, 40, 22, 0, 0})}, kEndToEnd);
+  network.constants["score"] = Tensor::from_floats({1, 1, 6}, {0, 0, 0, 0, 1, 0});
+  network.layers = {{"a", "ReduceMax", 17, {"image"}, {"brightest"}, {{"keepdims", int64_t{0}}}},
+                    {"b", "Mul", 17, {"brightest", "score"}, {"scored"}},
+                    {"c", "Add", 17, {"scored", "known output0"}, {"output0"}}};
+  Image image(16, 16);
+  std::fill_n(image.row(8), 8 * image.row_bytes(), 200);
+  for (const auto& [is_cubic, brightest] : {std::pair{false, 200.F}, std::pair{true, 221.F}}) {
+    const DetectionRow expected{2, 1, 12, 11, brightest / 255, 0};
+    for_each_detector(network, {.is_cubic = is_cubic}, [&](Detector& detector) {
+      EXPECT_THAT(row_of(detector.detect(image).at(0)), ::testing::Pointwise(::testing::FloatNear(1e-5), expected));
+    });
+  }
 }
 
 TEST(Heads, MmDeployRoundsHalfAPixelOfASideUp) {

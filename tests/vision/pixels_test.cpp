@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "graph/builder.hpp"
+#include "media/bicubic.hpp"
 #include "media/image_file.hpp"
 #include "runtime/execution.hpp"
 #include "support/corpus.hpp"
@@ -42,6 +43,23 @@ void expect_opencv_pixels(const char* section, const std::string& folder) {
     const Image image = read_image(folder + name);
     EXPECT_EQ((std::vector<int64_t>{image.width(), image.height(), checksum(image)}), expected) << name;
   }
+}
+
+TEST(Bicubic, IsWithinOneLevelOfOpenCv) {
+  constexpr uint8_t kLevels[3][5] = {{0, 255, 40, 200, 10}, {250, 3, 90, 0, 255}, {30, 180, 255, 60, 120}};
+  Image whole(7, 4);
+  for (int y = 0; y < 3; ++y) {
+    for (int x = 0; x < 5; ++x) whole.pixel(x, y)[1] = kLevels[y][x];
+  }
+  const auto expect_green = [&](Size size, const std::vector<int>& expected) {
+    const Image resized = resize_bicubically(whole.crop({.size = {5, 3}}), size);
+    ASSERT_EQ(resized.bytes().size(), Image::kChannels * expected.size());
+    for (size_t i = 0; i < resized.bytes().size(); ++i)
+      EXPECT_NEAR(resized.bytes()[i], i % Image::kChannels == 1 ? expected[i / Image::kChannels] : 0, 1) << i;
+  };
+  expect_green({7, 4}, {0,   176, 235, 36,  181, 140, 0,   193, 123, 56,  54,  49,  115, 191,
+                        211, 94,  59,  155, 20,  81,  252, 0,   110, 241, 255, 116, 62,  114});
+  expect_green({3, 2}, {113, 46, 102, 97, 219, 111});
 }
 
 TEST(ImageFile, DecodesGreyCmykAlphaAndTurnedFilesAsOpenCv) { expect_opencv_pixels("own", kFolder); }

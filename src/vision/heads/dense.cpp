@@ -20,6 +20,7 @@ struct DensePart {
   size_t field = 0;
   int64_t first = 0, count = 0;
   bool has_logits = false;
+  bool stays_near_one_half = false;
 };
 using DenseParts = std::vector<DensePart>;
 
@@ -91,6 +92,7 @@ class PartJudge {
     if (part_.role == Role::stated_points || part_.role == Role::sum_of_classes) return true;
     part_.has_logits = !all_.could_be_scores();
     if (part_.has_logits && !family_.takes_logits) return false;
+    part_.stays_near_one_half = all_.stays_near_one_half(part_.has_logits);
     if (part_.role == Role::face_or_not) return mean(0) > mean(1);
     // After an objectness, the classes share out their scores as if something were there.
     if (part_.role != Role::objectness && std::ranges::count(family_.parts, Role::objectness) > 0) return true;
@@ -251,6 +253,9 @@ Head head_for(const Signature& signature, DenseReading reading) {
   head.class_count = static_cast<int>(scores.count) - head.first_class;
   if (scores.role != Role::classes) head.labels = {"face"};
   if (scores.has_logits) head.score_function = head.first_class ? ScoreFunction::softmax : ScoreFunction::sigmoid;
+  // YOLOv7 multiplies by the class's score after all if there are key points.
+  head.scores_by_objectness = scores.role == Role::classes && scores.count == 1 && reading.part({Role::objectness}) &&
+                              !reading.points() && (head.scores_by_objectness || scores.stays_near_one_half);
   const bool wants_points = reading.points() && signature.options.task != Task::detect;
   if (wants_points) {
     if (signature.options.keypoint_shape.value_or(reading.point_shape) != reading.point_shape)

@@ -22,9 +22,9 @@ std::vector<DenseFamily> list_dense_families() {
   const Head yolo_face{.name = "yolov5-face", .confidence = 0.6F, .iou = 0.5F};
   static constexpr CellCoding kYoloPose{
       .form = squared_sigmoids, .point_unit = 2, .point_origin = -0.5F, .are_points_in_strides = true};
-  const auto yolo_v5 = [](const char* name, std::vector<float> anchor_sizes) {
+  const auto yolo_v5 = [](Head head, std::vector<float> anchor_sizes) {
     return DenseFamily{
-        .head = {.name = name, .iou = 0.45F},
+        .head = std::move(head),
         .parts = {box, objectness, classes, stated_points},
         .coding = kYoloPose,
         .anchors = 3,
@@ -90,8 +90,10 @@ std::vector<DenseFamily> list_dense_families() {
        .is_anchor_major = true,
        .anchor_sizes = {4, 5, 6, 8, 10, 12, 15, 19, 23, 30, 39, 52, 72, 97, 123, 164, 209, 297},
        .takes_logits = true},
-      yolo_v5("yolov5-undecoded", {10, 13, 16, 30, 33, 23, 30, 61, 62, 45, 59, 119, 116, 90, 156, 198, 373, 326}),
-      yolo_v5("yolov7-undecoded", {12, 16, 19, 36, 40, 28, 36, 75, 76, 55, 72, 146, 142, 110, 192, 243, 459, 401}),
+      yolo_v5({.name = "yolov5-undecoded", .iou = 0.45F},
+              {10, 13, 16, 30, 33, 23, 30, 61, 62, 45, 59, 119, 116, 90, 156, 198, 373, 326}),
+      yolo_v5({.name = "yolov7-undecoded", .scores_by_objectness = true, .iou = 0.45F},
+              {12, 16, 19, 36, 40, 28, 36, 75, 76, 55, 72, 146, 142, 110, 192, 243, 459, 401}),
       {.head = {.name = "yolov8-undecoded", .iou = 0.7F},
        .parts = {box, classes, stated_points, sum_of_classes},
        .optional_parts = 1,

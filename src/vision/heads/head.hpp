@@ -21,6 +21,7 @@ struct Signature {
   bool has_pixel_mask = false;
   bool has_scale_factor = false;  ///< It takes the input of that name, as PaddleDetection's exports do.
   bool is_segmented = false;      ///< The outputs' shapes depend on the data, and are those for a test image.
+  bool decodes_as_yolo_v7 = false;
   int batch = 1;
   /// One image's part of an output, for a test image, as f32. The first call runs the model, so a head that metadata
   /// names makes none.
@@ -62,7 +63,8 @@ struct Head {
   bool has_background_class = false;  ///< Class 0 is the background, and has a label of its own.
   bool takes_spare_labels = false;    ///< The family's lists of labels often go on past the model's classes.
   ScoreFunction score_function = ScoreFunction::none;
-  bool is_multi_label = false;  ///< A box may be reported for several classes, and not only for its best.
+  bool is_multi_label = false;        ///< A box may be reported for several classes, and not only for its best.
+  bool scores_by_objectness = false;  ///< The score of its only class is left out, as YOLOv7 does.
   std::array<int, 2> keypoint_shape{};
   Units units = Units::pixels;
   /// A test image gives too few boxes to prove the layout, so every run checks that corners are ordered and classes
@@ -100,6 +102,7 @@ std::optional<Head> recognise_classifier(const Signature& signature);
 std::optional<Head> recognise_ultralytics_detr(const Signature& signature);
 std::optional<Head> recognise_end_to_end(const Signature& signature);
 std::optional<Head> recognise_yolo_v7_nms(const Signature& signature);
+std::optional<Head> recognise_yolo_nas(const Signature& signature);
 std::optional<Head> recognise_yolo(const Signature& signature);
 std::optional<Head> recognise_yolox(const Signature& signature);
 std::optional<Head> recognise_dense(const Signature& signature);

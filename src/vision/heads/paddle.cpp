@@ -29,6 +29,7 @@ std::optional<Head> recognise_paddle(const Signature& signature) {
   if (!head) return {};
   head->name = *signature.options.head;
   head->convention = head->name == "pp-yoloe" ? kImageNet : InputConvention{.fit = Fit::stretch};
+  head->convention.is_cubic = true;
   head->is_multi_label = true;
   head->confidence = 0.5F;
   return head;

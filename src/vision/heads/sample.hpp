@@ -36,6 +36,11 @@ struct ColumnRange {
 
   bool could_be_scores() const { return low >= -0.01F && high <= 1.01F; }
   bool could_be_classes() const { return low >= 0 && is_whole; }
+  /// Training leaves the score of a YOLO's only class where it began. That is 0.98, or in early releases of YOLOv7
+  /// about 0.5, which would halve every score that it multiplies.
+  bool stays_near_one_half(bool has_logits) const {
+    return has_logits ? low > -0.4F && high < 0.4F : low > 0.4F && high < 0.6F;
+  }
 };
 
 /// A matrix as the test image fills it. Of a long one, about a thousand evenly spaced rows are looked at.

@@ -3,6 +3,7 @@
 //
 //   yolov8       a score for each class: YOLOv8 to YOLO12, and YOLO26 without its end-to-end branch
 //   yolov5       an objectness, and then a score for each class: YOLOv5, v6 and v7
+//   yolov7       the same, but the objectness alone is the score if there is one class
 //   rows-of-six  the best class's score and its index, in either order: exports for DeepStream
 //
 // Many of these have one shape, so unless Ultralytics' metadata says which it is, the values for a test image decide.
@@ -22,9 +23,12 @@ struct YoloReading {
   BoxCoding coding;
   RowKind kind = RowKind::scores;
   bool has_logit_objectness = false;
+  bool is_yolo_v7 = false;
 };
 
-const char* head_name_of(RowKind kind) {
+const char* head_name_of(const YoloReading& reading) {
+  const RowKind kind = reading.kind;
+  if (reading.is_yolo_v7) return "yolov7";
   return kind == RowKind::scores ? "yolov8" : kind == RowKind::objectness ? "yolov5" : "rows-of-six";
 }
 
@@ -54,11 +58,12 @@ class RowJudge {
     }
     if (rows_.is_telling() && !has_logits_) require_scores();
     const std::optional<bool> shown = shows_objectness();
-    if (named == "yolov5" && (end_ <= kFirstClass || shown == false))
+    const bool names_objectness = named == "yolov5" || named == "yolov7";
+    if (names_objectness && (end_ <= kFirstClass || shown == false))
       fail("its rows have no objectness before their class scores: give --head yolov8, or no --head");
     if (named == "yolov8" && shown == true && !reading_.matrix.is_turned)
       fail("its rows have an objectness before their class scores: give --head yolov5");
-    if (named) return named == "yolov5" ? RowKind::objectness : RowKind::scores;
+    if (named) return names_objectness ? RowKind::objectness : RowKind::scores;
     return has_objectness(shown) ? RowKind::objectness : RowKind::scores;
   }
 
@@ -164,6 +169,13 @@ std::optional<YoloReading> read_yolo(const Signature& signature, const YoloLayou
   reading.kind = RowJudge(signature, layout, reading, rows).kind();
   reading.has_logit_objectness =
       signature.options.score_function == ScoreFunction::sigmoid && !rows.column(kObjectness).could_be_scores();
+  const bool has_one_class = reading.kind == RowKind::objectness && scores == 2 && anchors == 3;
+  const bool shows_yolo_v7 =
+      has_one_class &&
+      (signature.decodes_as_yolo_v7 ||
+       (rows.is_telling() && rows.column(kFirstClass).stays_near_one_half(reading.has_logit_objectness)));
+  if (signature.options.head == "yolov7" && signature.needs_proof && !shows_yolo_v7) return {};
+  reading.is_yolo_v7 = is_named ? signature.options.head == "yolov7" : shows_yolo_v7;
   return reading;
 }
 
@@ -203,9 +215,10 @@ std::optional<Head> recognise_yolo(const Signature& signature) {
       return layout->with_extras(decode_yolo(*reading, rows, classes), rows, outputs);
     };
     const bool is_v5 = kind == RowKind::objectness || anchors_per_cell(signature.input, reading->matrix.rows) == 3;
-    return Head{.name = head_name_of(kind),
+    return Head{.name = head_name_of(*reading),
                 .task = layout->task,
                 .class_count = has_chosen ? signature.chosen_class_count() : classes,
+                .scores_by_objectness = reading->is_yolo_v7 && classes == 1 && layout->task != Task::pose,
                 .keypoint_shape = layout->keypoint_shape,
                 .units = reading->coding.units,
                 .is_unproven = has_chosen,

@@ -54,6 +54,22 @@ Conv row_conv(int64_t inputs, int64_t outputs, Window window) {
   return {weights, random_tensor({DType::f32, {outputs}}, 2), {}, window};
 }
 
+/// u8(min(max(round(x / scale) + zero, 0), highest)), of those three inputs.
+Step dynamic_quantisation(const Shape& shape, float highest = 255) {
+  using enum ScalarOp;
+  const auto of = [](ScalarOp op, uint8_t a, uint8_t b = 0) { return Instruction{op, DType::f32, DType::f32, {a, b}}; };
+  const Pointwise op{{of(div, 0, 1),
+                      of(round, 3),
+                      of(add, 4, 2),
+                      {.op = literal, .literal = 0},
+                      of(max, 5, 6),
+                      {.op = literal, .literal = highest},
+                      of(min, 7, 8),
+                      {cast, DType::f32, DType::u8, {9}}}};
+  const Operand single{DType::f32, View::row_major({}).broadcast_to(shape)};
+  return {op, {rows(shape), single, single}, rows(shape, DType::u8)};
+}
+
 /// A step for each family, whose last vector is ragged.
 std::vector<Step> ragged_steps() {
   const Operand picture = image({2, 21, 9, 14}), wider = image({2, 70, 9, 14}), planes = rows({2, 21, 9, 14});
@@ -72,6 +88,7 @@ std::vector<Step> ragged_steps() {
           {MatMul{}, {rows({2, 200, 9}), rows({2, 9, 70})}, rows({2, 200, 70})},
           {copy, {picture}, planes},
           {sum, {picture, planes}, picture},
+          dynamic_quantisation({2, 21, 9, 14}),
           {Softmax{1}, {picture}, planes},
           {Normalise{1, 1e-5F, per_channel, per_channel}, {planes}, planes},
           {Expectation{1, per_channel}, {picture}, rows({2, 1, 9, 14})},
@@ -251,6 +268,12 @@ TEST(CpuDevice, ChoosesWinogradWhereItPays) {
   EXPECT_EQ(cheapest(*device, {conv(64, 64, kThree), {tiny}, tiny}), "direct " + simd);
   const Operand deep = image({1, 256, 14, 14});
   EXPECT_EQ(cheapest(*device, {conv(256, 256, kThree), {deep}, deep}), "compact_winograd " + simd);
+}
+
+TEST(CpuDevice, QuantisesByInputsInOnePassOnlyIfTheProgramIsJustThat) {
+  const std::shared_ptr<Device> device = open_device(2);
+  EXPECT_THAT(cheapest(*device, dynamic_quantisation({66, 384})), ::testing::StartsWith("dynamic_quantise"));
+  EXPECT_THAT(cheapest(*device, dynamic_quantisation({66, 384}, 254)), ::testing::StartsWith("float_program"));
 }
 
 TEST(CpuDevice, ChoosesWinogradAlongRowsOnlyWhereTheyAreLong) {

@@ -113,6 +113,16 @@ TEST_F(IntegerKernels, Pixelwise) {
   check({1, 8, 45, 77}, byte_conv(8, 5, {}, {}));
 }
 
+TEST_F(IntegerKernels, QuantisingByAScaleAndAZeroPointThatAreInputs) {
+  for (const float zero : {0.0F, 101.0F, 255.0F, 2.5F, -3.0F, 300.0F}) {
+    // Half of these are ties, and some lie past each end of a byte's range.
+    const Value x = input(*(constant(integers({DType::f32, {7, 331}}, -700, 700)) * scalar(1.0F / 16)).constant());
+    const Value steps = pointwise(ScalarOp::round, {x / input(Tensor::from_floats({}, {0.125F}))});
+    const Value floored = pointwise(ScalarOp::max, {steps + input(Tensor::from_floats({}, {zero})), scalar(0)});
+    expect_matches_reference({cast(pointwise(ScalarOp::min, {floored, scalar(255)}), DType::u8)});
+  }
+}
+
 TEST_F(IntegerKernels, WeightsOfSevenBits) {
   // Two neighbouring weights of 64 times bytes of 255 fit in 16 bits, and two of 65 do not.
   for (const int largest : {64, 65}) {

@@ -82,6 +82,7 @@ TEST_F(Kernels, Gathering) {
     const Value data = input({3, 7, 5}, dtype);
     expect_matches_reference({make_node(Gather{1}, {data, input({1, 11, 1}, DType::i64)}),
                               make_node(Gather{0}, {transpose(data, {2, 1, 0}), input({4, 7, 3}, DType::i64)})});
+    expect_matches_reference({make_node(Gather{0}, {input({9, 1500}, dtype), input({13, 1}, DType::i64)})});
   }
 }
 

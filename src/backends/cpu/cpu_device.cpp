@@ -132,6 +132,7 @@ class CpuDevice final : public Device {
       if (routines->needs_small_weights) continue;  // Only its product is its own.
       add("byte_pool", routines->name, offer_byte_pool(step, widest, *routines));
       add("quantise", routines->name, offer_quantise(step, widest, *routines));
+      add("dynamic_quantise", routines->name, offer_dynamic_quantise(step, widest, *routines));
       add("byte_table", routines->name, offer_byte_table(step, widest, *routines));
     }
     if (const IntegerRoutines* amx = step.as<Conv>() && step.as<Conv>()->integer ? amx_integer_routines() : nullptr)

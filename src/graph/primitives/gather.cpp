@@ -24,11 +24,13 @@ Tensor Gather::reference(InputTensors inputs, const TensorType& output) const {
   const View lane_starts = View::row_major(inputs[0].shape()).sliced(axis, 0, 1).broadcast_to(output.shape);
   Tensor result(output);
   visit_element_type(output.dtype, [&]<class T>(T) {
-    int64_t i = 0;
+    const int64_t* next = indices.values<int64_t>().data();
+    const T* const data = inputs[0].values<T>().data();
+    T* to = result.values<T>().data();
     for_each_offset(lane_starts, [&](int64_t start) {
-      const int64_t index = indices.values<int64_t>()[i];
+      const int64_t index = *next++;
       const int64_t position = std::clamp<int64_t>(index < 0 ? index + length : index, 0, length - 1);
-      result.values<T>()[i++] = inputs[0].values<T>()[start + position * stride];
+      *to++ = data[start + position * stride];
     });
   });
   return result;

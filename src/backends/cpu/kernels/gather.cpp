@@ -31,12 +31,18 @@ class Gathering final : public TaskKernel {
     const auto output = grid_.part(0, reinterpret_cast<T*>(memory.output), block);
     const auto lanes = grid_.part(1, reinterpret_cast<const T*>(memory.inputs[0]), block);
     const auto indices = grid_.part(2, reinterpret_cast<const int64_t*>(memory.inputs[1]), block);
+    const auto source_of = [&](int64_t row, int64_t column) {
+      const int64_t index = *indices.at(row, column);
+      return lanes.at(row, column) + std::clamp<int64_t>(index < 0 ? index + length_ : index, 0, length_ - 1) * stride_;
+    };
+    // A table of embeddings gives a whole row for each index.
+    const bool copies_rows = indices.column_stride == 0 && lanes.column_stride == 1 && output.column_stride == 1;
     for (int64_t row = 0; row < block.rows; ++row) {
-      for (int64_t column = 0; column < block.columns; ++column) {
-        const int64_t index = *indices.at(row, column);
-        const int64_t position = std::clamp<int64_t>(index < 0 ? index + length_ : index, 0, length_ - 1);
-        *output.at(row, column) = lanes.at(row, column)[position * stride_];
+      if (copies_rows) {
+        std::copy_n(source_of(row, 0), block.columns, output.at(row, 0));
+        continue;
       }
+      for (int64_t column = 0; column < block.columns; ++column) *output.at(row, column) = *source_of(row, column);
     }
   }
 

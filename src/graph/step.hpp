@@ -57,9 +57,10 @@ struct Piece {
 /// Device::fuse. A Quantise may open it, and so may a copy that one convolution reads, whose input then keeps the
 /// axes that it had. A Quantise, a Pointwise of one image, or an Expectation over an image seen as
 /// [batch, sides, bins, height, width] may close it. Each part after the first reads an earlier one. The region's first
-/// input is the first part's, and its output covers what is read outside the region. Of two parts whose results are
-/// both read and lie apart, the first's is the side output. The parts' other outputs have no memory. A pair's two parts
-/// have no pieces: the second reads all that the first writes, in any shape. See pair_from.
+/// input is the first part's, and its outputs() cover what is read outside the region. There is a side output only
+/// for the first of two parts whose results lie apart. The parts' other outputs have no memory.
+///
+/// A pair's two parts have no pieces: the second reads all that the first writes, in any shape. See pair_from.
 struct Step {
   Primitive op;
   std::vector<Operand> inputs;

@@ -73,7 +73,8 @@ NodeMap<View> find_natural_views(const std::vector<Value>& sorted) {
       std::ranges::stable_partition(order, [&](int axis) { return axis == moments->axis; });
       view = View::dense(value.shape(), order);
     } else {
-      view = value.as<MatMul>() ? View::row_major(value.shape()) : view_like_inputs(value, views);
+      const bool looks_up = value.as<Gather>() && value->inputs[0].constant();  // A table's rows stay rows.
+      view = value.as<MatMul>() || looks_up ? View::row_major(value.shape()) : view_like_inputs(value, views);
     }
   }
   return views;

@@ -145,6 +145,13 @@ TEST_F(WholeLayers, ParallelBranchesBecomeOneConvolution) {
   EXPECT_EQ(steps_of({pixels(conv(x, 8, 3) + gate_of(conv(x, 8)))}), "conv+act conv+residual");
 }
 
+TEST_F(WholeLayers, EmbeddingsAreLookedUpAsRows) {
+  const Value tokens = transpose(input({1, 5}, DType::i64), {1, 0});
+  ASSERT_EQ(steps_of({reduce(Reduce::Kind::sum, make_node(Gather{0}, {numbers({9, 16}), tokens}), 1)}),
+            "gather reduce");
+  EXPECT_TRUE(schedule.steps[0].output.view.is_contiguous_along(1));
+}
+
 TEST_F(WholeLayers, AFirstLayerTakesNoResidual) {
   EXPECT_EQ(steps_of({pixels(conv(image(3), 8, 3) + numbers({1, 8, 6, 5}))}), "conv pointwise");
 }

@@ -169,7 +169,7 @@ ANYFER_INLINE void store(const Vector (&results)[kPieces][2], const Image& outpu
 template <int kInputs, int kOutputs>
 ANYFER_INLINE void multiply_twice(const BackToBack& params) {
   const int warp = warp_number();
-  float* bias = shared<float>(params.bias_at);
+  auto* bias = shared<float>(params.bias_at);
 #pragma unroll 1
   for (int i = threadIdx.x; i < params.chunks * kChunk; i += blockDim.x) bias[i] = __ldg(params.first.bias + i);
   WeightRing<kInputs, kOutputs> ring(params, warp);

@@ -52,8 +52,8 @@ CostFormula cost_of(const BackToBack& params, Widths widths, double bytes, const
   const double is_curved = kind == silu || kind == gelu || kind == sigmoid;
   const double has_residual = params.first.residual_kind != Residual::none;
   const double turns = ceil_div(params.tiles, params.blocks), chunks = turns * params.chunks;
-  const double warpgroups = params.tile_pixels / kWarpgroupRows * ceil_div(params.blocks, limits.multiprocessors);
-  const double steps = (widths.inputs + widths.outputs) / kStepChannels;
+  const double warpgroups = 1.0 * params.tile_pixels / kWarpgroupRows * ceil_div(params.blocks, limits.multiprocessors);
+  const double steps = 1.0 * (widths.inputs + widths.outputs) / kStepChannels;
   const double weight_bytes =
       (params.streams() ? chunks : params.chunks) * BackToBack::stage_bytes(widths.inputs, widths.outputs);
   return CostFormula::of("kBackToBackCosts", kBackToBackCosts, [=](const BackToBackCosts& cost) {

@@ -2,6 +2,7 @@
 //
 // The constants are fitted to timings on an H200: some thousands for each family, over the layers of YOLOv8n, YOLO26n,
 // ResNet-50 and ViT-B/16 at small and large batches. Other GPUs use the same, as only the order counts.
+// The waits for far loads are set by hand, and only for f16 on wgmma.
 
 #include <algorithm>
 

@@ -214,7 +214,7 @@ class Layout {
     return images_.at(key);
   }
 
-  /// What `view` shows of a constant, channels-last and in that type. It holds once what the view repeats in space or
+  /// The view `shown` of a constant, channels-last and in that type. It holds once what that view repeats in space or
   /// for each image.
   Placed constant_image(const Tensor& whole, const View& shown, DType dtype) {
     View view = without_repeats(shown);
